@@ -1,0 +1,211 @@
+import { z } from 'zod';
+import { type Workload, workloadSchema } from '../spec/schema.js';
+
+/**
+ * - endToEnd: from when a message was due until a consumer starts on it
+ * - fromSend: the same, from when it was really sent
+ * - confirm: from the send to the broker's confirmation
+ * - sendLag: from when it was due to the send
+ * - ownLag: the part of sendLag that the broker did not cause
+ * - mirror, roundTrip: from when it was due until its copy, or its reply, arrives
+ */
+export const LATENCY_KINDS = ['endToEnd', 'fromSend', 'confirm', 'sendLag', 'ownLag', 'mirror', 'roundTrip'] as const;
+export const HOLDS = ['window', 'credit', 'socket', 'alarm', 'outage'] as const;
+
+const number = z.number();
+const numbers = <const Key extends string>(...keys: Key[]) =>
+  z.object(Object.fromEntries(keys.map((key) => [key, number])) as Record<Key, z.ZodNumber>);
+
+const latencyKind = z.enum(LATENCY_KINDS);
+const verdict = z.enum(['passed', 'failed', 'invalid']);
+const protocol = z.enum(['0-9-1', '1.0']);
+const percentiles = numbers('count', 'min', 'mean', 'p50', 'p75', 'p90', 'p95', 'p99', 'p999', 'p9999', 'max');
+/** HdrHistogram's compressed V2 encoding in base64, of microseconds. A kind with no values is left out. */
+const histograms = z.partialRecord(latencyKind, z.string());
+const workload = z.custom<Workload>((value) => workloadSchema.safeParse(value).success, 'not a workload');
+
+/** Times that end in Ms count from the start of the run. Counts are of this interval alone. */
+const interval = z.object({
+  ...numbers('startMs', 'endMs', 'published', 'confirmed', 'refused', 'returned', 'consumed', 'mirrored').shape,
+  phase: z.enum(['warmup', 'measure', 'drain']),
+  /** Taken by the broker and not yet consumed, at the interval's end. In one shard it can be negative. */
+  backlog: number,
+  /** The share of the interval for which the busiest generator thread was working. */
+  busy: number,
+  disconnected: number,
+  latencyMicros: z.partialRecord(latencyKind, percentiles),
+  histograms,
+});
+
+const outage = z.object({
+  client: z.string(),
+  reason: z.string(),
+  lostAtMs: number,
+  restoredAtMs: number.optional(),
+  /** When it first handled a message that fell due after it was back. */
+  caughtUpAtMs: number.optional(),
+});
+
+/** What one queue's consumers saw of the messages that the broker took. */
+const receipts = numbers(
+  'consumed',
+  'queued',
+  'dropped',
+  'unaccounted',
+  'lost',
+  'duplicated',
+  'outOfOrder',
+  'redelivered',
+);
+
+const messages = z.object({
+  ...numbers('published', 'confirmed', 'refused', 'returned', 'notSent', 'inDoubt').shape,
+  ...receipts.shape,
+  ...numbers('inDoubtConsumed', 'handlerFailures', 'otherRuns', 'foreign', 'missedSchedule').shape,
+});
+
+const figures = z.object({
+  messages,
+  rate: numbers('published', 'confirmed', 'consumed', 'publishedBytes'),
+  latencyMicros: z.object({
+    endToEnd: percentiles,
+    fromSend: percentiles,
+    confirm: percentiles,
+    sendLag: percentiles,
+    ownLag: percentiles,
+    mirror: percentiles.optional(),
+    roundTrip: percentiles.optional(),
+  }),
+  mirror: receipts.optional(),
+  replies: receipts.optional(),
+  histograms,
+});
+
+const broker = z.object({ product: z.string(), version: z.string(), embedded: z.boolean() });
+
+/** Why publishing ended. The last four spoil the run. */
+const stop = z.object({
+  reason: z.enum(['time', 'count', 'interrupted', 'foreign', 'unrouted', 'client-failed', 'late-start']),
+  detail: z.string().optional(),
+});
+
+const evidence = z.object({
+  /** The key in `expect`, or the name of a check that every run gets. */
+  check: z.string(),
+  outcome: z.enum(['passed', 'failed', 'invalid', 'note']),
+  text: z.string(),
+});
+
+const limiter = z.object({ kind: z.enum(['none', 'generator', 'consumers', ...HOLDS]), text: z.string() });
+
+export const runResultSchema = z.object({
+  name: z.string(),
+  /** The publishers' protocol; with no publishers, the consumers'. */
+  protocol,
+  consumerProtocol: protocol,
+  verdict,
+  evidence: z.array(evidence),
+  limiter,
+  ...figures.shape,
+  /** Messages a second that the schedule asked for in the measured window. Absent from a flat-out run. */
+  targetRate: number.optional(),
+  /** False when there was no schedule to measure from, or the messages were made to wait. */
+  latencyComparable: z.boolean(),
+  copies: z.array(z.object({ queue: z.string(), ...figures.shape })).optional(),
+  backlogDrain: numbers('messages', 'seconds', 'rate').optional(),
+  runId: z.string(),
+  startedAt: z.iso.datetime(),
+  window: numbers('startMs', 'endMs'),
+  stop,
+  broker,
+  generator: z.object({
+    ...numbers('parts', 'busy', 'cpuSeconds', 'peakRssBytes').shape,
+    /** The share of the measured window for which the average publisher was held back, by cause. */
+    held: numbers(...HOLDS),
+  }),
+  /** Set when the parts ran on different clocks: a latency may be wrong by this much. */
+  clockErrorMicros: number.optional(),
+  outages: z.array(outage),
+  series: z.array(interval),
+  /** As resolved, without passwords. */
+  workload,
+});
+
+export const resultSchema = z.object({
+  format: z.literal(1),
+  /** The worst of the runs' verdicts: invalid, then failed, then passed. */
+  verdict,
+  tool: z.object({ version: z.string(), node: z.string(), platform: z.string(), cpus: number }),
+  runs: z.array(runResultSchema).min(1),
+});
+
+const shard = z.object({ index: z.int().min(0), count: z.int().min(1) });
+
+/** How a source's consumers left it. */
+const sourceEnd = z.object({
+  /** Messages in the queue afterwards, where the broker tells. */
+  depth: number.optional(),
+  /** Whether the consumers were left waiting for more, as opposed to being stopped. */
+  exhausted: z.boolean(),
+  /** Whether consumers outside the run shared the queue. */
+  shared: z.boolean(),
+  atMs: number,
+});
+
+/** What one thread or machine measured. `summarize` makes a run's result from all its parts. */
+export const partSchema = z.object({
+  format: z.literal(1),
+  ...runResultSchema.pick({
+    runId: true,
+    startedAt: true,
+    window: true,
+    stop: true,
+    broker: true,
+    outages: true,
+    series: true,
+    workload: true,
+    histograms: true,
+    clockErrorMicros: true,
+  }).shape,
+  shard,
+  protocols: z.object({ publishers: protocol, consumers: protocol }),
+  paths: z.array(
+    z.object({
+      /** Which sequence numbers met which end, compressed. */
+      ledger: z.string(),
+      /** Counted within the measured window. */
+      measured: numbers('published', 'confirmed', 'consumed', 'publishedBytes'),
+      peakBacklog: number,
+      missedSchedule: number,
+      sources: z.record(z.string(), sourceEnd),
+      /** Only when there are several copies. */
+      histograms,
+    }),
+  ),
+  backlogDrain: numbers('startMs', 'endMs').optional(),
+  publishers: number,
+  heldMs: numbers(...HOLDS),
+  busy: number,
+  /** Of the whole process, so threads of one process, which share `processId`, count once. */
+  usage: z.object({ processId: z.string(), cpuSeconds: number, peakRssBytes: number }),
+  notes: z.array(z.string()),
+});
+
+export type LatencyKind = (typeof LATENCY_KINDS)[number];
+export type Hold = (typeof HOLDS)[number];
+export type Verdict = z.infer<typeof verdict>;
+export type Percentiles = z.infer<typeof percentiles>;
+export type Histograms = z.infer<typeof histograms>;
+export type Interval = z.infer<typeof interval>;
+export type Outage = z.infer<typeof outage>;
+export type Receipts = z.infer<typeof receipts>;
+export type MessageCounts = z.infer<typeof messages>;
+export type Figures = z.infer<typeof figures>;
+export type Stop = z.infer<typeof stop>;
+export type Evidence = z.infer<typeof evidence>;
+export type Limiter = z.infer<typeof limiter>;
+export type Shard = z.infer<typeof shard>;
+export type SourceEnd = z.infer<typeof sourceEnd>;
+export type RunResult = z.infer<typeof runResultSchema>;
+export type Result = z.infer<typeof resultSchema>;
+export type Part = z.infer<typeof partSchema>;

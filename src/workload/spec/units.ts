@@ -1,0 +1,99 @@
+import { z } from 'zod';
+
+const COUNT_UNITS = { '': 1, k: 1e3, m: 1e6 };
+const SIZE_UNITS = {
+  '': 1,
+  b: 1,
+  k: 1e3,
+  kb: 1e3,
+  kib: 1024,
+  m: 1e6,
+  mb: 1e6,
+  mib: 1024 ** 2,
+  gb: 1e9,
+  gib: 1024 ** 3,
+};
+const TIME_UNITS = { us: 1e-3, µs: 1e-3, ms: 1, s: 1e3, sec: 1e3, m: 60e3, min: 60e3, h: 3600e3, d: 86_400e3 };
+const RATIO_UNITS = { '': 1, '%': 0.01 };
+
+/** "1_500 ms" in the given units, or NaN. A comma is refused: 1,500 means two things around the world. */
+function quantity(text: string, units: Record<string, number>): number {
+  const [, digits, unit = ''] =
+    /^(-?(?:\d[\d_]*(?:\.\d+)?|\.\d+)(?:e[+-]?\d+)?)\s*(\D*)$/.exec(text.trim().toLowerCase()) ?? [];
+  if (digits === undefined || !Object.hasOwn(units, unit)) return Number.NaN;
+  // Fifteen digits undo the binary rounding that would make 1.1k 1100.0000000000002.
+  return Number((Number(digits.replaceAll('_', '')) * (units[unit] as number)).toPrecision(15));
+}
+
+/** Milliseconds in a duration of a resolved workload; Infinity for "forever". */
+export function millis(duration: string): number {
+  return duration === 'forever' ? Number.POSITIVE_INFINITY : quantity(duration, TIME_UNITS);
+}
+
+export const parseCount = (text: string): number => quantity(text, COUNT_UNITS);
+export const parseSize = (text: string): number => quantity(text, SIZE_UNITS);
+
+function refuse(context: z.RefinementCtx, message: string): never {
+  context.addIssue({ code: 'custom', message });
+  return z.NEVER;
+}
+
+const scalar = (expected: string) => z.union([z.number(), z.string()], { error: `expected ${expected}` });
+
+function numeric(parse: (text: string) => number, expected: string, min: number, max: number, whole: boolean) {
+  return scalar(expected).transform((input, context) => {
+    const value = typeof input === 'number' ? input : parse(input);
+    if (Number.isNaN(value) || (whole && !Number.isInteger(value))) {
+      return refuse(context, `expected ${expected}, not ${JSON.stringify(input)}`);
+    }
+    return value >= min && value <= max ? value : refuse(context, `${input} is out of range: use ${min} to ${max}`);
+  });
+}
+
+export const count = (min: number, max = Number.MAX_SAFE_INTEGER) =>
+  numeric(parseCount, 'a whole number, such as 500, 50_000 or 50k', min, max, true);
+
+export const perSecond = (min: number) =>
+  numeric((text) => parseCount(text.replace(/\/s$/, '')), 'messages a second, such as 500 or 50k', min, 1e9, false);
+
+export const size = (max: number) => numeric(parseSize, 'a size, such as 512, 1KiB or 2MB', 0, max, true);
+
+export const ratio = () => numeric((text) => quantity(text, RATIO_UNITS), 'a share, such as 0.05 or 5%', 0, 1, false);
+
+/** A duration stays text, so that a resolved workload is itself a valid workload. `millis` reads it. */
+export const duration = ({ min = '0s', forever = false } = {}) =>
+  scalar('a duration, such as 500ms, 10s or 2m').transform((input, context) => {
+    const text = String(input).toLowerCase().replace(/[\s_]/g, '');
+    const value = text === '0' ? 0 : millis(text);
+    if (/^[\d.]+$/.test(text) && value !== 0) {
+      return refuse(context, `${text} has no unit: write ${text}s for seconds or ${text}ms for milliseconds`);
+    }
+    if (Number.isNaN(value) || (value === Number.POSITIVE_INFINITY && !forever)) {
+      return refuse(context, `expected a duration, such as 500ms, 10s or 2m, not ${JSON.stringify(input)}`);
+    }
+    if (value < millis(min)) return refuse(context, `${text} is too short: the least is ${min}`);
+    return text === '0' ? '0s' : text;
+  });
+
+const normalised = (input: unknown) => (typeof input === 'string' ? input.trim().toLowerCase() : input);
+
+/** One of a few words, in any letter case. */
+export const word = <const Words extends readonly [string, ...string[]]>(...words: Words) =>
+  z.preprocess((input: Words[number]) => normalised(input), z.enum(words));
+
+/** True or false, also as the text that an environment variable gives. */
+export const flag = () =>
+  z.union([z.boolean(), z.string().trim().pipe(z.stringbool())], { error: 'expected true or false' });
+
+export const text = () => scalar('text').transform(String);
+
+/** YAML reads an unquoted 1.0 as the number 1. */
+export const protocol = () =>
+  z
+    .union([z.enum(['0-9-1', '1.0']), z.number(), z.string()], { error: 'expected 0-9-1 or 1.0' })
+    .transform((input, context): '0-9-1' | '1.0' => {
+      const digits = String(input).replace(/^\s*amqp|[\s._-]/gi, '');
+      if (digits === '091') return '0-9-1';
+      if (digits === '1' || /^\s*(amqp\s*)?1[.-]0\s*$/i.test(String(input))) return '1.0';
+      return refuse(context, `expected 0-9-1 or 1.0, not ${JSON.stringify(input)}`);
+    });
