@@ -1,0 +1,27 @@
+// An adapter. Each file in this folder has these exports, and the jobs are written once over them.
+import * as amqpwire from 'amqpwire';
+
+export const body = (delivery) => delivery.message.body;
+export const text = (delivery) => delivery.message.body.toString();
+export const fields = (delivery) => delivery.message;
+
+const accept = (delivery) => delivery.accept();
+
+export async function connect({ url, protocol, ca }) {
+  const connection = await amqpwire.connect(url, ca ? { protocol, tls: { ca } } : { protocol });
+  return { openSession: async () => adapt(await connection.openSession()), close: () => connection.close() };
+}
+
+const adapt = (session) => ({
+  /** Resolves to a function that sends one of ../../messages.js and returns a promise of its confirm. */
+  async publisher({ queue, exchange, window }) {
+    const publisher = await session.publisher(exchange ? { exchange } : { queue }, { maxInFlight: window });
+    return (message) => publisher.send(message);
+  },
+  /** Acknowledges each delivery after its handler, unless the style is 'manual'. */
+  consume: ({ queue, window, style }, handler) =>
+    session.consume({ queue }, handler, { prefetch: window, settle: style === 'manual' ? 'manual' : 'auto' }),
+  /** Only where the library can be read with `for await`. */
+  messages: ({ queue, window }) => ({ deliveries: session.messages({ queue }, { prefetch: window }), accept }),
+  accept,
+});

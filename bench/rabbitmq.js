@@ -1,0 +1,2 @@
+export async function prepareQueue() {}
+export async function stopRabbitMq() {}

@@ -1,0 +1,138 @@
+// What is measured. A row is one job on one protocol, and holds a spec for each client that takes part in it.
+import { clients } from './clients.js';
+
+const PROTOCOLS = ['0-9-1', '1.0'];
+const SIZES = [16, 1024, 65536];
+const DIRECTIONS = ['publish', 'consume'];
+
+const DEFAULTS = { size: 16, shape: 'plain', sessions: 1, window: 1000, style: 'callback', queue: 'bench' };
+
+/** How many times better than the best Node rival, and than the best rival in any language, for each size. */
+const NODE_TARGETS = {
+  '0-9-1': { publish: [10, 5, 1.3], consume: [6, 3, 1.3] },
+  '1.0': { publish: [40, 25, 2.5], consume: [12, 8, 2.5] },
+};
+const ANY_TARGETS = [2, 1, 1 / 1.2];
+
+/** `kinds` and `except` choose the clients, `figures` names entries in report.js, and the rest goes to the drivers. */
+function row({ name, figures = ['cpu'], target, anyTarget, kinds = [], except = [], ...given }) {
+  const spec = { ...DEFAULTS, ...given };
+  const specs = Object.entries(clients)
+    .filter(([, { kind }]) => ['ours', 'node', ...kinds].includes(kind))
+    .filter(([client, { protocols }]) => protocols.includes(spec.protocol) && !except.includes(client))
+    .map(([client, { module }]) => ({ ...spec, client, module }));
+  return { name, protocol: spec.protocol, job: spec.job, size: spec.size, figures, target, anyTarget, specs };
+}
+
+const onBothProtocols = (rows) => PROTOCOLS.flatMap((protocol) => rows.map((given) => row({ protocol, ...given })));
+const bothWays = (given) => DIRECTIONS.map((job) => ({ job, ...given }));
+
+const coreRows = (more) =>
+  PROTOCOLS.flatMap((protocol) =>
+    DIRECTIONS.flatMap((job) =>
+      SIZES.map((size, index) =>
+        row({ name: 'plain', protocol, job, size, target: NODE_TARGETS[protocol][job][index], ...more(index) }),
+      ),
+    ),
+  );
+
+const paths = [
+  ...bothWays({ name: 'realistic', shape: 'realistic', size: 256 }),
+  ...bothWays({ name: 'string', shape: 'string', size: 256 }),
+  ...bothWays({ name: 'json', shape: 'json', size: 256 }),
+  { name: 'routing-keys', job: 'publish', shape: 'keyed', exchange: 'amq.topic' },
+  ...bothWays({ name: 'mixed-sizes', shape: 'mixed', size: undefined, kinds: ['limit'] }),
+  { name: 'async-handler', job: 'consume', style: 'async' },
+  { name: 'for-await', job: 'consume', style: 'iterate', except: ['amqplib', 'rabbitmq-client'] },
+  { name: 'manual-out-of-order', job: 'consume', style: 'manual' },
+  { name: 'prefetch-10', job: 'consume', window: 10, kinds: ['limit'] },
+  { name: 'shuffled-confirms', job: 'publish', confirms: 'shuffled' },
+  ...[1, 100, 2000].flatMap((sessions) =>
+    bothWays({
+      name: `sessions-${sessions}`,
+      sessions,
+      window: Math.max(10, 1000 / sessions),
+      growsFrom: 'sessions-1',
+    }),
+  ),
+  ...bothWays({ name: 'tls', tls: true, size: 1024, kinds: ['limit'] }),
+  // rabbitmq-client's decoder pulls from a socket, so it cannot run alone.
+  ...['encode', 'decode'].map((job) => ({
+    name: 'codec',
+    job,
+    shape: 'realistic',
+    size: 256,
+    except: ['rabbitmq-client'],
+  })),
+];
+
+const latency = [
+  { name: 'awaited-send', job: 'send' },
+  { name: 'prefetch-1', job: 'receive', window: 1 },
+  { name: 'request-reply', job: 'request', echo: true },
+  { name: 'connecting', job: 'connect', size: undefined },
+];
+
+const oursAlone = Object.keys(clients).filter((client) => client !== 'amqpwire');
+
+const footprint = [
+  { name: 'idle-connection', job: 'idle', size: undefined, figures: ['bytesEach'] },
+  { name: 'one-kept-in-1000', job: 'retain', figures: ['bytesEach'] },
+  ...bothWays({ name: 'steady-memory', size: 1024, figures: ['peakRss', 'rssGrowth'], except: oursAlone, longer: 4 }),
+];
+
+/** `amqpwire run` from end to end on its own broker, against 0-9-1's Node rivals merely publishing to the null peer. */
+function embeddedRow(protocol) {
+  const yardstick = row({ name: 'embedded-broker', protocol: '0-9-1', job: 'publish', figures: ['rate'], target: 2 });
+  const specs = yardstick.specs.map((spec) =>
+    spec.client === 'amqpwire' ? { ...spec, protocol, farEnd: 'embedded', longer: 2 } : spec,
+  );
+  return { ...yardstick, protocol, job: 'run', specs };
+}
+
+/** `warmup` and `measure` are in milliseconds. With `prune`, a rival that is far behind runs only in the first round. */
+export const suites = {
+  core: { warmup: 350, measure: 550, rows: coreRows(() => ({ kinds: ['limit'] })) },
+  native: {
+    warmup: 300,
+    measure: 400,
+    prune: true,
+    rows: coreRows((index) => ({ kinds: ['limit', 'native'], anyTarget: ANY_TARGETS[index] })),
+  },
+  paths: {
+    warmup: 200,
+    measure: 200,
+    prune: true,
+    rows: onBothProtocols(paths.map((path) => ({ ...path, target: 3 }))),
+  },
+  latency: {
+    warmup: 150,
+    measure: 250,
+    rows: onBothProtocols(latency.map((given) => ({ ...given, figures: ['p50', 'p99'], target: 1 }))),
+  },
+  footprint: {
+    warmup: 150,
+    measure: 300,
+    rounds: 1,
+    rows: [
+      row({
+        name: 'import',
+        protocol: '0-9-1',
+        job: 'import',
+        size: undefined,
+        figures: ['millis'],
+        target: 1,
+        except: ['cloudamqp', 'rabbitmq-client'],
+        repeats: 9,
+      }),
+      ...onBothProtocols(footprint),
+    ],
+  },
+  embedded: { warmup: 300, measure: 400, prune: true, rows: PROTOCOLS.map(embeddedRow) },
+  rabbitmq: {
+    warmup: 300,
+    measure: 400,
+    rounds: 1,
+    rows: coreRows(() => ({ farEnd: 'rabbitmq', figures: ['cpu', 'rate'], target: undefined })),
+  },
+};
