@@ -2,6 +2,7 @@
 import { clients } from './clients.js';
 
 const MIB = 1 << 20;
+const FAR = 1.5;
 
 const FIGURES = {
   cpu: { unit: 'CPU µs' },
@@ -18,8 +19,10 @@ const digits = new Intl.NumberFormat('en', { maximumSignificantDigits: 3 });
 const show = (value, scale = 1) => (Number.isFinite(value) ? digits.format(value / scale) : '');
 const showSize = (size) => (size >= 1024 ? `${size / 1024} KiB` : `${size} B`);
 
+const JOBS_IN_TITLES = ['publish', 'consume', 'encode', 'decode'];
+
 export const titleOf = ({ job, name, size }) =>
-  [job, name !== 'plain' && name !== job && name, size !== undefined && showSize(size)].filter(Boolean).join(', ');
+  [JOBS_IN_TITLES.includes(job) && job, name !== 'plain' && name, size && showSize(size)].filter(Boolean).join(', ');
 
 export const describeRun = (run) =>
   Object.entries(FIGURES)
@@ -46,13 +49,21 @@ function bestCost(row, figure, kinds) {
 export function isOutrun(row, cell) {
   const { kind } = clients[cell.client];
   const [figure] = row.figures;
-  return kind !== 'ours' && cell.runs.length > 0 && costOf(cell, figure) > 1.5 * bestCost(row, figure, [kind]);
+  return kind !== 'ours' && cell.runs.length > 0 && costOf(cell, figure) > FAR * bestCost(row, figure, [kind]);
 }
 
 const oursIn = (row) => row?.cells.find(({ client }) => client === 'amqpwire');
 
+const advantage = (row, figure, kinds) => bestCost(row, figure, kinds) / costOf(oursIn(row), figure);
+
+/** Whether a row is so far above or below its target that noise cannot be the reason. */
+export function isDecided(row) {
+  const times = advantage(row, row.figures[0], ['node']);
+  return Number.isFinite(times) && (times > row.target * FAR || times < row.target / FAR);
+}
+
 function ratio(row, figure, kinds, target) {
-  const times = bestCost(row, figure, kinds) / costOf(oursIn(row), figure);
+  const times = advantage(row, figure, kinds);
   if (!(Number.isFinite(times) && times > 0)) return '';
   if (!target) return `${show(times)}x`;
   return times >= target ? `${show(times)}x (${show(target)}x)` : `**${show(times)}x** (${show(target)}x, missed)`;

@@ -6,7 +6,7 @@ import { Argument, Command, InvalidArgumentError, Option } from 'commander';
 import { CACHE, clients, prepare } from './clients.js';
 import { measure } from './measure.js';
 import { stopRabbitMq } from './rabbitmq.js';
-import { describeRun, isOutrun, markdown, titleOf } from './report.js';
+import { describeRun, isDecided, isOutrun, markdown, titleOf } from './report.js';
 import { suites } from './suites.js';
 
 const ROUNDS = 3;
@@ -81,10 +81,14 @@ async function runCell(row, cell) {
 /** The clients of a row run back to back, in an order that turns round each time, so that drift favours none. */
 async function runSuite(suite, rows) {
   const rounds = options.rounds ?? (options.quick ? 1 : (suite.rounds ?? ROUNDS));
-  for (const row of rows)
-    for (let round = 0; round < rounds; round++)
+  const thrift = !options.rounds && suite.thrift;
+  for (const row of rows) {
+    for (let round = 0; round < rounds; round++) {
       for (const cell of round % 2 ? row.cells.toReversed() : row.cells)
-        if (!cell.error && !(suite.prune && isOutrun(row, cell))) await runCell(row, cell);
+        if (!cell.error && !(thrift && isOutrun(row, cell))) await runCell(row, cell);
+      if (thrift === 'rows' && isDecided(row)) break;
+    }
+  }
 }
 
 // `native` holds every row and client of `core`.

@@ -16,7 +16,8 @@ const ANY_TARGETS = [2, 1, 1 / 1.2];
 
 /** `kinds` and `except` choose the clients, `figures` names entries in report.js, and the rest goes to the drivers. */
 function row({ name, figures = ['cpu'], target, anyTarget, kinds = [], except = [], ...given }) {
-  const spec = { ...DEFAULTS, ...given };
+  // The Node rivals write each message by itself, so when they publish flat out, Nagle's algorithm saves them CPU.
+  const spec = { ...DEFAULTS, noDelay: given.job !== 'publish', ...given };
   const specs = Object.entries(clients)
     .filter(([, { kind }]) => ['ours', 'node', ...kinds].includes(kind))
     .filter(([client, { protocols }]) => protocols.includes(spec.protocol) && !except.includes(client))
@@ -90,29 +91,32 @@ function embeddedRow(protocol) {
   return { ...yardstick, protocol, job: 'run', specs };
 }
 
-/** `warmup` and `measure` are in milliseconds. With `prune`, a rival that is far behind runs only in the first round. */
+/**
+ * `warmup` and `measure` are in milliseconds. After the first round, `thrift` drops the rivals that are far behind,
+ * and if it is 'rows', also the rows that are far from their target.
+ */
 export const suites = {
-  core: { warmup: 350, measure: 550, rows: coreRows(() => ({ kinds: ['limit'] })) },
+  core: { warmup: 330, measure: 400, rows: coreRows(() => ({ kinds: ['limit'] })) },
   native: {
-    warmup: 300,
+    warmup: 330,
     measure: 400,
-    prune: true,
+    thrift: 'rivals',
     rows: coreRows((index) => ({ kinds: ['limit', 'native'], anyTarget: ANY_TARGETS[index] })),
   },
   paths: {
-    warmup: 200,
-    measure: 200,
-    prune: true,
+    warmup: 280,
+    measure: 220,
+    thrift: 'rows',
     rows: onBothProtocols(paths.map((path) => ({ ...path, target: 3 }))),
   },
   latency: {
-    warmup: 150,
+    warmup: 400,
     measure: 250,
     rows: onBothProtocols(latency.map((given) => ({ ...given, figures: ['p50', 'p99'], target: 1 }))),
   },
   footprint: {
-    warmup: 150,
-    measure: 300,
+    warmup: 300,
+    measure: 500,
     rounds: 1,
     rows: [
       row({
@@ -128,7 +132,7 @@ export const suites = {
       ...onBothProtocols(footprint),
     ],
   },
-  embedded: { warmup: 300, measure: 400, prune: true, rows: PROTOCOLS.map(embeddedRow) },
+  embedded: { warmup: 300, measure: 400, thrift: 'rivals', rows: PROTOCOLS.map(embeddedRow) },
   rabbitmq: {
     warmup: 300,
     measure: 400,

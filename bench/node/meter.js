@@ -1,5 +1,9 @@
 const NO_LIMIT = 2 ** 30 - 1;
 
+/** V8 optimises by the number of calls, so a slow client's warm-up is repeated, up to a point, until it has had these. */
+const WARM_MESSAGES = 100_000;
+const MOST_WARMUPS = 3;
+
 /** Counts a job's messages, and takes its readings at the ends of the warm-up and of the measured stretch. */
 export class Meter {
   count = 0;
@@ -26,7 +30,10 @@ export class Meter {
   /** `work`, if given, runs until `limit` and resolves when nothing is in flight. Otherwise the job calls `add`. */
   async run(work) {
     const { warmup, measure, available = NO_LIMIT } = this.#spec;
-    const start = await this.#stretch(warmup, Math.floor(available / 2), work);
+    const warmLimit = Math.floor(available * 0.7);
+    let start;
+    for (let i = 0; i < MOST_WARMUPS && this.count < Math.min(WARM_MESSAGES, warmLimit); i++)
+      start = await this.#stretch(warmup, warmLimit, work);
     const end = await this.#stretch(measure, available, work);
     const messages = end.count - start.count;
     const leastShare = Math.min(...end.shares.map((share, session) => share - start.shares[session]));

@@ -6,8 +6,8 @@ export const body = (delivery) => delivery.content;
 export const text = (delivery) => delivery.content.toString();
 export const fields = (delivery) => delivery.properties;
 
-export async function connect({ url, ca, job }) {
-  const connection = await amqplib.connect(`${url}?frameMax=${FRAME_SIZE}`, { noDelay: true, ca });
+export async function connect({ url, ca, job, noDelay }) {
+  const connection = await amqplib.connect(`${url}?frameMax=${FRAME_SIZE}`, { noDelay, ca });
   // Confirms are chosen as the channel opens, at the price of a round trip that only publishers should pay.
   const publishes = ['publish', 'send', 'request'].includes(job);
   return {

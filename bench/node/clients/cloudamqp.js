@@ -6,10 +6,10 @@ export const body = (delivery) => delivery.body;
 export const text = (delivery) => delivery.bodyToString();
 export const fields = (delivery) => delivery.properties;
 
-export async function connect({ url, ca }) {
+export async function connect({ url, ca, noDelay }) {
   const client = new AMQPClient(`${url}?frameMax=${FRAME_SIZE}`, { ca });
   const connected = client.connect();
-  client.socket.setNoDelay(); // It has no option for this.
+  client.socket.setNoDelay(noDelay); // It has no option for this.
   await connected;
   return { openSession: async () => adapt(await client.channel()), close: () => client.close() };
 }

@@ -7,8 +7,8 @@ export const body = (delivery) => delivery.body;
 export const text = (delivery) => delivery.body.toString();
 export const fields = (delivery) => delivery;
 
-export async function connect({ url, ca }) {
-  const connection = new Connection({ url, noDelay: true, frameMax: FRAME_SIZE, tls: ca && { ca } });
+export async function connect({ url, ca, noDelay }) {
+  const connection = new Connection({ url, noDelay, frameMax: FRAME_SIZE, tls: ca && { ca } });
   await connection.onConnect();
   const channels = [];
   return {

@@ -26,14 +26,14 @@ export const toRhea = ({ body, messageId, contentType, timestamp, headers, corre
   application_properties: headers,
 });
 
-export async function connect({ port, ca }) {
+export async function connect({ port, ca, noDelay }) {
   const connection = rhea.connect({
     host: '127.0.0.1',
     port,
     username: 'guest',
     password: 'guest',
     reconnect: false,
-    tcp_no_delay: true,
+    tcp_no_delay: noDelay,
     max_frame_size: FRAME_SIZE,
     ...(ca && { transport: 'tls', ca, servername: 'localhost' }),
   });
