@@ -1,0 +1,2 @@
+export * from './codec/index.js';
+export { type DecodedFrame, FrameDecoder } from './frame-reader/frame-decoder.js';

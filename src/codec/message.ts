@@ -1,0 +1,90 @@
+/** A message as users see it. Each protocol's codec maps these fields to its own, and refuses those that it lacks. */
+import { type AmqpError, invalidArgument } from '../errors.js';
+import type { Table, Typed, Value } from './values.js';
+
+export type Protocol = '0-9-1' | '1.0';
+
+/** Text on both protocols. Bytes too, where they are not UTF-8; and on 1.0 a whole number or `wire.uuid`. */
+export type MessageId = string | number | bigint | Uint8Array | Typed;
+
+export interface CommonProperties {
+  messageId?: MessageId | undefined;
+  correlationId?: MessageId | undefined;
+  contentType?: string | undefined;
+  contentEncoding?: string | undefined;
+  /** Where to send the answer: a consumer's `address`. */
+  replyTo?: string | undefined;
+  /** 0-9-1 headers; 1.0 application properties. */
+  headers?: Table | undefined;
+  /** True unless told. */
+  durable?: boolean | undefined;
+  priority?: number | undefined;
+  /** Milliseconds for which the message may wait in a queue. */
+  ttl?: number | undefined;
+  /** When it was made. 0-9-1 carries whole seconds only: see `wholeSeconds`. */
+  timestamp?: Date | undefined;
+  userId?: string | Uint8Array | undefined;
+}
+
+export interface Properties091 {
+  type?: string | undefined;
+  appId?: string | undefined;
+  clusterId?: string | undefined;
+}
+
+export interface Properties10 {
+  subject?: string | undefined;
+  groupId?: string | undefined;
+  groupSequence?: number | undefined;
+  replyToGroupId?: string | undefined;
+  expiresAt?: Date | undefined;
+  annotations?: Table | undefined;
+  deliveryAnnotations?: Table | undefined;
+  footer?: Table | undefined;
+  /** In place of `body`: one AMQP value. */
+  value?: Value | undefined;
+  /** In place of `body`: one list for each sequence section. */
+  sequence?: readonly (readonly Value[])[] | undefined;
+  /** In place of `body`: several data sections. */
+  data?: readonly Uint8Array[] | undefined;
+}
+
+export interface Routing {
+  /** This message's routing key, on a publisher that was opened with `{ exchange }` alone. */
+  key?: string | undefined;
+  /** This message's address, on a publisher that was opened with `{ address: null }`. */
+  to?: string | undefined;
+}
+
+export interface AnyMessage extends CommonProperties, Properties091, Properties10, Routing {
+  body?: Uint8Array | string | undefined;
+}
+
+export type Message<P extends Protocol = Protocol> = Protocol extends P
+  ? AnyMessage
+  : P extends '1.0'
+    ? Omit<AnyMessage, keyof Properties091>
+    : Omit<AnyMessage, keyof Properties10> & { body: Uint8Array | string };
+
+const fields091: readonly (keyof Properties091)[] = ['type', 'appId', 'clusterId'];
+const fields10: readonly (keyof Properties10)[] = [
+  'subject',
+  'groupId',
+  'groupSequence',
+  'replyToGroupId',
+  'expiresAt',
+  'annotations',
+  'deliveryAnnotations',
+  'footer',
+  'value',
+  'sequence',
+  'data',
+];
+
+/** The fields that only one protocol carries. */
+export const exclusiveFields: Record<Protocol, readonly (keyof AnyMessage)[]> = { '0-9-1': fields091, '1.0': fields10 };
+
+export function foreignFieldError(message: AnyMessage, owner: Protocol): AmqpError {
+  const names = exclusiveFields[owner].filter((name) => message[name] !== undefined);
+  return invalidArgument(`only AMQP ${owner} can carry ${names.join(', ')}, and this connection does not speak it`);
+}

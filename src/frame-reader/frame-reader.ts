@@ -1,0 +1,98 @@
+import { type Framing, HEADER, measureFrame, SMALLEST_FRAME } from '../codec/framing.js';
+import { Slab } from '../codec/slab.js';
+
+export interface FrameSink {
+  /** One whole frame, in place. Its bytes are never overwritten. */
+  frame(slab: Slab, start: number, end: number): void;
+  protocolHeader(header: Buffer): void;
+}
+
+const SMALLEST_SLAB = 2 * 1024;
+const BUSY_SLAB = 128 * 1024;
+const LARGEST_SLAB = 2 * 1024 * 1024;
+/** A frame that straddles two slabs is copied, so a slab is sized to hold many. */
+const FRAMES_PER_SLAB = 16;
+
+/**
+ * Chunks in, whole frames out, for both protocols. Bytes land in an append-only slab and are parsed where they lie.
+ * A full slab is left to the garbage collector, since messages may still point into it.
+ */
+export class FrameReader {
+  framing: Framing;
+  maxFrameSize: number;
+  sink: FrameSink;
+  private slab = Slab.allocate(SMALLEST_SLAB);
+  private parsed = 0;
+  private filled = 0;
+  /** The size of the frame at `parsed`, once it is known. */
+  private awaited = 0;
+  private lastRead = 0;
+
+  constructor(framing: Framing, maxFrameSize: number, sink: FrameSink) {
+    this.framing = framing;
+    this.maxFrameSize = maxFrameSize;
+    this.sink = sink;
+  }
+
+  /** Where the next bytes should land. Call `advance` once they have. */
+  space(): Buffer {
+    const capacity = this.slab.bytes.length;
+    const free = capacity - this.filled;
+    if (this.parsed + this.awaited > capacity || free < capacity / 16) this.renew(this.nextCapacity());
+    else if (this.isIdle() && capacity > SMALLEST_SLAB) this.renew(SMALLEST_SLAB);
+    return this.slab.slice(this.filled, this.slab.bytes.length);
+  }
+
+  advance(count: number): void {
+    const { slab } = this;
+    const { view } = slab;
+    const filled = this.filled + count;
+    this.filled = filled;
+    this.lastRead = count;
+    this.awaited = 0;
+    let start = this.parsed;
+    while (filled - start >= SMALLEST_FRAME) {
+      const size = measureFrame(view, start, this.framing, this.maxFrameSize);
+      const end = start + (size === HEADER ? SMALLEST_FRAME : size);
+      if (end > filled) {
+        this.awaited = size;
+        return;
+      }
+      this.parsed = end;
+      if (size === HEADER) this.sink.protocolHeader(slab.copy(start, end));
+      else this.sink.frame(slab, start, end);
+      start = end;
+    }
+  }
+
+  /** For sources that cannot read into `space`. The chunk is copied. */
+  push(chunk: Uint8Array): void {
+    for (let from = 0; from < chunk.length; ) {
+      const space = this.space();
+      const count = Math.min(space.length, chunk.length - from);
+      space.set(count === chunk.length ? chunk : chunk.subarray(from, from + count));
+      from += count;
+      this.advance(count);
+    }
+  }
+
+  /** The last read was one heartbeat, which a peer sends only when it has nothing to say. */
+  private isIdle(): boolean {
+    return this.lastRead === SMALLEST_FRAME && this.parsed === this.filled;
+  }
+
+  /** A slab that was filled by few, large reads was too small; one filled by many small reads may shrink. */
+  private nextCapacity(): number {
+    const capacity = this.slab.bytes.length;
+    const forTraffic = Math.min(Math.max(this.lastRead * 8, capacity / 2, SMALLEST_SLAB), BUSY_SLAB);
+    return Math.ceil(Math.max(forTraffic, Math.min(this.awaited * FRAMES_PER_SLAB, LARGEST_SLAB), this.awaited));
+  }
+
+  private renew(capacity: number): void {
+    const slab = Slab.allocate(capacity);
+    if (this.filled > this.parsed) slab.bytes.set(this.slab.slice(this.parsed, this.filled));
+    this.filled -= this.parsed;
+    this.parsed = 0;
+    this.slab = slab;
+  }
+}
