@@ -24,21 +24,18 @@ export function sendBare(socket, { wireSize, window }, onCount) {
   pump();
 }
 
-/** Returns what to call with the length of each read. Answers once for each turn of the event loop. */
-export function receiveBare(socket, { wireSize }, onCount) {
+/** Returns what to call with the length of each read. Answers for a quarter of the window at a time. */
+export function receiveBare(socket, { wireSize, window }, onCount) {
   let bytes = 0;
-  let due = false;
-  const answer = () => {
-    due = false;
+  let answered = 0;
+  return (length) => {
+    bytes += length;
     const count = Math.floor(bytes / wireSize);
+    if (count - answered < window / 4) return;
+    answered = count;
     const word = Buffer.allocUnsafe(4);
     word.writeUInt32BE(count);
     socket.write(word);
     onCount(count);
-  };
-  return (length) => {
-    bytes += length;
-    if (!due) setImmediate(answer);
-    due = true;
   };
 }

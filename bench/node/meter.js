@@ -31,8 +31,8 @@ export class Meter {
   async run(work) {
     const { warmup, measure, available = NO_LIMIT } = this.#spec;
     const warmLimit = Math.floor(available * 0.7);
-    let start;
-    for (let i = 0; i < MOST_WARMUPS && this.count < Math.min(WARM_MESSAGES, warmLimit); i++)
+    let start = await this.#stretch(warmup, warmLimit, work);
+    for (let i = 1; i < MOST_WARMUPS && this.count < Math.min(WARM_MESSAGES, warmLimit); i++)
       start = await this.#stretch(warmup, warmLimit, work);
     const end = await this.#stretch(measure, available, work);
     const messages = end.count - start.count;
