@@ -61,7 +61,9 @@ export async function startCluster(folder, size, { config = '' } = {}) {
     // Every boot must have ended, well or not, before a failure is cleaned up.
     const failure = (await Promise.allSettled(nodes.map(boot))).find(({ reason }) => reason);
     if (failure) throw failure.reason;
-    await until('the cluster to form', async () => (await api(nodes[0], 'GET', 'nodes')).length === size);
+    // Just after boot this request may be answered with a 500.
+    const members = () => api(nodes[0], 'GET', 'nodes').catch(() => []);
+    await until('the cluster to form', async () => (await members()).length === size);
     await addAccounts(nodes[0]);
   } catch (error) {
     for (const node of nodes) for (const launched of Object.values(node.processes ?? {})) await end(launched);
