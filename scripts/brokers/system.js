@@ -94,20 +94,22 @@ export async function launch(program, args, { log, mark, isReady, ...options }) 
   return { pid: child.pid, mark };
 }
 
-export function isRunning({ pid, mark }) {
-  const { stdout, error } = spawnSync('ps', ['-ww', '-o', 'args=', '-p', String(pid)], { encoding: 'utf8' });
+function processField(pid, field) {
+  const { stdout, error } = spawnSync('ps', ['-ww', '-o', `${field}=`, '-p', String(pid)], { encoding: 'utf8' });
   if (error) throw error;
-  return stdout.includes(mark);
+  return stdout.trim();
 }
 
-/** Signals a launched process, if it still runs. */
-export function signal(launched, name) {
-  if (isRunning(launched)) process.kill(launched.pid, name);
+export function isRunning({ pid, mark }) {
+  return processField(pid, 'args').includes(mark);
 }
 
-export async function end(launched, signalName = 'SIGKILL') {
-  signal(launched, signalName);
-  await until(`process ${launched.pid} to end`, () => !isRunning(launched));
+/** Kills a launched process, if it still runs, and resolves once its ports and files are free. */
+export async function end(launched) {
+  if (!isRunning(launched)) return;
+  process.kill(launched.pid, 'SIGKILL');
+  // A zombie (Z) holds its sockets for as long as it has other threads (l).
+  await until(`process ${launched.pid} to end`, () => /^(Z[^l]*)?$/.test(processField(launched.pid, 'stat')));
 }
 
 export async function until(what, holds) {
