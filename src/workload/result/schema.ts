@@ -85,7 +85,7 @@ const broker = z.object({ product: z.string(), version: z.string(), embedded: z.
 
 /** Why publishing ended. The last four spoil the run. */
 const stop = z.object({
-  reason: z.enum(['time', 'count', 'interrupted', 'foreign', 'unrouted', 'client-failed', 'late-start']),
+  reason: z.enum(['time', 'count', 'full', 'interrupted', 'foreign', 'unrouted', 'client-failed', 'late-start']),
   detail: z.string().optional(),
 });
 
@@ -147,8 +147,8 @@ const sourceEnd = z.object({
   depth: number.optional(),
   /** Whether the consumers were left waiting for more, as opposed to being stopped. */
   exhausted: z.boolean(),
-  /** Whether consumers outside the run shared the queue. */
-  shared: z.boolean(),
+  /** Why a missing message need not be a lost one. */
+  doubt: z.string().optional(),
   atMs: number,
 });
 
@@ -182,7 +182,8 @@ export const partSchema = z.object({
       histograms,
     }),
   ),
-  backlogDrain: numbers('startMs', 'endMs').optional(),
+  /** The span of `measured.consumed`. It outlasts the window when the run is a count of messages or a backlog. */
+  consumeWindow: numbers('startMs', 'endMs'),
   publishers: number,
   heldMs: numbers(...HOLDS),
   busy: number,

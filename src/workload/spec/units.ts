@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { parseProtocol } from './protocol.js';
 
 const COUNT_UNITS = { '': 1, k: 1e3, m: 1e6 };
 const SIZE_UNITS = {
@@ -87,13 +88,10 @@ export const flag = () =>
 
 export const text = () => scalar('text').transform(String);
 
-/** YAML reads an unquoted 1.0 as the number 1. */
 export const protocol = () =>
   z
     .union([z.enum(['0-9-1', '1.0']), z.number(), z.string()], { error: 'expected 0-9-1 or 1.0' })
-    .transform((input, context): '0-9-1' | '1.0' => {
-      const digits = String(input).replace(/^\s*amqp|[\s._-]/gi, '');
-      if (digits === '091') return '0-9-1';
-      if (digits === '1' || /^\s*(amqp\s*)?1[.-]0\s*$/i.test(String(input))) return '1.0';
-      return refuse(context, `expected 0-9-1 or 1.0, not ${JSON.stringify(input)}`);
-    });
+    .transform(
+      (input, context) =>
+        parseProtocol(input) ?? refuse(context, `expected 0-9-1 or 1.0, not ${JSON.stringify(input)}`),
+    );

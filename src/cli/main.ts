@@ -1,0 +1,32 @@
+#!/usr/bin/env node
+import { createRequire } from 'node:module';
+import { Command, CommanderError } from 'commander';
+import { EXIT, reportError } from './exit.js';
+import { runCommand } from './run.js';
+
+// Each command loads what it needs when it runs, so that starting any of them is quick.
+const commands: (() => Command)[] = [runCommand];
+
+const program = new Command('amqpwire')
+  .description('An AMQP 0-9-1 and 1.0 client and load generator')
+  .version(createRequire(import.meta.url)('../../package.json').version)
+  .addHelpText(
+    'after',
+    '\nExit codes: 0 passed; 1 an objective was missed or a message lost; 2 the run was invalid;\n3 bad flags or file; 4 the broker could not be reached or refused the login.',
+  )
+  // A mistyped flag is echoed, and may be followed by a URL with its password.
+  .configureOutput({ outputError: (text, write) => write(text.replace(/(:\/\/[^:/\s]*:).*@/g, '$1***@')) })
+  .exitOverride();
+for (const command of commands) program.addCommand(command().copyInheritedSettings(program));
+
+// A reader that goes away, as `head` does, must not end a run before it has cleaned up.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code !== 'EPIPE') throw error;
+});
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
+  else process.exitCode = reportError(error);
+}

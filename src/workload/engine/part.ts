@@ -1,0 +1,230 @@
+import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
+import type { Protocol } from '../../index.js';
+import { encodeHistogram } from '../measure/histogram.js';
+import { type Histograms, HOLDS, type Interval, LATENCY_KINDS, type Part, type Shard } from '../result/schema.js';
+import { greatest, recordOf } from '../result/terms.js';
+import { WorkloadError } from '../spec/error.js';
+import { withoutPasswords } from '../spec/resolve.js';
+import type { Workload } from '../spec/schema.js';
+import { Admin } from './admin.js';
+import { closeBooks, type DrainSignals, drain } from './drain.js';
+import { Fleet } from './fleet.js';
+import { RunState } from './run-state.js';
+import { Sampler, shareBusy, workedMicros } from './sampler.js';
+import { inParallel, until } from './waiting.js';
+import { Watchdog } from './watchdog.js';
+
+/** Time to schedule the first messages before they are due. */
+const LEAD_MICROS = 5000;
+const LATEST_START_MICROS = 1e6;
+/** How long after the end a message that fell due before it may still be sent. */
+const GRACE_MICROS = 1e6;
+const WATCH_MS = 50;
+
+export interface RunStart {
+  workload: Workload;
+  broker: Part['broker'];
+  protocol: Protocol;
+}
+
+export interface PartOptions extends DrainSignals {
+  /** The parts of one run share it. */
+  runId: string;
+  embedded?: boolean;
+  shard?: Shard;
+  /** Epoch milliseconds. A function is called once this part is ready. */
+  startAt?: number | (() => Promise<number>);
+  /** Added to this part's clock, and how wrong that may leave it. */
+  clockOffsetMicros?: number;
+  clockErrorMicros?: number;
+  onStart?(start: RunStart): void;
+  onInterval?(interval: Interval, workload: Workload): void;
+}
+
+/** The counters at one moment. A rate is the difference of two. */
+function snapshot(run: RunState, { paths }: Fleet) {
+  const counts = paths.map(({ published, publishedBytes, taken, consumed }) => ({
+    published,
+    publishedBytes,
+    confirmed: run.workload.publishers.confirms ? taken : 0,
+    consumed,
+  }));
+  return { at: run.clock.now(), worked: workedMicros(run), counts };
+}
+type Snapshot = ReturnType<typeof snapshot>;
+
+/** Begins at `start`, and returns when publishing has ended, with the counters at each end of the measured window. */
+async function publish(run: RunState, fleet: Fleet): Promise<[Snapshot, Snapshot]> {
+  let first = run.measureFrom === run.start ? { ...snapshot(run, fleet), at: run.start } : undefined;
+  const openWindow = () => {
+    first ??= snapshot(run, fleet);
+  };
+  run.pacer.at(run.measureFrom, { wakeAt: 0, run: openWindow });
+  if (Number.isFinite(run.end)) run.pacer.at(run.end, { wakeAt: 0, run: () => run.stop('time') });
+  for (const sender of fleet.senders) sender.start();
+  await run.stopping;
+
+  const last = snapshot(run, fleet);
+  // The watchdog notices a finished count a little after the last outcome.
+  if (run.stopped?.reason === 'count' && fleet.senders.length > 0 && Number.isFinite(run.plan.toPublish)) {
+    last.at = Math.max(
+      run.start,
+      greatest(fleet.senders, (sender) => sender.lastOutcomeAt),
+    );
+  }
+  const graceEnd = run.clock.now() + GRACE_MICROS;
+  await until(() => run.spoiled || run.clock.now() >= graceEnd || !fleet.senders.some((sender) => sender.owes));
+  for (const sender of fleet.senders) sender.halt();
+  return [first && first.at < last.at ? first : last, last];
+}
+
+async function measure(run: RunState, fleet: Fleet, admin: Admin, options: PartOptions, startInfo: RunStart) {
+  const { workload, plan, clock } = run;
+  const isBacklog = workload.pattern === 'backlog';
+  // Consumers with nobody to wait for must not start on what is queued before the clock does.
+  const consumersFirst = !isBacklog && plan.publishers > 0;
+  if (consumersFirst) await fleet.startReceivers();
+  const startAt = typeof options.startAt === 'function' ? await options.startAt() : options.startAt;
+  options.onStart?.(startInfo);
+  run.begin(startAt === undefined ? clock.now() + LEAD_MICROS : Math.round(startAt * 1000));
+  const late = clock.now() - run.start;
+  if (late > LATEST_START_MICROS) {
+    run.stop('late-start', `Shard ${run.shard.index + 1} was ready ${(late / 1e6).toFixed(1)} s after the start time.`);
+  }
+
+  const cpuBefore = process.cpuUsage();
+  const sampler = new Sampler(run, fleet, (interval) => options.onInterval?.(interval, startInfo.workload));
+  const watchdog = new Watchdog(run, fleet);
+  const startConsuming = async () => {
+    if (!consumersFirst && !run.spoiled) await fleet.startReceivers();
+    watchdog.consuming = true;
+  };
+  const watch = setInterval(() => watchdog.check(), WATCH_MS);
+  try {
+    const publishing = publish(run, fleet);
+    if (!consumersFirst) await until(() => run.stopped !== undefined || clock.now() >= run.start);
+    if (!isBacklog) await startConsuming();
+    const [first, last] = await publishing;
+    const consumeFrom = isBacklog ? snapshot(run, fleet) : first;
+    if (isBacklog) await startConsuming();
+    const exhausted = await drain(run, fleet, admin, options);
+    const endedAt = clock.now();
+    clearInterval(watch);
+    run.pacer.close();
+    await fleet.close();
+    sampler.finish(endedAt);
+
+    // With a fixed number of messages, the last one's arrival ends the consumers' window.
+    const lastDeliveryAt = greatest(fleet.sources, (source) => (source.kind === 'queue' ? source.lastDeliveryAt : 0));
+    const toTheLast = (isBacklog || run.stopped?.reason === 'count') && (isBacklog || first !== last);
+    const consumeTo = toTheLast ? { ...snapshot(run, fleet), at: Math.max(consumeFrom.at, lastDeliveryAt) } : last;
+    const { user, system } = process.cpuUsage(cpuBefore);
+    const ends = fleet.paths.flatMap((path) => path.sources.map((source) => ({ path, source })));
+    await inParallel(ends, 16, ({ path, source }) => closeBooks(run, admin, path, source, exhausted));
+    return {
+      first,
+      last,
+      consumeFrom,
+      consumeTo,
+      series: sampler.series.intervals(),
+      cpuSeconds: (user + system) / 1e6,
+    };
+  } finally {
+    clearInterval(watch);
+  }
+}
+
+function describePart(run: RunState, fleet: Fleet, measured: Awaited<ReturnType<typeof measure>>) {
+  const { first, last, consumeFrom, consumeTo, series, cpuSeconds } = measured;
+  const span = (from: Snapshot, to: Snapshot) => ({ startMs: run.elapsedMs(from.at), endMs: run.elapsedMs(to.at) });
+  const histograms: Histograms = {};
+  for (const kind of LATENCY_KINDS) {
+    const { total } = run.logs[kind];
+    if (total.totalCount > 0) histograms[kind] = encodeHistogram(total);
+  }
+  return {
+    runId: run.runId,
+    shard: run.shard,
+    startedAt: new Date(run.start / 1000).toISOString(),
+    window: span(first, last),
+    consumeWindow: span(consumeFrom, consumeTo),
+    stop: run.stopped ?? { reason: 'time' as const },
+    outages: run.outages,
+    series,
+    histograms,
+    paths: fleet.paths.map((path, index) => {
+      const gain = (key: keyof Snapshot['counts'][number], from = first, to = last) =>
+        (to.counts[index]?.[key] ?? 0) - (from.counts[index]?.[key] ?? 0);
+      return {
+        ledger: path.ledger.encode(),
+        measured: {
+          ...recordOf(['published', 'confirmed', 'publishedBytes'], (key) => gain(key)),
+          consumed: gain('consumed', consumeFrom, consumeTo),
+        },
+        peakBacklog: path.peakBacklog,
+        missedSchedule: path.missedSchedule,
+        sources: Object.fromEntries(path.sources.map(({ id, end }) => [id, end])),
+        histograms: path.takeHistograms(),
+      };
+    }),
+    publishers: fleet.senders.length,
+    heldMs: recordOf(HOLDS, (hold) => run.heldMicros[hold] / 1000),
+    busy: shareBusy(last.worked - first.worked, last.at - first.at),
+    usage: {
+      processId: `${hostname()}/${process.pid}`,
+      cpuSeconds,
+      peakRssBytes: process.resourceUsage().maxRSS * 1024,
+    },
+  };
+}
+
+export const newRunId = (): string => randomUUID().slice(0, 8);
+
+/** Runs one shard of a workload on this thread: connects, declares, publishes, drains and cleans up. */
+export async function runPart(workload: Workload, options: PartOptions): Promise<Part> {
+  const { runId, signal, shard = { index: 0, count: 1 }, embedded = false, clockErrorMicros } = options;
+  if (workload.broker === undefined) throw new WorkloadError('a part of a run needs a broker that all the parts share');
+  const run = new RunState(workload, runId, shard, options.clockOffsetMicros);
+  const fleet = new Fleet(run);
+  const interrupt = () => run.stop('interrupted');
+  signal?.addEventListener('abort', interrupt);
+  if (signal?.aborted) interrupt();
+  let admin: Admin | undefined;
+  try {
+    admin = await Admin.open(run);
+    const {
+      protocol,
+      broker: { product, version },
+    } = admin.connection;
+    const protocols = {
+      publishers: workload.publishers.protocol ?? protocol,
+      consumers: workload.consumers.protocol ?? protocol,
+    };
+    const shared = { workload: withoutPasswords(workload), broker: { product, version, embedded } };
+    for (const path of fleet.paths) if (!run.stopped) await admin.prepare(path);
+    await fleet.connect(protocols);
+    const measured = await measure(run, fleet, admin, options, {
+      ...shared,
+      protocol: protocols[run.plan.publishers > 0 ? 'publishers' : 'consumers'],
+    });
+    await admin.cleanUp(fleet.paths);
+    return {
+      format: 1,
+      ...shared,
+      protocols,
+      ...describePart(run, fleet, measured),
+      notes: [...run.notes],
+      ...(clockErrorMicros !== undefined && { clockErrorMicros }),
+    };
+  } catch (error) {
+    run.stop('client-failed');
+    await fleet.close();
+    await admin?.cleanUp(fleet.paths);
+    throw error;
+  } finally {
+    signal?.removeEventListener('abort', interrupt);
+    run.destroy();
+    await admin?.close();
+  }
+}

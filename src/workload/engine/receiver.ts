@@ -1,0 +1,210 @@
+import type { Consumer, Delivery, Message, Publisher, Session } from '../../index.js';
+import type { Recorder } from '../measure/histogram.js';
+import { PREFIX_SIZE, prefixTime, StampReader } from '../measure/stamp.js';
+import { millis } from '../spec/units.js';
+import type { Client } from './client.js';
+import type { Task } from './pacer.js';
+import type { Path, Source } from './path.js';
+import type { RunState } from './run-state.js';
+
+/** Without its -ms flag PerfTest stamps nanoseconds from an arbitrary origin, which say nothing here. */
+const PLAUSIBLE_AGE_MICROS = 30 * 86_400e6;
+
+const ignoreOutcome = () => {};
+
+export interface ReceiverPlace {
+  path: Path;
+  source: Source;
+  client: Client;
+  session: Session;
+  /** How many messages it is to take. */
+  quota: number;
+}
+
+/** One consumer: does the simulated work, books each message in the ledger, and settles it. */
+export class Receiver implements Task {
+  wakeAt = 0;
+  /** Set once it takes no more. */
+  finished = false;
+
+  readonly #run: RunState;
+  readonly #path: Path;
+  readonly #source: Source;
+  readonly #client: Client;
+  readonly #session: Session;
+  /** Its number among this part's consumers of the source. */
+  readonly #reader: number;
+  readonly #stamp = new StampReader();
+  readonly #latency: Recorder;
+  readonly #acks: boolean;
+  readonly #workMicros: number;
+  readonly #failureRate: number;
+  /** Whether messages from other load runs are what it is here for. */
+  readonly #measuresOthers: boolean;
+  #left: number;
+  #consumer: Consumer | undefined;
+  #responder: Publisher | undefined;
+  #closed: Promise<void> | undefined;
+  /** Deliveries that wait for the handler, the next one last in `#serving`. */
+  #waiting: Delivery[] = [];
+  #serving: Delivery[] = [];
+
+  constructor(run: RunState, { path, source, client, session, quota }: ReceiverPlace) {
+    const { acks, handlerTime, failureRate, foreign } = run.workload.consumers;
+    const works = source.kind === 'queue';
+    this.#run = run;
+    this.#path = path;
+    this.#source = source;
+    this.#client = client;
+    this.#session = session;
+    this.#reader = source.readers++;
+    this.#latency = path.latency[works ? 'endToEnd' : source.kind === 'mirror' ? 'mirror' : 'roundTrip'];
+    this.#acks = acks;
+    this.#workMicros = works ? millis(handlerTime) * 1000 : 0;
+    this.#failureRate = works ? failureRate : 0;
+    this.#measuresOthers = run.plan.publishers === 0 || foreign === 'perftest';
+    this.#left = quota;
+    this.finished = quota === 0;
+  }
+
+  get working(): boolean {
+    return this.#serving.length + this.#waiting.length > 0;
+  }
+
+  async start(): Promise<void> {
+    if (this.finished) return;
+    const { pattern, consumers, topology } = this.#run.workload;
+    const { kind, queue } = this.#source;
+    if (pattern === 'request-reply' && kind === 'queue')
+      this.#responder = await this.#session.publisher({ address: null });
+    const fromTheStart = this.#run.plan.publishers === 0 || pattern === 'backlog';
+    const offset = consumers.offset ?? (fromTheStart ? 'first' : 'next');
+    const consumer = await this.#session.consume({ queue }, this.#onDelivery, {
+      prefetch: Math.min(consumers.prefetch, this.#left),
+      settle: this.#acks ? 'manual' : 'none',
+      ...(topology.queueType === 'stream' && {
+        offset:
+          typeof offset === 'number' || offset === 'first' || offset === 'last' || offset === 'next'
+            ? offset
+            : new Date(offset),
+      }),
+    });
+    this.#consumer = consumer;
+    if (kind === 'replies') this.#path.replyTo = consumer.address;
+    consumer.closed.then((error) => {
+      if (error && !this.finished) this.#client.fail(error);
+    });
+    if (this.finished) void this.close();
+  }
+
+  /** What it has not handled goes back to the queue. */
+  close(): Promise<void> {
+    this.finished = true;
+    for (const delivery of [...this.#serving.splice(0).reverse(), ...this.#waiting.splice(0)])
+      this.#onDelivery(delivery);
+    if (this.#consumer) this.#closed ??= this.#consumer.close().catch(() => {});
+    return this.#closed ?? Promise.resolve();
+  }
+
+  readonly #onDelivery = (delivery: Delivery): void => {
+    const now = this.#run.clock.recent();
+    this.#source.lastDeliveryAt = now;
+    if (this.finished) {
+      // Without acks the broker has already let go of it, so it must be booked.
+      if (!this.#acks) this.#handle(delivery, now);
+    } else if (this.#workMicros === 0) {
+      this.#handle(delivery, now);
+    } else {
+      if (!this.working) this.#run.pacer.at(now + this.#workMicros, this);
+      this.#waiting.push(delivery);
+    }
+  };
+
+  /** The work on a message is done. The next starts when this one should have ended, so lateness does not add up. */
+  run(now: number): void {
+    let doneAt = this.wakeAt;
+    for (; doneAt <= now && this.working; doneAt += this.#workMicros) {
+      if (this.#serving.length === 0) [this.#serving, this.#waiting] = [this.#waiting.reverse(), this.#serving];
+      this.#handle(this.#serving.pop() as Delivery, doneAt - this.#workMicros);
+    }
+    this.#source.lastDeliveryAt = now;
+    if (this.working) this.#run.pacer.at(doneAt, this);
+  }
+
+  #handle(delivery: Delivery, now: number): void {
+    const stamp = this.#stamp;
+    const { received } = this.#source;
+    const { message } = delivery;
+    if (!stamp.read(message)) {
+      this.#handleForeign(delivery, now);
+      return;
+    }
+    const ours = stamp.tag === this.#path.ledger.tag;
+    if (!ours && !this.#measuresOthers) {
+      received.otherRuns++;
+      if (this.#acks) delivery.accept();
+      return;
+    }
+    const seen = received.from(stamp.tag, stamp.publisher);
+    if (delivery.redelivered) received.redelivered++;
+    const fails = this.#failureRate > 0 && Math.random() < this.#failureRate;
+    if (fails) received.handlerFailures++;
+    if (fails && this.#run.workload.consumers.onFailure === 'requeue') {
+      delivery.requeue();
+      return;
+    }
+
+    if (this.#responder) this.#reply(message);
+    if (fails) delivery.reject();
+    else if (this.#acks) delivery.accept();
+    if (!seen.sequences.add(stamp.sequence)) {
+      received.duplicated++;
+      return;
+    }
+    if (!delivery.redelivered && seen.isLate(this.#reader, stamp.sequence)) received.outOfOrder++;
+    if (fails) {
+      received.rejected++;
+      return;
+    }
+    const measured = (ours ? stamp.due : now) >= this.#run.measureFrom;
+    this.#latency.record(now - stamp.due, measured);
+    if (this.#source.kind === 'queue') this.#path.latency.fromSend.record(now - stamp.due - stamp.lag, measured);
+    else if (this.#source.kind === 'replies') this.#path.requesters.get(stamp.publisher)?.answered();
+    if (stamp.due >= this.#client.catchUpFrom) this.#client.caughtUp(now);
+    this.#count();
+  }
+
+  #handleForeign(delivery: Delivery, now: number): void {
+    const { consumers, topology } = this.#run.workload;
+    const { body } = delivery.message;
+    if (consumers.foreign === 'perftest' && body.length >= PREFIX_SIZE) {
+      const age = now - prefixTime(body);
+      if (Math.abs(age) < PLAUSIBLE_AGE_MICROS) this.#latency.record(age, now >= this.#run.measureFrom);
+      if (this.#acks) delivery.accept();
+      this.#count();
+      return;
+    }
+    this.#source.received.foreign++;
+    // Reading a stream takes nothing from anyone.
+    if (consumers.foreign === 'take' || topology.queueType === 'stream' || !this.#acks) {
+      if (this.#acks) delivery.accept();
+      return;
+    }
+    this.#run.stop(
+      'foreign',
+      `The queue ${this.#source.queue} holds a message that no load run sent. It was put back and the run stopped. ` +
+        'Use another queue, or set consumers.foreign to take (--take-foreign) to consume such messages for good.',
+    );
+    void this.close();
+  }
+
+  #reply({ body, correlationId, replyTo, durable }: Message): void {
+    if (replyTo !== undefined)
+      this.#responder?.write({ body, correlationId, durable, to: replyTo }, ignoreOutcome, undefined);
+  }
+
+  #count(): void {
+    this.#source.received.consumed++;
+    if (--this.#left === 0) void this.close();
+  }
+}

@@ -1,0 +1,97 @@
+import { performance } from 'node:perf_hooks';
+import { encodeHistogram, percentilesOf } from '../measure/histogram.js';
+import { type Interval, LATENCY_KINDS } from '../result/schema.js';
+import { INTERVAL_COUNTS, Series } from '../result/series.js';
+import { recordOf, sum } from '../result/terms.js';
+import { millis } from '../spec/units.js';
+import type { Fleet } from './fleet.js';
+import type { Task } from './pacer.js';
+import type { Path } from './path.js';
+import type { RunState } from './run-state.js';
+
+/** The thread's working time so far, in microseconds. */
+export const workedMicros = (run: RunState): number =>
+  performance.eventLoopUtilization().active * 1000 - run.pacer.nappedMicros;
+
+export const shareBusy = (worked: number, elapsed: number): number =>
+  elapsed > 0 ? Math.round(Math.min(1, Math.max(0, worked / elapsed)) * 1000) / 1000 : 0;
+
+/** Closes an interval of the time series at each step of a grid that begins at the run's start. */
+export class Sampler implements Task {
+  wakeAt = 0;
+  readonly series = new Series();
+  readonly #run: RunState;
+  readonly #fleet: Fleet;
+  readonly #step: number;
+  readonly #listener: ((interval: Interval) => void) | undefined;
+  #from: number;
+  #sampledAt: number;
+  #worked: number;
+  #counts = recordOf(INTERVAL_COUNTS, () => 0);
+
+  constructor(run: RunState, fleet: Fleet, listener?: (interval: Interval) => void) {
+    this.#run = run;
+    this.#fleet = fleet;
+    this.#listener = listener;
+    this.#step = millis(run.workload.interval) * 1000;
+    this.#from = run.start;
+    this.#sampledAt = run.clock.now();
+    this.#worked = workedMicros(run);
+    run.pacer.at(run.start + this.#step, this);
+  }
+
+  run(now: number): void {
+    for (const sender of this.#fleet.senders) sender.accountHold(now);
+    this.#sample(this.wakeAt, now);
+    this.#run.pacer.at(this.wakeAt + this.#step, this);
+  }
+
+  /** Closes the last interval, which is short. */
+  finish(endedAt: number): void {
+    this.#sample(Math.max(endedAt, this.#from + 1), this.#run.clock.now(), true);
+  }
+
+  #sample(to: number, now: number, last = false): void {
+    const run = this.#run;
+    const { paths } = this.#fleet;
+    const mirrored = (path: Path) =>
+      sum(path.sources, ({ kind, received }) => (kind === 'mirror' ? received.consumed : 0));
+    const counts = {
+      published: sum(paths, (path) => path.published),
+      confirmed: run.workload.publishers.confirms ? sum(paths, (path) => path.taken) : 0,
+      refused: sum(paths, (path) => path.ledger.total((sent) => sent.refused)),
+      returned: sum(paths, (path) => path.ledger.total((sent) => sent.returned)),
+      consumed: sum(paths, (path) => path.consumed),
+      mirrored: sum(paths, mirrored),
+    };
+    const backlog = run.plan.publishers === 0 ? 0 : sum(paths, (path) => path.backlog());
+    const worked = workedMicros(run);
+    const interval: Interval = {
+      startMs: run.elapsedMs(this.#from),
+      endMs: run.elapsedMs(to),
+      phase: this.#from >= run.end ? 'drain' : to <= run.measureFrom ? 'warmup' : 'measure',
+      ...recordOf(INTERVAL_COUNTS, (key) => counts[key] - this.#counts[key]),
+      // A delivery can overtake its confirm.
+      backlog: run.shard.count === 1 ? Math.max(0, backlog) : backlog,
+      busy: shareBusy(worked - this.#worked, now - this.#sampledAt),
+      disconnected: run.disconnected,
+      latencyMicros: {},
+      histograms: {},
+    };
+    for (const path of paths) path.flush();
+    for (const kind of LATENCY_KINDS) {
+      run.logs[kind].roll((histogram) => {
+        if (kind === 'fromSend' || kind === 'ownLag') return;
+        interval.latencyMicros[kind] = percentilesOf(histogram);
+        interval.histograms[kind] = encodeHistogram(histogram);
+      });
+    }
+    this.#from = to;
+    this.#sampledAt = now;
+    this.#worked = worked;
+    this.#counts = counts;
+    if (last && INTERVAL_COUNTS.every((key) => interval[key] === 0)) return;
+    this.series.push(interval);
+    this.#listener?.(interval);
+  }
+}

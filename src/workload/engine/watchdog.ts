@@ -1,0 +1,82 @@
+import type { Fleet } from './fleet.js';
+import type { Path, Source } from './path.js';
+import type { RunState } from './run-state.js';
+
+const PATIENCE_MICROS = 3e6;
+
+export const unreadReason = (queue: string, taken: number): string =>
+  `The broker took ${taken} messages, but none came out of ${queue}. Check that it is bound to where they go, and that nothing else reads it.`;
+
+export const returnedReason = ({ exchange, routingKey }: Path['plan']): string =>
+  `Every message came back unroutable: no queue is bound to ${exchange || 'the default exchange'} for the key "${routingKey}".`;
+
+/** Stops a run that has nothing left to do, or whose messages reach nobody. */
+export class Watchdog {
+  /** Whether the consumers have been started. */
+  consuming = false;
+  readonly #run: RunState;
+  readonly #fleet: Fleet;
+  readonly #suspectSince = new Map<object, number>();
+
+  constructor(run: RunState, fleet: Fleet) {
+    this.#run = run;
+    this.#fleet = fleet;
+  }
+
+  check(): void {
+    const run = this.#run;
+    const { senders, paths } = this.#fleet;
+    if (run.stopped === undefined && this.#countReached()) run.stop('count');
+    const blocked = !this.consuming && senders.some((sender) => sender.heldBy === 'alarm');
+    if (this.#persists(this, blocked)) run.stop('full', 'The broker would take no more, so the backlog ends here.');
+    for (const path of paths) {
+      const returned = path.taken === 0 && path.ledger.total((sent) => sent.returned) > 0;
+      if (this.#persists(path, returned)) run.stop('unrouted', returnedReason(path.plan));
+      for (const source of path.sources) {
+        if (this.#persists(source, this.#isUnread(path, source)))
+          run.stop('unrouted', unreadReason(source.queue, path.taken));
+      }
+    }
+  }
+
+  #countReached(): boolean {
+    const { plan, clock, start, workload } = this.#run;
+    const { senders, workers } = this.#fleet;
+    if (plan.publishers > 0 && Number.isFinite(plan.toPublish)) {
+      // A shard without publishers follows the schedule of those that have them.
+      if (senders.length === 0) return clock.now() >= start + (plan.schedule?.timeOf(plan.toPublish - 1) ?? 0);
+      return senders.every((sender) => sender.finished && sender.pending === 0);
+    }
+    if (!Number.isFinite(plan.toConsume) || workload.pattern === 'backlog') return false;
+    return workers.every((worker) => worker.finished);
+  }
+
+  #isUnread(path: Path, source: Source): boolean {
+    const { shard, workload, disconnected } = this.#run;
+    if (
+      !this.consuming ||
+      source.readers === 0 ||
+      source.lastDeliveryAt > 0 ||
+      source.kind === 'replies' ||
+      disconnected > 0
+    )
+      return false;
+    // A few messages may all go to other shards' consumers, and with a single active consumer every one does.
+    if (shard.count === 1) return path.taken > 0;
+    return (
+      path.taken > path.plan.consumers * workload.consumers.prefetch &&
+      !workload.topology.arguments['x-single-active-consumer']
+    );
+  }
+
+  #persists(subject: object, suspect: boolean): boolean {
+    if (!suspect) {
+      this.#suspectSince.delete(subject);
+      return false;
+    }
+    const now = this.#run.clock.now();
+    const since = this.#suspectSince.get(subject) ?? now;
+    this.#suspectSince.set(subject, since);
+    return now - since >= PATIENCE_MICROS;
+  }
+}

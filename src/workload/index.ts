@@ -1,0 +1,12 @@
+export { type PartOptions, type RunStart, runPart } from './engine/part.js';
+export { addHistograms, decodeHistogram } from './measure/histogram.js';
+export type * from './result/schema.js';
+export { summarize, toResult } from './result/summarize.js';
+export { formatInterval, formatResult, formatRun } from './result/text.js';
+export { type RunOptions, runWorkload, runWorkloads } from './run.js';
+export { TopologyBuilder, topology } from './spec/builder.js';
+export { type Problem, WorkloadError } from './spec/error.js';
+export { formatWorkloads, loadWorkloads, parseWorkloads } from './spec/file.js';
+export { workloadJsonSchema } from './spec/json-schema.js';
+export { resolveSuite, resolveWorkload } from './spec/resolve.js';
+export type { SuiteSpec, Topology, TopologySpec, Workload, WorkloadSpec } from './spec/schema.js';

@@ -1,0 +1,138 @@
+/*
+ * The stamp that begins every body, big-endian:
+ *
+ *    0  u32  sequence number, low bits      } PerfTest's
+ *    4  u64  when due, epoch milliseconds   } layout
+ *   12  u32  "AMQW"
+ *   16  u32  tag: a hash of the run id and the copy
+ *   20  u32  publisher
+ *   24  u16  sequence number, high bits
+ *   26  u16  when due, the microseconds
+ *   28  f32  microseconds from then to the send
+ *
+ * A body too short for it keeps the first 12 bytes if it can, and the rest travels in base64 as the correlation id.
+ */
+export const STAMP_SIZE = 32;
+export const PREFIX_SIZE = 12;
+const MAGIC = 0x414d5157;
+const U32 = 2 ** 32;
+
+/** How "AMQW" begins in base64, and the lengths of a stamp's tail and of a whole stamp. */
+const TAIL_START = 'QU1RV';
+const TAIL_LENGTH = 28;
+const WHOLE_LENGTH = 44;
+
+export const viewOf = (bytes: Uint8Array): DataView => new DataView(bytes.buffer, bytes.byteOffset, bytes.byteLength);
+
+/** FNV-1a. */
+export function tagOf(runId: string, copy: number): number {
+  return Buffer.from(`${runId}/${copy}`).reduce((hash, byte) => Math.imul(hash ^ byte, 0x01000193), 0x811c9dc5 | 0);
+}
+
+/** A body that is reused for message after message. `stamped` is false for one that must be sent untouched. */
+export interface Body {
+  bytes: Buffer;
+  view: DataView;
+  stamped: boolean;
+}
+
+const scratch = Buffer.alloc(STAMP_SIZE);
+const scratchView = viewOf(scratch);
+
+export class StampWriter {
+  readonly #tag: number;
+  readonly #publisher: number;
+  // A flat-out batch shares one clock reading, so its messages can share one string.
+  #tail = '';
+  #tailDue = -1;
+  #tailLag = -1;
+  #tailHigh = -1;
+
+  constructor(tag: number, publisher: number) {
+    this.#tag = tag;
+    this.#publisher = publisher;
+  }
+
+  /** Stamps `body`, and returns the correlation id that must go with it, if any. Times are whole microseconds. */
+  write(body: Body, sequence: number, due: number, lag: number): string | undefined {
+    const room = body.stamped ? body.bytes.length : 0;
+    const ms = Math.floor(due / 1000);
+    const high = Math.floor(sequence / U32);
+    const front = room >= PREFIX_SIZE ? body.view : scratchView;
+    const msHigh = Math.floor(ms / U32);
+    front.setUint32(0, sequence - high * U32);
+    front.setUint32(4, msHigh);
+    front.setUint32(8, ms - msHigh * U32);
+    if (room >= STAMP_SIZE) {
+      this.#writeTail(body.view, high, due - ms * 1000, lag);
+      return undefined;
+    }
+    if (room >= PREFIX_SIZE && due === this.#tailDue && lag === this.#tailLag && high === this.#tailHigh)
+      return this.#tail;
+    this.#writeTail(scratchView, high, due - ms * 1000, lag);
+    if (room < PREFIX_SIZE) return scratch.toString('base64');
+    this.#tailDue = due;
+    this.#tailLag = lag;
+    this.#tailHigh = high;
+    this.#tail = scratch.toString('base64', PREFIX_SIZE);
+    return this.#tail;
+  }
+
+  #writeTail(view: DataView, sequenceHigh: number, dueMicros: number, lag: number): void {
+    view.setUint32(12, MAGIC);
+    view.setInt32(16, this.#tag);
+    view.setUint32(20, this.#publisher);
+    view.setUint16(24, sequenceHigh);
+    view.setUint16(26, dueMicros);
+    view.setFloat32(28, lag);
+  }
+}
+
+/** Buffer's own readers check their arguments, which costs more than the read. */
+const int32 = (bytes: Uint8Array, at: number) =>
+  ((bytes[at] as number) << 24) |
+  ((bytes[at + 1] as number) << 16) |
+  ((bytes[at + 2] as number) << 8) |
+  (bytes[at + 3] as number);
+
+/** Epoch microseconds from PerfTest's millisecond field. */
+export const prefixTime = (bytes: Uint8Array): number =>
+  ((int32(bytes, 4) >>> 0) * U32 + (int32(bytes, 8) >>> 0)) * 1000;
+
+/** Holds the fields of the stamp that it last read. */
+export class StampReader {
+  tag = 0;
+  publisher = 0;
+  sequence = 0;
+  due = 0;
+  lag = 0;
+  readonly #decoded = Buffer.alloc(STAMP_SIZE);
+  #decodedFrom: string | undefined;
+
+  /** False for a message that no load run sent. The correlation id is touched only if the body has no stamp. */
+  read(message: { body: Uint8Array; correlationId?: unknown }): boolean {
+    const { body } = message;
+    if (body.length >= STAMP_SIZE && int32(body, 12) === MAGIC) return this.#take(body, body);
+    const id = message.correlationId;
+    if (typeof id !== 'string') return false;
+    const whole = id.length === WHOLE_LENGTH;
+    if (id !== this.#decodedFrom) {
+      if (!(whole || id.length === TAIL_LENGTH) || !id.startsWith(TAIL_START, id.length - TAIL_LENGTH)) return false;
+      this.#decoded.write(id, whole ? 0 : PREFIX_SIZE, 'base64');
+      this.#decodedFrom = id;
+    }
+    if (int32(this.#decoded, 12) !== MAGIC || (!whole && body.length < PREFIX_SIZE)) return false;
+    return this.#take(whole ? this.#decoded : body, this.#decoded);
+  }
+
+  #take(front: Uint8Array, tail: Uint8Array): true {
+    const halves = int32(tail, 24);
+    this.tag = int32(tail, 16);
+    this.publisher = int32(tail, 20);
+    this.sequence = (halves >>> 16) * U32 + (int32(front, 0) >>> 0);
+    this.due = prefixTime(front) + (halves & 0xffff);
+    scratchView.setInt32(28, int32(tail, 28));
+    this.lag = scratchView.getFloat32(28);
+    return true;
+  }
+}

@@ -1,0 +1,114 @@
+import { Ledger } from '../measure/ledger.js';
+import { tagOf } from '../measure/stamp.js';
+import type { PathPlan } from '../spec/plan.js';
+import { messageSizes } from '../spec/resolve.js';
+import type { Workload } from '../spec/schema.js';
+import { millis } from '../spec/units.js';
+import type { Figures, Part, Receipts, SourceEnd } from './schema.js';
+import { addUp, sum } from './terms.js';
+
+/** RabbitMQ's quorum queues drop a message that has been returned this often. */
+const DEFAULT_DELIVERY_LIMIT = 20;
+
+export interface DropClues {
+  peakBacklog: number;
+  /** The longest that a delivered message waited, or Infinity if none was delivered. */
+  longestWaitMs: number;
+  handlerFailures: number;
+}
+
+/**
+ * The most messages that the broker can have dropped because the workload told it to. A limit that was never
+ * approached excuses nothing, so that x-max-length does not hide a real loss.
+ */
+export function dropAllowance({ topology, publishers, consumers }: Workload, clues: DropClues): number {
+  const setting = (name: string, otherwise = Number.POSITIVE_INFINITY) => Number(topology.arguments[name] ?? otherwise);
+  const ttl = Math.min(setting('x-message-ttl'), millis(publishers.properties.ttl ?? 'forever'));
+  if (Number.isFinite(ttl) && clues.longestWaitMs >= ttl / 2) return Number.POSITIVE_INFINITY;
+
+  const sizes = messageSizes(publishers);
+  const largest = sizes.length > 0 ? Math.max(1, ...sizes) : undefined;
+  const bytes = setting('x-max-length-bytes');
+  const byBytes = Number.isFinite(bytes) ? Math.floor(largest ? bytes / largest : 0) : bytes;
+  const dropsHead = (topology.arguments['x-overflow'] ?? 'drop-head') === 'drop-head';
+  const overflow = dropsHead ? Math.max(0, clues.peakBacklog - Math.min(setting('x-max-length'), byBytes)) : 0;
+
+  const limit = setting('x-delivery-limit', topology.queueType === 'quorum' ? DEFAULT_DELIVERY_LIMIT : -1);
+  const mayHitLimit =
+    limit >= 0 &&
+    consumers.onFailure === 'requeue' &&
+    consumers.failureRate ** (limit + 1) * clues.handlerFailures > 1e-4;
+  return overflow + (mayHitLimit ? Math.floor(clues.handlerFailures / (limit + 1)) : 0);
+}
+
+/** Splits the messages that never arrived among the backlog, the drops that were asked for, and the lost. */
+export function explainMissing(missing: number, end: Omit<SourceEnd, 'atMs'>, allowance: number) {
+  const stillThere = end.depth ?? (end.exhausted || end.doubt !== undefined ? 0 : missing);
+  const queued = Math.min(missing, stillThere);
+  const dropped = Math.min(missing - queued, allowance);
+  const rest = missing - queued - dropped;
+  return end.doubt === undefined
+    ? { queued, dropped, unaccounted: 0, lost: rest }
+    : { queued, dropped, unaccounted: rest, lost: 0 };
+}
+
+/** The last part to look at a queue saw how the run left it. */
+function lastWord(ends: readonly SourceEnd[]): Omit<SourceEnd, 'atMs'> {
+  const depth = ends.filter((end) => end.depth !== undefined).sort((a, b) => b.atMs - a.atMs)[0]?.depth;
+  return { depth, exhausted: ends.every((end) => end.exhausted), doubt: ends.find((end) => end.doubt)?.doubt };
+}
+
+export type Accounts = Pick<Figures, 'messages' | 'mirror' | 'replies'> & { doubts: string[] };
+
+/** Reconciles one path's ledger across all the parts. */
+export function settleAccounts(parts: readonly Part[], index: number, plan: PathPlan, longestWaitMs: number): Accounts {
+  const [{ workload, runId, shard }] = parts as [Part];
+  const paths = parts.map((part) => part.paths[index] as Part['paths'][number]);
+  const ledger = new Ledger(tagOf(runId, index));
+  for (const path of paths) ledger.absorb(path.ledger);
+  const doubts = new Set<string>();
+
+  /** `excused` messages are missing here only because they are missing upstream. */
+  const receiptsOf = (source: string, excused = 0): Receipts => {
+    const { consumed, rejected, duplicated, outOfOrder, redelivered, handlerFailures } = ledger.source(source);
+    const end = lastWord(paths.flatMap((path) => path.sources[source] ?? []));
+    if (parts.length < shard.count) end.doubt = 'a shard is missing';
+    else if (plan.consumers === 0) end.doubt ??= 'the run has no consumers';
+    const peakBacklog =
+      source === 'mirror' ? ledger.total((sent) => sent.published) : sum(paths, (path) => path.peakBacklog);
+    const allowance = dropAllowance(workload, { peakBacklog, longestWaitMs, handlerFailures });
+    const fates = explainMissing(Math.max(0, ledger.reconcile(source).missing - excused), end, allowance);
+    if (fates.unaccounted > 0) doubts.add(end.doubt as string);
+    return { consumed, ...fates, dropped: fates.dropped + rejected, duplicated, outOfOrder, redelivered };
+  };
+
+  const queues = plan.sources.filter(({ kind }) => kind === 'queue').map(({ id }) => id);
+  const everywhere = [...ledger.received.values()];
+  const [published, taken, refused, returned, notSent] = [
+    ledger.total((sent) => sent.published),
+    ledger.total((sent) => sent.taken.size),
+    ledger.total((sent) => sent.refused),
+    ledger.total((sent) => sent.returned),
+    ledger.total((sent) => sent.notSent),
+  ];
+  const accounts: Omit<Accounts, 'doubts'> = {
+    messages: {
+      published,
+      confirmed: workload.publishers.confirms ? taken : 0,
+      refused,
+      returned,
+      notSent,
+      inDoubt: published - taken - refused - returned - notSent,
+      ...addUp(queues.map((id) => receiptsOf(id))),
+      inDoubtConsumed: sum(queues, (id) => ledger.reconcile(id).untaken),
+      handlerFailures: sum(everywhere, (received) => received.handlerFailures),
+      otherRuns: sum(everywhere, (received) => received.otherRuns),
+      foreign: sum(everywhere, (received) => received.foreign),
+      missedSchedule: sum(paths, (path) => path.missedSchedule),
+    },
+  };
+  if (plan.mirror !== undefined) accounts.mirror = receiptsOf('mirror');
+  if (workload.pattern === 'request-reply')
+    accounts.replies = receiptsOf('replies', ledger.reconcile(queues[0] as string).missing);
+  return { ...accounts, doubts: [...doubts] };
+}

@@ -1,0 +1,17 @@
+export const formatCount = (count: number): string => Math.round(count).toLocaleString('en-US');
+
+export const formatRate = (rate: number): string => `${rate < 100 ? Number(rate.toPrecision(3)) : formatCount(rate)}/s`;
+
+export const formatShare = (share: number): string => `${Math.round(share * 100)}%`;
+
+/** Three significant digits, which is what the histograms keep. */
+export function formatMicros(micros: number): string {
+  const rounded = Number(micros.toPrecision(3));
+  if (rounded < 1e3) return `${Math.round(rounded)} µs`;
+  return rounded < 1e6 ? `${rounded / 1e3} ms` : `${rounded / 1e6} s`;
+}
+
+export const plural = (count: number, noun: string): string => `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
+
+/** Names and a broker's words may hold control characters, which a terminal would obey. */
+export const printable = (text: string): string => text.replace(/[^\P{Cc}\n]/gu, '\ufffd');

@@ -1,0 +1,75 @@
+import { combine } from '../measure/histogram.js';
+import { type Histograms, type Interval, LATENCY_KINDS } from './schema.js';
+import { greatest, recordOf, sum } from './terms.js';
+
+/** After each this many intervals the series keeps them ten times as coarse, so a run of weeks still fits in memory. */
+const INTERVALS_AT_EACH_WIDTH = 3600;
+
+export const INTERVAL_COUNTS = ['published', 'confirmed', 'refused', 'returned', 'consumed', 'mirrored'] as const;
+
+/** Adds histograms kind by kind. */
+export function mergeHistograms(all: readonly Histograms[]): Pick<Interval, 'histograms' | 'latencyMicros'> {
+  const merged: Pick<Interval, 'histograms' | 'latencyMicros'> = { histograms: {}, latencyMicros: {} };
+  for (const kind of LATENCY_KINDS) {
+    const encoded = all.flatMap((histograms) => histograms[kind] ?? []);
+    if (encoded.length > 0)
+      ({ encoded: merged.histograms[kind], percentiles: merged.latencyMicros[kind] } = combine(encoded));
+  }
+  return merged;
+}
+
+/** Joins the same interval from each of a run's parts. */
+export function mergeIntervals(intervals: readonly Interval[]): Interval {
+  const [first] = intervals as [Interval];
+  if (intervals.length === 1) return first;
+  return {
+    startMs: first.startMs,
+    endMs: greatest(intervals, ({ endMs }) => endMs),
+    phase: intervals.some(({ phase }) => phase === 'measure') ? 'measure' : first.phase,
+    ...recordOf([...INTERVAL_COUNTS, 'backlog', 'disconnected'], (key) => sum(intervals, (interval) => interval[key])),
+    busy: greatest(intervals, ({ busy }) => busy),
+    ...mergeHistograms(intervals.map(({ histograms }) => histograms)),
+  };
+}
+
+export function mergeSeries(all: readonly (readonly Interval[])[]): Interval[] {
+  return Array.from({ length: greatest(all, (series) => series.length) }, (_, index) => ({
+    ...mergeIntervals(all.flatMap((series) => series[index] ?? [])),
+    // A part that has ended still has its share in the backlog.
+    backlog: Math.max(
+      0,
+      sum(all, (series) => (series[index] ?? series.at(-1))?.backlog ?? 0),
+    ),
+  }));
+}
+
+export class Series {
+  readonly #intervals: Interval[] = [];
+  readonly #atEachWidth: number;
+  /** How many intervals the last entry holds. */
+  #held = Number.POSITIVE_INFINITY;
+
+  constructor(atEachWidth = INTERVALS_AT_EACH_WIDTH) {
+    this.#atEachWidth = atEachWidth;
+  }
+
+  push(interval: Interval): void {
+    const index = this.#intervals.length - 1;
+    const last = this.#intervals[index];
+    if (last === undefined || this.#held >= 10 ** Math.floor(index / this.#atEachWidth)) {
+      this.#intervals.push(interval);
+      this.#held = 1;
+      return;
+    }
+    this.#intervals[index] = {
+      ...mergeIntervals([last, interval]),
+      backlog: interval.backlog,
+      disconnected: Math.max(last.disconnected, interval.disconnected),
+    };
+    this.#held++;
+  }
+
+  intervals(): Interval[] {
+    return this.#intervals;
+  }
+}

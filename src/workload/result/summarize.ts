@@ -1,0 +1,169 @@
+import { createRequire } from 'node:module';
+import { availableParallelism } from 'node:os';
+import { isDeepStrictEqual } from 'node:util';
+import { NO_VALUES } from '../measure/histogram.js';
+import { WorkloadError } from '../spec/error.js';
+import { planOf } from '../spec/plan.js';
+import { settleAccounts } from './accounts.js';
+import type { Measurements } from './limiter.js';
+import { type Figures, type Histograms, HOLDS, type Part, type Result, type RunResult } from './schema.js';
+import { mergeHistograms, mergeSeries } from './series.js';
+import { addUp, greatest, recordOf, spoils, sum, worstOf } from './terms.js';
+import { judge } from './verdict.js';
+
+type Span = Part['window'];
+
+const seconds = ({ startMs, endMs }: Span) => (endMs - startMs) / 1000;
+const perSecond = (count: number, span: Span) =>
+  seconds(span) > 0 ? Math.round((count / seconds(span)) * 1000) / 1000 : 0;
+
+function spanning(spans: readonly Span[]): Span {
+  const real = spans.some((span) => seconds(span) > 0) ? spans.filter((span) => seconds(span) > 0) : spans;
+  return { startMs: -greatest(real, (span) => -span.startMs), endMs: greatest(real, (span) => span.endMs) };
+}
+
+function checkParts(parts: readonly Part[]): Part {
+  const [first] = parts;
+  if (first === undefined) throw new WorkloadError('there are no parts to merge');
+  // Shards may reach one broker by different addresses.
+  const settings = ({ workload }: Part) => JSON.parse(JSON.stringify({ ...workload, broker: undefined }));
+  const indexes = new Set<number>();
+  for (const part of parts) {
+    const which = `shard ${part.shard.index + 1}/${part.shard.count}`;
+    if (part.runId !== first.runId)
+      throw new WorkloadError(`the parts are of different runs: ${first.runId} and ${part.runId}`);
+    if (part.shard.count !== first.shard.count || part.shard.index >= part.shard.count) {
+      throw new WorkloadError(`${which} does not belong to a run of ${first.shard.count} shards`);
+    }
+    if (!isDeepStrictEqual(settings(part), settings(first)))
+      throw new WorkloadError(`${which} ran a different workload`);
+    if (indexes.has(part.shard.index)) throw new WorkloadError(`${which} was given twice`);
+    indexes.add(part.shard.index);
+  }
+  return first;
+}
+
+function latencies(all: readonly Histograms[]): Pick<Figures, 'histograms' | 'latencyMicros'> {
+  const { histograms, latencyMicros } = mergeHistograms(all);
+  const always = recordOf(['endToEnd', 'fromSend', 'confirm', 'sendLag', 'ownLag'], () => NO_VALUES);
+  return { latencyMicros: { ...always, ...latencyMicros }, histograms };
+}
+
+function describeGenerator(parts: readonly Part[], window: Span): RunResult['generator'] {
+  const processes = [...new Set(parts.map(({ usage }) => usage.processId))].map((id) =>
+    parts.filter(({ usage }) => usage.processId === id),
+  );
+  const publisherMs = sum(parts, (part) => part.publishers) * seconds(window) * 1000;
+  const share = (ms: number) => (publisherMs > 0 ? Math.min(1, Math.round((ms / publisherMs) * 1000) / 1000) : 0);
+  return {
+    parts: parts.length,
+    busy: greatest(parts, (part) => part.busy),
+    ...recordOf(['cpuSeconds', 'peakRssBytes'], (key) =>
+      sum(processes, (threads) => greatest(threads, ({ usage }) => usage[key])),
+    ),
+    held: recordOf(HOLDS, (hold) => share(sum(parts, (part) => part.heldMs[hold]))),
+  };
+}
+
+/** Makes a run's result from its parts. Histograms are added and ledgers reconciled, so one part or many give the same figures. */
+export function summarize(parts: readonly Part[]): RunResult {
+  const { workload, runId, shard, startedAt, broker, protocols } = checkParts(parts);
+  const plan = planOf(workload, runId);
+  const window = spanning(parts.map((part) => part.window));
+  const consumeWindow = spanning(parts.map((part) => part.consumeWindow));
+  const series = mergeSeries(parts.map((part) => part.series));
+  const longestWait = greatest(series, ({ latencyMicros }) => latencyMicros.endToEnd?.max ?? -1);
+  // Where messages were made to wait, those that expired may have left no slow survivor.
+  const waited = longestWait < 0 || workload.pattern === 'backlog' || parts.some((part) => part.outages.length > 0);
+
+  const paths = plan.paths.map((path, index) => {
+    const own = parts.map((part) => part.paths[index] as Part['paths'][number]);
+    const accounts = settleAccounts(parts, index, path, waited ? Number.POSITIVE_INFINITY : longestWait / 1000);
+    return {
+      queue: path.queue,
+      accounts,
+      measured: addUp(own.map(({ measured }) => measured)),
+      histograms: own.map(({ histograms }) => histograms),
+    };
+  });
+  const figuresOf = (some: typeof paths, histograms: Histograms[]): Figures => {
+    const measured = addUp(some.map((path) => path.measured));
+    const receipts = (key: 'mirror' | 'replies') =>
+      some[0]?.accounts[key] && { [key]: addUp(some.flatMap(({ accounts }) => accounts[key] ?? [])) };
+    return {
+      messages: addUp(some.map(({ accounts }) => accounts.messages)),
+      rate: recordOf(['published', 'confirmed', 'consumed', 'publishedBytes'], (key) =>
+        perSecond(measured[key], key === 'consumed' ? consumeWindow : window),
+      ),
+      ...receipts('mirror'),
+      ...receipts('replies'),
+      ...latencies(histograms),
+    };
+  };
+  const total = figuresOf(
+    paths,
+    parts.map((part) => part.histograms),
+  );
+
+  const run: Measurements = {
+    name: workload.name,
+    protocol: plan.publishers > 0 ? protocols.publishers : protocols.consumers,
+    consumerProtocol: protocols.consumers,
+    ...total,
+    latencyComparable: plan.schedule !== undefined && workload.pattern !== 'backlog',
+    runId,
+    startedAt,
+    window,
+    stop: (
+      parts.find(({ stop }) => spoils(stop)) ??
+      parts.find(({ stop }) => stop.reason === 'interrupted') ??
+      (parts[0] as Part)
+    ).stop,
+    broker,
+    generator: describeGenerator(parts, window),
+    outages: parts.flatMap((part) => part.outages).sort((a, b) => a.lostAtMs - b.lostAtMs),
+    series,
+    workload,
+  };
+  if (plan.schedule) {
+    run.targetRate = perSecond(
+      plan.schedule.positionAt(window.endMs * 1000) - plan.schedule.positionAt(window.startMs * 1000),
+      window,
+    );
+  }
+  if (paths.length > 1)
+    run.copies = paths.map((path) => ({ queue: path.queue, ...figuresOf([path], path.histograms) }));
+  if (workload.pattern === 'backlog')
+    run.backlogDrain = {
+      messages: total.messages.consumed,
+      seconds: seconds(consumeWindow),
+      rate: total.rate.consumed,
+    };
+  // A latency is read off two clocks, so the two worst errors can add up.
+  const clockErrors = parts.flatMap((part) => part.clockErrorMicros ?? []).sort((a, b) => b - a);
+  if (clockErrors.length > 0) run.clockErrorMicros = sum(clockErrors.slice(0, 2), (error) => error);
+
+  const present = new Set(parts.map((part) => part.shard.index));
+  const judgement = judge(run, {
+    missingShards: Array.from({ length: shard.count }, (_, index) => index).filter((index) => !present.has(index)),
+    doubts: [...new Set(paths.flatMap(({ accounts }) => accounts.doubts))].slice(0, 5),
+    notes: [...new Set(parts.flatMap((part) => part.notes))],
+  });
+  const { name, protocol, ...rest } = run;
+  return { name, protocol, ...judgement, ...rest };
+}
+
+export function toResult(runs: RunResult[]): Result {
+  const { version } = createRequire(import.meta.url)('../../../package.json');
+  return {
+    format: 1,
+    verdict: worstOf(runs.map((run) => run.verdict)),
+    tool: {
+      version,
+      node: process.version,
+      platform: `${process.platform}-${process.arch}`,
+      cpus: availableParallelism(),
+    },
+    runs,
+  };
+}

@@ -1,0 +1,64 @@
+import { Schedule } from './schedule.js';
+import type { Workload } from './schema.js';
+import { countCopies, type PathNames, pathNames } from './topology.js';
+
+/** A queue that the run reads, and whose consumers should between them see every message once. */
+export interface SourcePlan {
+  id: string;
+  kind: 'queue' | 'mirror' | 'replies';
+  queue: string;
+}
+
+export interface PathPlan extends PathNames {
+  /** With no consumers there is still the queue, which nobody reads. */
+  sources: SourcePlan[];
+  publishers: number;
+  consumers: number;
+}
+
+/** A workload laid out in numbers. Client i of either kind belongs to path i % paths.length. */
+export interface Plan {
+  paths: PathPlan[];
+  publishers: number;
+  consumers: number;
+  schedule: Schedule | undefined;
+  toPublish: number;
+  toConsume: number;
+}
+
+/** The size of share `index` when `total` things are dealt round to `parties`. */
+export const shareOf = (total: number, parties: number, index: number): number =>
+  Math.max(0, Math.ceil((total - index) / parties));
+
+/** Whether each consumer gets every message, and so is a source of its own. */
+export const fansOut = ({ topology }: Workload): boolean =>
+  topology.queueType === 'stream' || topology.queuePerConsumer;
+
+export function planOf(workload: Workload, runId: string): Plan {
+  const { topology, publishers, consumers, messages } = workload;
+  const copies = countCopies(topology);
+  const scale = topology.spread ? 1 : copies;
+  const paths = pathNames(workload, runId).map((names, index) => {
+    const readers = shareOf(consumers.count * scale, copies, index);
+    const sources = Array.from(
+      { length: fansOut(workload) ? Math.max(1, readers) : 1 },
+      (_, reader): SourcePlan => ({
+        id: `queue ${reader}`,
+        kind: 'queue',
+        queue: topology.queuePerConsumer ? `${names.queue}.${reader + 1}` : names.queue,
+      }),
+    );
+    if (names.mirror !== undefined) sources.push({ id: 'mirror', kind: 'mirror', queue: names.mirror });
+    return { ...names, sources, publishers: shareOf(publishers.count * scale, copies, index), consumers: readers };
+  });
+  return {
+    paths,
+    publishers: publishers.count * scale,
+    consumers: consumers.count * scale,
+    schedule:
+      publishers.rate === 'unlimited' || publishers.count === 0 ? undefined : new Schedule(publishers.rate, scale),
+    toPublish: (messages ?? Number.POSITIVE_INFINITY) * scale,
+    toConsume:
+      (consumers.messages ?? (publishers.count === 0 ? messages : undefined) ?? Number.POSITIVE_INFINITY) * scale,
+  };
+}
