@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
+import { hidePasswords } from '../workload/spec/error.js';
 import { EXIT, reportError } from './exit.js';
 import { runCommand } from './run.js';
 
@@ -14,8 +15,7 @@ const program = new Command('amqpwire')
     'after',
     '\nExit codes: 0 passed; 1 an objective was missed or a message lost; 2 the run was invalid;\n3 bad flags or file; 4 the broker could not be reached or refused the login.',
   )
-  // A mistyped flag is echoed, and may be followed by a URL with its password.
-  .configureOutput({ outputError: (text, write) => write(text.replace(/(:\/\/[^:/\s]*:).*@/g, '$1***@')) })
+  .configureOutput({ outputError: (text, write) => write(hidePasswords(text)) })
   .exitOverride();
 for (const command of commands) program.addCommand(command().copyInheritedSettings(program));
 

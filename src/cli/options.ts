@@ -28,7 +28,7 @@ const flag = (flags: string, key: string, description: string, value?: unknown):
 });
 
 const workloadFlags = (): WorkloadFlag[] => [
-  { option: urlOption('the broker (default: an embedded one)'), key: 'broker' },
+  flag('--url <url>', 'broker', "the broker (default: the file's, else AMQP_URL, else an embedded one)"),
   { option: protocolOption(), key: 'protocol' },
   flag('--name <name>', 'name', "the run's name"),
   flag('--queue <name>', 'topology.queue', "the queue (default: one of the run's own)"),
@@ -75,10 +75,7 @@ export async function workloadsFrom(file: string | undefined, flags: Record<stri
     overrides[section] = name === undefined ? value : { ...(overrides[section] as object), [name]: value };
   }
   // A variable that happens to be set must not send a file's load to a broker other than the one that it names.
-  const fromEnvironment =
-    overrides.broker === process.env.AMQP_URL && !process.argv.some((arg) => /^--url(=|$)/.test(arg));
-  const fallbackBroker = fromEnvironment ? process.env.AMQP_URL : undefined;
-  if (fromEnvironment) delete overrides.broker;
+  const fallbackBroker = process.env.AMQP_URL;
 
   try {
     const { resolveSuite } = await import('../workload/spec/resolve.js');

@@ -41,6 +41,12 @@ export async function drain(
   let askAgainAt = 0;
   let exhausted = false;
 
+  const lastActivity = () =>
+    Math.max(
+      began,
+      greatest(sources, (source) => source.lastDeliveryAt),
+      greatest(senders, (sender) => sender.lastOutcomeAt),
+    );
   const allEmpty = async () => {
     for (const { queue } of sources) {
       const state = await admin.inspect(queue);
@@ -54,11 +60,7 @@ export async function drain(
     const now = run.clock.now();
     if (signal?.aborted) deadline = Math.min(deadline, now + DRAIN_AFTER_INTERRUPT);
     if (run.disconnected > 0) connectedSince = now;
-    const activeAt = Math.max(
-      began,
-      greatest(sources, (source) => source.lastDeliveryAt),
-      greatest(senders, (sender) => sender.lastOutcomeAt),
-    );
+    const activeAt = lastActivity();
     const idle = now - activeAt;
     const working = receivers.some((receiver) => receiver.working);
     const unconfirmed = senders.some((sender) => sender.pending > 0);
@@ -76,7 +78,7 @@ export async function drain(
     }
     if (!exhausted && quiet >= (admin.knowsDepth ? QUIET_WHEN_EMPTY : QUIET_WHEN_UNKNOWN)) {
       // If the answer was slow the broker had stalled, and deliveries may be right behind it.
-      exhausted = (await allEmpty()) && run.clock.now() - now < QUIET_WHEN_EMPTY;
+      exhausted = (await allEmpty()) && lastActivity() === activeAt && run.clock.now() - now < QUIET_WHEN_EMPTY;
       if (!exhausted) connectedSince = run.clock.now();
     }
     return exhausted;

@@ -116,19 +116,25 @@ export class Receiver implements Task {
       this.#handle(delivery, now);
     } else {
       if (!this.working) this.#run.pacer.at(now + this.#workMicros, this);
-      this.#waiting.push(delivery);
+      // Without acks the prefetch holds nothing back.
+      if (this.#waiting.push(delivery) >= this.#run.workload.consumers.prefetch && !this.#acks) this.#consumer?.pause();
     }
   };
 
   /** The work on a message is done. The next starts when this one should have ended, so lateness does not add up. */
   run(now: number): void {
     let doneAt = this.wakeAt;
-    for (; doneAt <= now && this.working; doneAt += this.#workMicros) {
+    while (doneAt <= now && this.working) {
       if (this.#serving.length === 0) [this.#serving, this.#waiting] = [this.#waiting.reverse(), this.#serving];
-      this.#handle(this.#serving.pop() as Delivery, doneAt - this.#workMicros);
+      const delivery = this.#serving.pop() as Delivery;
+      // One from before an outage will be delivered again.
+      if (this.#acks && !delivery.pending) continue;
+      this.#handle(delivery, doneAt - this.#workMicros);
+      doneAt += this.#workMicros;
     }
     this.#source.lastDeliveryAt = now;
     if (this.working) this.#run.pacer.at(doneAt, this);
+    if (this.#waiting.length === 0 && this.#consumer?.paused) this.#consumer.resume();
   }
 
   #handle(delivery: Delivery, now: number): void {

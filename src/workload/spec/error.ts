@@ -10,6 +10,9 @@ export interface Problem {
 export const formatPath = (path: KeyPath): string =>
   path.reduce<string>((text, key) => (typeof key === 'number' ? `${text}[${key}]` : text ? `${text}.${key}` : key), '');
 
+/** An error may echo what was typed, and a URL typed in the wrong place still has its password. */
+export const hidePasswords = (text: string): string => text.replace(/(:\/\/[^:/\s]*:).*@/g, '$1***@');
+
 const formatProblem = ({ origin, path, message }: Problem) =>
   [origin, formatPath(path), message].filter(Boolean).join(': ');
 
@@ -21,7 +24,7 @@ export class WorkloadError extends Error {
   constructor(problems: string | readonly Problem[], options?: ErrorOptions) {
     const list = typeof problems === 'string' ? [{ path: [], message: problems }] : problems;
     // A mistake at the top of a suite is found once for each variation.
-    super([...new Set(list.map(formatProblem))].join('\n'), options);
+    super(hidePasswords([...new Set(list.map(formatProblem))].join('\n')), options);
     this.problems = list;
   }
 }

@@ -1,0 +1,117 @@
+import { readFileSync } from 'node:fs';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { parseWorkloads } from '../../src/workload/index.js';
+import { activemq, artemis, rabbitmq, startActiveMQMirror } from '../support/brokers.js';
+import { evidenceOf, expectWhole, runOne, unique, witness, workloadScenarios } from '../workload/scenarios.js';
+
+const example = (name, options) => parseWorkloads(readFileSync(`examples/workloads/${name}.yaml`, 'utf8'), options);
+
+describe.skipIf(!rabbitmq.available).each(['0-9-1', '1.0'])('RabbitMQ over %s', (protocol) => {
+  const run = (spec) => runOne({ broker: rabbitmq.url, protocol, ...spec });
+
+  workloadScenarios(() => rabbitmq.url, protocol);
+
+  test('a quorum queue, with a backlog left in it', async () => {
+    const topology = { queueType: 'quorum' };
+    const whole = await run({ topology, messages: 1000 });
+    expectWhole(whole, 1000);
+    expect(whole.broker).toMatchObject({
+      product: 'RabbitMQ',
+      version: expect.stringMatching(/^4\./),
+      embedded: false,
+    });
+    const { messages } = await run({
+      topology,
+      consumers: { prefetch: 50, handlerTime: '20ms' },
+      messages: 500,
+      drainFor: '200ms',
+    });
+    expect(messages).toMatchObject({ queued: 500 - messages.consumed, lost: 0 });
+  });
+
+  test('every consumer of a stream reads all of it', async () => {
+    const result = await run({ topology: { queueType: 'stream' }, consumers: { count: 2 }, messages: 500 });
+    expect(result).toMatchObject({
+      verdict: 'passed',
+      messages: { confirmed: 500, consumed: 1000, duplicated: 0, lost: 0 },
+    });
+  });
+
+  test('what a length limit drops or refuses is not lost', async () => {
+    const limited = (more) =>
+      run({ pattern: 'backlog', topology: { arguments: { 'x-max-length': 100, ...more } }, messages: 300 });
+    expect(await limited({})).toMatchObject({
+      verdict: 'passed',
+      messages: { confirmed: 300, consumed: 100, dropped: 200, lost: 0 },
+    });
+    const { messages } = await limited({ 'x-overflow': 'reject-publish' });
+    expect(messages).toMatchObject({ confirmed: 100, refused: 200, consumed: 100, dropped: 0, lost: 0 });
+  });
+
+  test('a queue that exists with other settings is refused, and left alone', async () => {
+    const other = await witness(rabbitmq.url);
+    const queue = await other.queue();
+    await expect(run({ topology: { queue, queueType: 'quorum' } })).rejects.toThrow(
+      /cannot declare the queue.*--no-declare/s,
+    );
+    expect(await other.hasQueue(queue)).toBe(true);
+  });
+});
+
+describe.each([activemq, artemis])('$name', (broker) => {
+  const run = (spec) => runOne({ broker: broker.url, ...spec });
+
+  test.skipIf(!broker.available).each([16, 2048])('carries %d-byte messages', async (messageSize) => {
+    const result = await run({
+      publishers: { count: 2, messageSize },
+      consumers: { count: 2, prefetch: 50, failureRate: 0.02 },
+      messages: 300,
+    });
+    expectWhole(result, 300);
+    expect(result.protocol).toBe('1.0');
+  });
+
+  test.skipIf(!broker.available)('answers requests', async () => {
+    expect((await run({ pattern: 'request-reply', messages: 50 })).replies).toMatchObject({ consumed: 50, lost: 0 });
+  });
+
+  test.skipIf(!broker.available)("gets someone else's message back", async () => {
+    const { connect } = await import('../../src/index.js');
+    const connection = await connect(broker.url, { protocol: '1.0' });
+    onTestFinished(() => connection.close());
+    const session = await connection.openSession();
+    const queue = unique();
+    await (await session.publisher({ queue })).send({ body: 'invoice' });
+    expect((await run({ topology: { queue }, publishers: { count: 0 } })).stop.reason).toBe('foreign');
+    const kept = await new Promise((resolve) =>
+      session.consume({ queue }, ({ message }) => resolve(String(message.body))),
+    );
+    expect(kept).toBe('invoice');
+  });
+
+  test.skipIf(!broker.available)('refuses a queue type that it does not have', async () => {
+    await expect(run({ topology: { queueType: 'quorum' } })).rejects.toThrow('name only a queue');
+  });
+});
+
+test.skipIf(!activemq.managed)(
+  'the mirror example gets a copy of every message, and only where the broker mirrors',
+  async () => {
+    const mirroring = await startActiveMQMirror();
+    onTestFinished(mirroring.stop);
+    const overrides = { messages: 300, warmup: '0s', runFor: 'forever' };
+    const [plain, mirrored] = example('activemq-mirror', {
+      env: { PLAIN_URL: activemq.url, MIRROR_URL: mirroring.url },
+      overrides,
+    });
+    expectWhole(await runOne(plain), 300);
+    const result = await runOne(mirrored);
+    expectWhole(result, 300);
+    expect(result.mirror).toMatchObject({ consumed: 300, lost: 0, duplicated: 0 });
+    expect(result.latencyMicros.mirror.count).toBe(300);
+    expect(evidenceOf(await runOne({ ...mirrored, broker: activemq.url }))).toMatch(
+      /invalid: .*none came out of MIR.COPY/,
+    );
+  },
+  120_000,
+);
