@@ -1,4 +1,4 @@
-// Rewrites the JSON Schema of workload files from the source. A test fails when the two differ.
+// Rewrites the JSON Schema of workload files from the source; format it with Biome afterwards.
 import { writeFileSync } from 'node:fs';
 import { workloadJsonSchema } from 'amqpwire/workload';
 

@@ -12,7 +12,7 @@ topology:
   routingKey: order.created
   arguments: { x-max-length: 1_000_000 }
 publishers: { count: 4, rate: 20k, messageSize: 1KiB, confirms: true, maxInFlight: 1000 }
-consumers: { count: 32, prefetch: 100, handlerTime: 1ms }
+consumers: { count: 8, prefetch: 100, handlerTime: 1ms, concurrency: 4 }
 warmup: 10s
 runFor: 2m
 expect: { throughputAtLeast: 18k, p99Below: 50ms, noMessagesLost: true }

@@ -283,6 +283,16 @@ export function workloadScenarios(urlOf, protocol) {
       expect(result.backlogDrain.seconds).toBeGreaterThanOrEqual(0.199);
     });
 
+    test('a consumer works on as many messages at once as it is told', async () => {
+      const result = await run({
+        pattern: 'backlog',
+        messages: 40,
+        consumers: { handlerTime: '200ms', concurrency: 20 },
+      });
+      expect(result.backlogDrain.seconds).toBeGreaterThanOrEqual(0.4);
+      expect(result.backlogDrain.seconds).toBeLessThan(7.9);
+    });
+
     test('every request is answered, with no more unanswered than the window', async () => {
       const result = await run({
         pattern: 'request-reply',

@@ -8,7 +8,7 @@ import { WorkloadError } from '../spec/error.js';
 import { withoutPasswords } from '../spec/resolve.js';
 import type { Workload } from '../spec/schema.js';
 import { Admin } from './admin.js';
-import { closeBooks, type DrainSignals, drain } from './drain.js';
+import { closeBooks, type DrainSignals, drain, untilFilled } from './drain.js';
 import { Fleet } from './fleet.js';
 import { RunState } from './run-state.js';
 import { Sampler, shareBusy, workedMicros } from './sampler.js';
@@ -94,7 +94,13 @@ async function measure(run: RunState, fleet: Fleet, admin: Admin, options: PartO
   }
 
   const cpuBefore = process.cpuUsage();
-  const sampler = new Sampler(run, fleet, (interval) => options.onInterval?.(interval, startInfo.workload));
+  const sampler = new Sampler(run, fleet, (interval) => {
+    try {
+      options.onInterval?.(interval, startInfo.workload);
+    } catch (error) {
+      run.stop('client-failed', `onInterval threw: ${error}`);
+    }
+  });
   const watchdog = new Watchdog(run, fleet);
   const startConsuming = async () => {
     if (!consumersFirst && !run.spoiled) await fleet.startReceivers();
@@ -106,6 +112,7 @@ async function measure(run: RunState, fleet: Fleet, admin: Admin, options: PartO
     if (!consumersFirst) await until(() => run.stopped !== undefined || clock.now() >= run.start);
     if (!isBacklog) await startConsuming();
     const [first, last] = await publishing;
+    if (isBacklog) await untilFilled(run, fleet, admin);
     const consumeFrom = isBacklog ? snapshot(run, fleet) : first;
     if (isBacklog) await startConsuming();
     const exhausted = await drain(run, fleet, admin, options);

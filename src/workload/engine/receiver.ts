@@ -12,6 +12,12 @@ const PLAUSIBLE_AGE_MICROS = 30 * 86_400e6;
 
 const ignoreOutcome = () => {};
 
+interface Job {
+  delivery: Delivery;
+  /** While it waits, the earliest that work on it can start. */
+  startedAt: number;
+}
+
 export interface ReceiverPlace {
   path: Path;
   source: Source;
@@ -45,9 +51,9 @@ export class Receiver implements Task {
   #consumer: Consumer | undefined;
   #responder: Publisher | undefined;
   #closed: Promise<void> | undefined;
-  /** Deliveries that wait for the handler, the next one last in `#serving`. */
-  #waiting: Delivery[] = [];
-  #serving: Delivery[] = [];
+  /** Deliveries that wait for the handler, and those that it is working on, oldest first. */
+  readonly #waiting: Job[] = [];
+  readonly #serving: Job[] = [];
 
   constructor(run: RunState, { path, source, client, session, quota }: ReceiverPlace) {
     const { acks, handlerTime, failureRate, foreign } = run.workload.consumers;
@@ -68,7 +74,7 @@ export class Receiver implements Task {
   }
 
   get working(): boolean {
-    return this.#serving.length + this.#waiting.length > 0;
+    return this.#serving.length > 0;
   }
 
   async start(): Promise<void> {
@@ -100,8 +106,7 @@ export class Receiver implements Task {
   /** What it has not handled goes back to the queue. */
   close(): Promise<void> {
     this.finished = true;
-    for (const delivery of [...this.#serving.splice(0).reverse(), ...this.#waiting.splice(0)])
-      this.#onDelivery(delivery);
+    for (const { delivery } of [...this.#serving.splice(0), ...this.#waiting.splice(0)]) this.#onDelivery(delivery);
     if (this.#consumer) this.#closed ??= this.#consumer.close().catch(() => {});
     return this.#closed ?? Promise.resolve();
   }
@@ -114,26 +119,33 @@ export class Receiver implements Task {
       if (!this.#acks) this.#handle(delivery, now);
     } else if (this.#workMicros === 0) {
       this.#handle(delivery, now);
-    } else {
-      if (!this.working) this.#run.pacer.at(now + this.#workMicros, this);
+    } else if (this.#serving.length < this.#run.workload.consumers.concurrency) {
+      if (this.#serving.push({ delivery, startedAt: now }) === 1) this.#run.pacer.at(now + this.#workMicros, this);
+    } else if (
+      this.#waiting.push({ delivery, startedAt: now }) >= this.#run.workload.consumers.prefetch &&
+      !this.#acks
+    ) {
       // Without acks the prefetch holds nothing back.
-      if (this.#waiting.push(delivery) >= this.#run.workload.consumers.prefetch && !this.#acks) this.#consumer?.pause();
+      this.#consumer?.pause();
     }
   };
 
-  /** The work on a message is done. The next starts when this one should have ended, so lateness does not add up. */
+  /** Ends the work that is done. The next starts when the last should have ended, so that lateness does not add up. */
   run(now: number): void {
-    let doneAt = this.wakeAt;
-    while (doneAt <= now && this.working) {
-      if (this.#serving.length === 0) [this.#serving, this.#waiting] = [this.#waiting.reverse(), this.#serving];
-      const delivery = this.#serving.pop() as Delivery;
-      // One from before an outage will be delivered again.
-      if (this.#acks && !delivery.pending) continue;
-      this.#handle(delivery, doneAt - this.#workMicros);
-      doneAt += this.#workMicros;
+    for (let job = this.#serving[0]; job && job.startedAt + this.#workMicros <= now; job = this.#serving[0]) {
+      this.#serving.shift();
+      this.#handle(job.delivery, job.startedAt);
+      // What came before an outage will be delivered again.
+      while (this.#acks && this.#waiting[0]?.delivery.pending === false) this.#waiting.shift();
+      const next = this.#waiting.shift();
+      if (next)
+        this.#serving.push({
+          delivery: next.delivery,
+          startedAt: Math.max(next.startedAt, job.startedAt + this.#workMicros),
+        });
     }
     this.#source.lastDeliveryAt = now;
-    if (this.working) this.#run.pacer.at(doneAt, this);
+    if (this.#serving[0]) this.#run.pacer.at(this.#serving[0].startedAt + this.#workMicros, this);
     if (this.#waiting.length === 0 && this.#consumer?.paused) this.#consumer.resume();
   }
 

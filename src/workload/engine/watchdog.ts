@@ -1,13 +1,15 @@
+import { millis } from '../spec/units.js';
 import type { Fleet } from './fleet.js';
 import type { Path, Source } from './path.js';
 import type { RunState } from './run-state.js';
 
 const PATIENCE_MICROS = 3e6;
+const BUSY_MICROS = 100e3;
 
-export const unreadReason = (queue: string, taken: number): string =>
+const unreadReason = (queue: string, taken: number): string =>
   `The broker took ${taken} messages, but none came out of ${queue}. Check that it is bound to where they go, and that nothing else reads it.`;
 
-export const returnedReason = ({ exchange, routingKey }: Path['plan']): string =>
+const returnedReason = ({ exchange, routingKey }: Path['plan']): string =>
   `Every message came back unroutable: no queue is bound to ${exchange || 'the default exchange'} for the key "${routingKey}".`;
 
 /** Stops a run that has nothing left to do, or whose messages reach nobody. */
@@ -52,15 +54,12 @@ export class Watchdog {
   }
 
   #isUnread(path: Path, source: Source): boolean {
-    const { shard, workload, disconnected } = this.#run;
-    if (
-      !this.consuming ||
-      source.readers === 0 ||
-      source.lastDeliveryAt > 0 ||
-      source.kind === 'replies' ||
-      disconnected > 0
-    )
-      return false;
+    const { shard, workload, disconnected, clock } = this.#run;
+    const { consumed, handlerFailures } = source.received;
+    if (!this.consuming || source.readers === 0 || source.kind === 'replies' || disconnected > 0) return false;
+    // The consumers may be busy with a slow first message, or with what an earlier run left.
+    const busyUntil = source.lastDeliveryAt + millis(workload.consumers.handlerTime) * 1000 + BUSY_MICROS;
+    if (consumed + handlerFailures > 0 || clock.now() < busyUntil) return false;
     // A few messages may all go to other shards' consumers, and with a single active consumer every one does.
     if (shard.count === 1) return path.taken > 0;
     return (

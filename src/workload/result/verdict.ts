@@ -89,6 +89,14 @@ function* accounting(run: Measurements, { doubts }: Circumstances): Generator<Ev
   }
 }
 
+function* availability({ outages }: Measurements): Generator<Evidence> {
+  const gone = outages.filter((outage) => outage.restoredAtMs === undefined);
+  if (gone[0])
+    yield found('outages', 'failed', `${plural(gone.length, 'connection')} never came back: ${gone[0].reason}.`);
+  else if (outages[0])
+    yield found('outages', 'note', `${plural(outages.length, 'connection')} lost and restored: ${outages[0].reason}.`);
+}
+
 function* objectives(run: Measurements, limiter: Limiter): Generator<Evidence> {
   const { expect, consumers, pattern } = run.workload;
   if (expect.throughputAtLeast !== undefined) {
@@ -129,7 +137,7 @@ function* objectives(run: Measurements, limiter: Limiter): Generator<Evidence> {
 }
 
 function* remarks(run: Measurements, { notes }: Circumstances): Generator<Evidence> {
-  const { messages, workload, stop, outages } = run;
+  const { messages, workload, stop } = run;
   const remark = (check: string, when: unknown, text: string) => (when ? [found(check, 'note', text)] : []);
   yield* remark(
     'embedded',
@@ -165,7 +173,6 @@ function* remarks(run: Measurements, { notes }: Circumstances): Generator<Eviden
     messages.otherRuns,
     `${plural(messages.otherRuns, 'message')} left by other load runs: consumed, and not counted.`,
   );
-  yield* remark('outages', outages.length, `Connections were lost ${plural(outages.length, 'time')}.`);
   yield* notes.map((text) => found('broker', 'note', text));
 }
 
@@ -178,6 +185,7 @@ export function judge(
     ...validity(run, circumstances),
     ...objectives(run, limiter),
     ...accounting(run, circumstances),
+    ...availability(run),
     ...remarks(run, circumstances),
   ];
   return { verdict: worstOf(evidence.map(({ outcome }) => outcome)), evidence, limiter };

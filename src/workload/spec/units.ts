@@ -84,7 +84,12 @@ export const word = <const Words extends readonly [string, ...string[]]>(...word
 
 /** True or false, also as the text that an environment variable gives. */
 export const flag = () =>
-  z.union([z.boolean(), z.string().trim().pipe(z.stringbool())], { error: 'expected true or false' });
+  z
+    .union([z.boolean(), z.string()], { error: 'expected true or false' })
+    .transform(
+      (input, context) =>
+        z.stringbool().safeParse(String(input).trim()).data ?? refuse(context, 'expected true or false'),
+    );
 
 export const text = () => scalar('text').transform(String);
 

@@ -20,6 +20,7 @@ function judged({
   backlog = 0,
   flatOut = false,
   missingShards = [],
+  outages = [],
 }) {
   const run = {
     workload: resolveWorkload({ expect: goals }),
@@ -37,7 +38,7 @@ function judged({
     window: { startMs: 0, endMs: 10_000 },
     stop: { reason: 'time' },
     broker: {},
-    outages: [],
+    outages,
   };
   const { verdict, limiter } = judge(run, { missingShards, doubts: [], notes: [] });
   return `${verdict}, ${limiter.kind}`;
@@ -82,6 +83,7 @@ test.each([
     'invalid, generator',
   ],
   ['messages that reached nobody', { messages: { consumed: 0, lost: 10_000 } }, 'invalid, none'],
+  ['a broker that never came back', { outages: [{ lostAtMs: 1 }], held: { outage: 0.9 } }, 'failed, outage'],
   ['a missing shard', { missingShards: [1] }, 'invalid, none'],
 ])('%s', (_name, changes, expected) => expect(judged(changes)).toBe(expected));
 
