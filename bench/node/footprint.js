@@ -48,6 +48,8 @@ export async function retain(client, spec) {
     await setTimeout(millis);
     return { bytes: await liveBytes(), kept: kept.length };
   }
+  // The first collections also free what start-up left behind.
+  await after(spec.warmup);
   const start = await after(spec.warmup);
   const end = await after(spec.measure);
   return { total, bytesEach: (end.bytes - start.bytes) / (end.kept - start.kept) };
