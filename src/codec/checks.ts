@@ -60,6 +60,11 @@ export function checkContent(value: unknown): string | Uint8Array {
   return value;
 }
 
+export function checkBody(body: unknown): string | Uint8Array {
+  if (body instanceof Uint8Array || typeof body === 'string') return body;
+  throw mismatch('the body to be a string or a Uint8Array', body);
+}
+
 export function checkTable(value: unknown): Table {
   if (!isTable(value)) throw mismatch('a plain object', value);
   return value;

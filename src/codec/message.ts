@@ -60,11 +60,10 @@ export interface AnyMessage extends CommonProperties, Properties091, Properties1
   body?: Uint8Array | string | undefined;
 }
 
-export type Message<P extends Protocol = Protocol> = Protocol extends P
-  ? AnyMessage
-  : P extends '1.0'
-    ? Omit<AnyMessage, keyof Properties091>
-    : Omit<AnyMessage, keyof Properties10> & { body: Uint8Array | string };
+export type Message<P extends Protocol = Protocol> = {
+  '0-9-1': Omit<AnyMessage, keyof Properties10> & { body: Uint8Array | string };
+  '1.0': Omit<AnyMessage, keyof Properties091>;
+}[P];
 
 const fields091: readonly (keyof Properties091)[] = ['type', 'appId', 'clusterId'];
 const fields10: readonly (keyof Properties10)[] = [

@@ -1,6 +1,6 @@
 /** The frames that every message costs, written without the tables. Property tests hold them equal to the tables. */
 import { invalidArgument } from '../../errors.js';
-import type { ByteWriter } from '../byte-writer.js';
+import { type ByteWriter, encodeWith } from '../byte-writer.js';
 import { checkBoolean, checkInteger, checkLong, inField } from '../checks.js';
 import { type AnyMessage, foreignFieldError } from '../message.js';
 import {
@@ -8,7 +8,6 @@ import {
   BODY_FRAME,
   beginFrame,
   endFrame,
-  FRAME_END,
   FRAME_OVERHEAD,
   HEADER_FRAME,
   METHOD_FRAME,
@@ -56,33 +55,37 @@ export function writePublish(
   endFrame(writer, start);
 }
 
-/** Write the properties next, then call `endFrame` with the result. */
-export function beginContentHeader(writer: ByteWriter, channel: number, bodySize: number): number {
+/** Write the properties next, then call `endFrame`, and `setBodySize` once that is known. */
+export function beginContentHeader(writer: ByteWriter, channel: number): number {
   const start = writer.claim(PROPERTIES_OFFSET);
   const { view } = writer;
   view.setUint8(start, HEADER_FRAME);
   view.setUint16(start + 1, channel);
   view.setUint32(start + PAYLOAD_OFFSET, BASIC_CLASS << 16);
   view.setUint32(start + BODY_SIZE_OFFSET, 0);
-  view.setUint32(start + BODY_SIZE_OFFSET + 4, bodySize);
   return start;
 }
 
-/** As many body frames as `frameSize` demands, which is none for an empty body. */
-export function writeBody(writer: ByteWriter, channel: number, body: Uint8Array, frameSize: number): void {
+export function setBodySize(writer: ByteWriter, headerStart: number, bodySize: number): void {
+  writer.view.setUint32(headerStart + BODY_SIZE_OFFSET + 4, bodySize);
+}
+
+/** Writes as many body frames as `frameSize` demands, which is none for an empty body. Returns the body's size. */
+export function writeBody(writer: ByteWriter, channel: number, body: Uint8Array | string, frameSize: number): number {
   const room = frameSize - FRAME_OVERHEAD;
-  const { length } = body;
-  let at = writer.claim(length + FRAME_OVERHEAD * (length > room ? Math.ceil(length / room) : Math.min(length, 1)));
-  const { view, bytes } = writer;
-  for (let from = 0; from < length; from += room) {
-    const size = Math.min(room, length - from);
-    view.setUint8(at, BODY_FRAME);
-    view.setUint16(at + 1, channel);
-    view.setUint32(at + 3, size);
-    bytes.set(size === length ? body : body.subarray(from, from + size), at + PAYLOAD_OFFSET);
-    at += size + FRAME_OVERHEAD;
-    view.setUint8(at - 1, FRAME_END);
+  if (body.length === 0) return 0;
+  if (body.length * (typeof body === 'string' ? 3 : 1) <= room) {
+    const start = beginFrame(writer, BODY_FRAME, channel);
+    const size = writer.content(body);
+    endFrame(writer, start);
+    return size;
   }
+  const bytes = typeof body === 'string' ? encodeWith((scratch) => scratch.text(body), undefined) : body;
+  writer.offset = writer.claim(bytes.length + Math.ceil(bytes.length / room) * FRAME_OVERHEAD);
+  for (let from = 0; from < bytes.length; from += room) {
+    writeBody(writer, channel, bytes.subarray(from, from + room), frameSize);
+  }
+  return bytes.length;
 }
 
 function shortProperty(writer: ByteWriter, name: string, value: unknown, flag: number): number {

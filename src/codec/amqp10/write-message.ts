@@ -1,7 +1,7 @@
 /** A user's message as sections, written without the tables. Property tests hold it equal to them. */
 import { invalidArgument } from '../../errors.js';
 import type { ByteWriter } from '../byte-writer.js';
-import { checkBoolean, checkContent, checkList, inField, mismatch } from '../checks.js';
+import { checkBody, checkBoolean, checkContent, checkList, inField, mismatch } from '../checks.js';
 import { type AnyMessage, foreignFieldError } from '../message.js';
 import { typeOf, type Value, type WireType } from '../values.js';
 import { Code } from './codes.js';
@@ -32,11 +32,8 @@ export function writeMessage(writer: ByteWriter, message: AnyMessage, to: string
     writeNamedValues(writer, headers, Code.String8);
   }
   if (message.value === undefined && message.sequence === undefined && message.data === undefined) {
-    if (typeof body !== 'string' && !(body instanceof Uint8Array)) {
-      throw inField('body', mismatch('a string or a Uint8Array', body));
-    }
     writeDescriptor(writer, DATA);
-    writeVariable(writer, Code.Binary8, body);
+    writeVariable(writer, Code.Binary8, checkBody(body));
   } else {
     writeOtherBody(writer, message);
   }

@@ -1,0 +1,177 @@
+import { randomUUID } from 'node:crypto';
+import { readComposite } from '../../codec/amqp10/composite.js';
+import { type Composite, kinds, type Performative, type SaslPerformative } from '../../codec/amqp10/definitions.js';
+import {
+  AMQP_FRAME,
+  bodyOffset,
+  encodeFrame,
+  MIN_FRAME_SIZE,
+  PROTOCOL_HEADER,
+  readFrame,
+  SASL_HEADER,
+} from '../../codec/amqp10/frames.js';
+import { ByteReader } from '../../codec/byte-reader.js';
+import type { Slab } from '../../codec/slab.js';
+import { AmqpError, protocolViolation } from '../../errors.js';
+import { peerError, wireError } from '../../session/amqp10/errors.js';
+import { Session10 } from '../../session/amqp10/session.js';
+import { sendPerformative } from '../../session/amqp10/session-endpoint.js';
+import type { Lost } from '../../session/support/keeper.js';
+import type { Settings } from '../options.js';
+import { type Credentials, Login } from '../sasl.js';
+import { TOKEN_PATH } from '../trace.js';
+import {
+  brokerInfo,
+  CLIENT_PROPERTIES,
+  protocolMismatch,
+  WireConnection,
+  type WireEvents,
+} from '../wire-connection.js';
+
+type Handshake = SaslPerformative | Performative;
+
+const SASL_OUTCOMES = ['ok', 'auth', 'sys', 'sys-perm', 'sys-temp'];
+
+export class Connection10 extends WireConnection<Session10> {
+  /** The peer answered our SASL header with a plain one: it wants no login. */
+  declinedSasl = false;
+  private readonly usesSasl: boolean;
+  /** Each side numbers its channels by itself, and a frame carries its sender's number. */
+  private readonly byRemoteChannel = new Map<number, Session10>();
+  private recentChannel = -1;
+  private recentSession: Session10 | undefined = undefined;
+
+  constructor(settings: Settings, events: WireEvents, usesSasl: boolean) {
+    super('1.0', 0, settings, events);
+    this.usesSasl = usesSasl;
+  }
+
+  async updateSecret(secret: string): Promise<void> {
+    await this.administer(async ({ manage }) => manage?.('PUT', TOKEN_PATH, Buffer.from(secret)));
+  }
+
+  protected async handshake(credentials: Credentials): Promise<void> {
+    const { url, vhost, options, frameSize, heartbeat, channelMax } = this.settings;
+    const hostname = vhost === undefined ? url.host : `vhost:${vhost}`;
+    if (this.usesSasl) await this.logIn(credentials, hostname);
+    this.socket.sendRaw(PROTOCOL_HEADER);
+    const open: Composite<'open'> = {
+      kind: 'open',
+      containerId: options.containerId ?? randomUUID(),
+      hostname,
+      maxFrameSize: frameSize,
+      channelMax,
+      idleTimeOut: heartbeat * 1000 || undefined,
+      desiredCapabilities: ['ANONYMOUS-RELAY'],
+      properties: { ...CLIENT_PROPERTIES, connection_name: options.name, ...options.properties },
+    };
+    this.socket.sendRaw(encodeFrame({ type: 'amqp', channel: 0, performative: open }));
+    await this.expectHeader(PROTOCOL_HEADER);
+    const remote = await this.expect('open');
+    // The convention for refusing: open, say so, and give the reason in a close.
+    if (remote.properties?.['amqp:connection-establishment-failed'] === true) await this.expect();
+    const { maxFrameSize = Infinity, idleTimeOut = 0 } = remote;
+    if (maxFrameSize < MIN_FRAME_SIZE) throw protocolViolation(`it takes frames of only ${maxFrameSize} bytes`);
+    this.broker = brokerInfo(remote.properties ?? {});
+    this.frameSize = Math.min(frameSize, maxFrameSize);
+    this.channelMax = Math.min(channelMax, remote.channelMax ?? channelMax);
+    this.socket.reader.maxFrameSize = frameSize;
+    this.socket.keepAlive(idleTimeOut / 2, heartbeat * 2000);
+  }
+
+  protected createSession(channel: number, lost: Lost): Session10 {
+    return new Session10(this, channel, lost, (performative) => this.performative(performative, undefined));
+  }
+
+  override release(channel: number): void {
+    const session = this.sessions.get(channel);
+    if (session?.remoteChannel !== undefined) this.byRemoteChannel.delete(session.remoteChannel);
+    this.recentChannel = -1;
+    this.recentSession = undefined;
+    super.release(channel);
+  }
+
+  protected route(slab: Slab, start: number, end: number): void {
+    const { view } = slab;
+    const body = bodyOffset(view, start, end);
+    if (view.getUint8(start + 5) !== AMQP_FRAME) throw protocolViolation('it sent a frame that is not an AMQP frame');
+    if (body === end) return;
+    const channel = view.getUint16(start + 6);
+    const session = channel === this.recentChannel ? this.recentSession : this.lookUp(channel);
+    if (session !== undefined) session.endpoint.frame(slab, body, end);
+    else this.performative(readComposite(new ByteReader(slab, body, end), kinds.performative), channel);
+  }
+
+  protected sendClose(fault: AmqpError | undefined): void {
+    const condition = fault?.code === 'CODEC' ? 'amqp:decode-error' : 'amqp:connection:framing-error';
+    sendPerformative(this, 0, { kind: 'close', error: fault && wireError(condition, fault.message) });
+  }
+
+  private lookUp(channel: number): Session10 | undefined {
+    this.recentSession = this.byRemoteChannel.get(channel);
+    this.recentChannel = this.recentSession === undefined ? -1 : channel;
+    return this.recentSession;
+  }
+
+  /** `freeChannel` is the channel that it came on, if no session has that one. */
+  private performative(performative: Performative, freeChannel: number | undefined): void {
+    if (performative.kind === 'close') {
+      if (this.isOpen) this.sendClose(undefined);
+      this.end(peerError(performative.error, 'connection'), this.isOpen);
+      return;
+    }
+    if (!this.isOpen) return;
+    const session = performative.kind === 'begin' ? this.sessions.get(performative.remoteChannel ?? -1) : undefined;
+    if (
+      performative.kind !== 'begin' ||
+      freeChannel === undefined ||
+      session === undefined ||
+      session.remoteChannel !== undefined
+    ) {
+      throw protocolViolation(`it sent ${performative.kind} where no session awaits one`);
+    }
+    session.remoteChannel = freeChannel;
+    this.byRemoteChannel.set(freeChannel, session);
+    session.endpoint.onBegin(performative);
+  }
+
+  private async logIn(credentials: Credentials, hostname: string): Promise<void> {
+    const send = (performative: SaslPerformative): void =>
+      this.socket.sendRaw(encodeFrame({ type: 'sasl', channel: 0, performative }));
+    this.socket.sendRaw(SASL_HEADER);
+    await this.expectHeader(SASL_HEADER);
+    const { saslServerMechanisms } = await this.expect('sasl-mechanisms');
+    const login = await Login.start(this.settings, credentials, saslServerMechanisms);
+    send({ kind: 'sasl-init', mechanism: login.mechanism, initialResponse: login.initialResponse, hostname });
+    let outcome = await this.expect('sasl-challenge', 'sasl-outcome');
+    while (outcome.kind === 'sasl-challenge') {
+      send({ kind: 'sasl-response', response: await login.respond(outcome.challenge) });
+      outcome = await this.expect('sasl-challenge', 'sasl-outcome');
+    }
+    const verdict = SASL_OUTCOMES[outcome.code] ?? String(outcome.code);
+    if (verdict === 'ok') return login.finish(outcome.additionalData);
+    const details = { brokerCode: outcome.code, brokerText: verdict, retryable: verdict === 'sys-temp' };
+    const message = `the broker refused the login with ${login.mechanism} (SASL outcome: ${verdict})`;
+    throw new AmqpError('LOGIN_REFUSED', 'connection', message, details);
+  }
+
+  private async expectHeader(header: Uint8Array): Promise<void> {
+    const arrival = await this.next();
+    if (!(arrival instanceof Uint8Array)) throw protocolViolation('a protocol header was due');
+    if (arrival.equals(header)) return;
+    this.declinedSasl = arrival.equals(PROTOCOL_HEADER);
+    throw protocolMismatch('1.0', arrival);
+  }
+
+  private async expect<Kind extends Handshake['kind']>(...wanted: Kind[]): Promise<Composite<Kind>> {
+    const arrival = await this.next();
+    if (arrival instanceof Uint8Array) throw protocolMismatch('1.0', arrival);
+    const frame = readFrame(new ByteReader(arrival.slab, arrival.start, arrival.end));
+    if (frame.type === 'heartbeat') return this.expect(...wanted);
+    const { performative } = frame;
+    if (wanted.includes(performative.kind as Kind)) return performative as unknown as Composite<Kind>;
+    if (performative.kind !== 'close') throw protocolViolation(`it sent ${performative.kind} out of turn`);
+    this.sendClose(undefined);
+    throw peerError(performative.error, 'connection');
+  }
+}

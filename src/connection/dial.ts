@@ -1,0 +1,76 @@
+import type { Protocol } from '../codec/message.js';
+import { type AmqpError, causedBy } from '../errors.js';
+import { within } from '../session/support/waiting.js';
+import { Connection10 } from './amqp10/connection.js';
+import { Connection091 } from './amqp091/connection.js';
+import type { Settings } from './options.js';
+import type { Credentials } from './sasl.js';
+import { hostAndPort } from './url.js';
+import type { WireConnection, WireEvents } from './wire-connection.js';
+
+export interface Dialled {
+  wire: WireConnection;
+  credentials: Credentials;
+}
+
+export interface Dial {
+  protocol: Protocol | undefined;
+  credentials(settings: Settings): Promise<Credentials>;
+  events: WireEvents;
+}
+
+/** Connects to one URL, within its timeout. */
+export async function dial(settings: Settings, how: Dial, signal: AbortSignal): Promise<Dialled> {
+  const abandoned = new AbortController();
+  const wait = { doing: `connecting to ${hostAndPort(settings.url)}`, timeout: settings.connectTimeout, signal };
+  try {
+    return await within({ ...wait, scope: 'connection' }, async () => {
+      const credentials = await how.credentials(settings);
+      return { wire: await negotiate(settings, how, credentials, abandoned.signal), credentials };
+    });
+  } catch (error) {
+    abandoned.abort();
+    throw error;
+  }
+}
+
+/** A peer refuses a protocol by naming its own and hanging up, so each try takes a socket. */
+async function negotiate(
+  settings: Settings,
+  how: Dial,
+  credentials: Credentials,
+  signal: AbortSignal,
+): Promise<WireConnection> {
+  const { protocol, events } = how;
+  if (protocol !== '1.0') {
+    const wire = new Connection091(settings, events);
+    try {
+      await wire.open(credentials, signal);
+      return wire;
+    } catch (error) {
+      const { code } = error as AmqpError;
+      const isRefusal = code === 'PROTOCOL_MISMATCH' || (code === 'CONNECTION_LOST' && !wire.wasAnswered);
+      if (protocol !== undefined || !isRefusal) throw explained(error as AmqpError);
+    }
+  }
+  let wire = new Connection10(settings, events, settings.options.mechanisms?.length !== 0);
+  try {
+    await wire.open(credentials, signal);
+  } catch (error) {
+    if (!wire.declinedSasl) throw explained(error as AmqpError);
+    wire = new Connection10(settings, events, false);
+    await wire.open(credentials, signal);
+  }
+  return wire;
+}
+
+/** Bytes that are not AMQP first show as an absurd frame. */
+function explained(error: AmqpError): AmqpError {
+  if (error.code !== 'LIMIT_EXCEEDED' && error.code !== 'CODEC') return error;
+  return causedBy(
+    error,
+    error.code,
+    'connection',
+    'the peer does not seem to speak AMQP; check the port, and whether it wants TLS',
+  );
+}

@@ -1,0 +1,96 @@
+import { AmqpError, invalidArgument } from '../errors.js';
+import type { Settings } from './options.js';
+
+export interface Credentials {
+  username?: string | undefined;
+  /** Or a token. */
+  password?: string | undefined;
+  /** When a token stops working. A callback is asked for the next one before then. */
+  expiresAt?: Date | undefined;
+}
+
+type Response = Uint8Array | string | Promise<Uint8Array | string>;
+
+export interface Mechanism {
+  readonly name: string;
+  /** Called for each login. */
+  start(credentials: Credentials): SaslExchange | Promise<SaslExchange>;
+}
+
+export interface SaslExchange {
+  initialResponse?: Uint8Array | string | undefined;
+  respond?(challenge: Buffer): Response;
+  /** 1.0: sees the data that came with success, and may throw if it does not prove the server. */
+  finish?(additionalData: Buffer | undefined): void | Promise<void>;
+}
+
+const builtIn: Mechanism[] = [
+  {
+    name: 'PLAIN',
+    start({ username = 'guest', password = username === 'guest' ? 'guest' : '' }) {
+      if (`${username}${password}`.includes('\0')) throw invalidArgument('credentials cannot hold a NUL', 'connection');
+      return { initialResponse: `\0${username}\0${password}` };
+    },
+  },
+  { name: 'ANONYMOUS', start: () => ({ initialResponse: '' }) },
+  { name: 'EXTERNAL', start: () => ({ initialResponse: '' }) },
+];
+
+/** Someone who gave a name or a certificate is not let in as nobody. */
+function wanted({ url, options }: Settings, credentials: Credentials): readonly (string | Mechanism)[] {
+  const named = url.parameters.getAll('auth_mechanism');
+  if (options.mechanisms !== undefined || named.length > 0) return options.mechanisms ?? named;
+  if (credentials.username !== undefined || credentials.password !== undefined) return ['PLAIN'];
+  const hasCertificate = options.tls?.cert ?? options.tls?.pfx ?? url.parameters.get('certfile');
+  return hasCertificate ? ['EXTERNAL', 'PLAIN'] : ['ANONYMOUS', 'PLAIN'];
+}
+
+function resolve(choice: string | Mechanism): Mechanism {
+  const mechanism = typeof choice === 'string' ? builtIn.find(({ name }) => name === choice.toUpperCase()) : choice;
+  if (mechanism !== undefined) return mechanism;
+  throw invalidArgument(
+    `${choice} is not built in; use PLAIN, ANONYMOUS or EXTERNAL, or pass a mechanism`,
+    'connection',
+  );
+}
+
+/** One login, with the first of our mechanisms that the broker offers. */
+export class Login {
+  readonly mechanism: string;
+  private readonly exchange: SaslExchange;
+
+  private constructor(mechanism: string, exchange: SaslExchange) {
+    this.mechanism = mechanism;
+    this.exchange = exchange;
+  }
+
+  static async start(settings: Settings, credentials: Credentials, offered: readonly string[]): Promise<Login> {
+    const ours = wanted(settings, credentials).map(resolve);
+    const chosen = ours.find(({ name }) => offered.includes(name));
+    if (chosen !== undefined) return new Login(chosen.name, await chosen.start(credentials));
+    const names = ours.map(({ name }) => name).join(', ');
+    throw new AmqpError(
+      'LOGIN_REFUSED',
+      'connection',
+      `the broker offers ${offered.join(', ')}, and we have only ${names}`,
+    );
+  }
+
+  get initialResponse(): Buffer | undefined {
+    const { initialResponse } = this.exchange;
+    return initialResponse === undefined ? undefined : Buffer.from(initialResponse);
+  }
+
+  async respond(challenge: Uint8Array): Promise<Buffer> {
+    if (this.exchange.respond !== undefined) return Buffer.from(await this.exchange.respond(challenge as Buffer));
+    throw new AmqpError(
+      'LOGIN_REFUSED',
+      'connection',
+      `the broker sent a challenge, which ${this.mechanism} cannot answer`,
+    );
+  }
+
+  async finish(additionalData: Uint8Array | undefined): Promise<void> {
+    await this.exchange.finish?.(additionalData as Buffer | undefined);
+  }
+}

@@ -1,0 +1,110 @@
+/** Gets a byte stream to the broker: TCP, TLS, WebSocket, or one that the user makes. */
+import { once } from 'node:events';
+import net from 'node:net';
+import type { Duplex } from 'node:stream';
+import type { ConnectionOptions as TlsOptions } from 'node:tls';
+import { AmqpError, asAmqpError, invalidArgument, messageOf } from '../errors.js';
+import type { FrameReader } from '../frame-reader/frame-reader.js';
+import { checkChoice } from '../session/support/options.js';
+import { noop } from '../session/support/waiting.js';
+import { isSecure, type Settings } from './options.js';
+import type { Sink } from './outbox.js';
+import { hostAndPort } from './url.js';
+
+export interface Transport {
+  stream: Duplex;
+  sink: Sink;
+}
+
+/** Where a transport puts what it reads. Neither `advance` nor `push` may throw. */
+export type Inlet = Pick<FrameReader, 'space' | 'advance' | 'push'>;
+
+export async function openTransport(settings: Settings, inlet: Inlet, signal: AbortSignal): Promise<Transport> {
+  const { url, options } = settings;
+  const { host, port } = url;
+  let stream: Duplex | undefined;
+  try {
+    if (options.stream !== undefined) {
+      stream = await options.stream({ host, port }, signal);
+      stream.on('error', noop);
+      signal.throwIfAborted();
+      return overForeignStream(stream, inlet);
+    }
+    const tls = isSecure(url) ? await tlsOptions(settings) : undefined;
+    if (url.scheme === 'ws' || url.scheme === 'wss') {
+      const { WebSocket, createWebSocketStream } = await import('ws');
+      const address = `${url.scheme}://${hostAndPort(url)}${url.path}`;
+      const socket = new WebSocket(address, 'amqp', { ...(tls as object), perMessageDeflate: false });
+      stream = createWebSocketStream(socket).on('error', noop);
+      await once(socket, 'open', { signal });
+      return overForeignStream(stream, inlet);
+    }
+    const onread = {
+      buffer: () => inlet.space(),
+      callback: (count: number): boolean => {
+        inlet.advance(count);
+        return true;
+      },
+    };
+    const socketOptions = { host, port, onread, ...tls };
+    const socket = tls === undefined ? net.connect(socketOptions) : (await import('node:tls')).connect(socketOptions);
+    stream = socket.setNoDelay(true).on('error', noop);
+    await once(socket, tls === undefined ? 'connect' : 'secureConnect', { signal });
+    return { stream, sink: socket };
+  } catch (error) {
+    stream?.destroy();
+    throw dialError(error, hostAndPort(url));
+  }
+}
+
+/** Such a stream may keep the chunks that it is given, and may answer a write before the write returns. */
+function overForeignStream(stream: Duplex, inlet: Inlet): Transport {
+  stream.on('data', (chunk: Uint8Array) => process.nextTick(() => inlet.push(chunk)));
+  stream.resume();
+  const sink: Sink = {
+    get writableLength() {
+      return stream.writableLength;
+    },
+    write: (chunk, written) => stream.write(Buffer.from(chunk), written),
+  };
+  return { stream, sink };
+}
+
+async function tlsOptions({ url, options }: Settings): Promise<TlsOptions> {
+  const { parameters, host } = url;
+  const { readFile } = await import('node:fs/promises');
+  const file = async (name: string): Promise<Buffer | undefined> => {
+    const path = parameters.get(name);
+    if (path === null) return undefined;
+    return readFile(path).catch((error) =>
+      Promise.reject(invalidArgument(`${name}: ${messageOf(error)}`, 'connection')),
+    );
+  };
+  const verify = parameters.get('verify') ?? 'verify_peer';
+  const fromUrl: TlsOptions = {
+    ca: await file('cacertfile'),
+    cert: await file('certfile'),
+    key: await file('keyfile'),
+    passphrase: parameters.get('password') ?? undefined,
+    rejectUnauthorized: checkChoice('verify', verify, ['verify_peer', 'verify_none'], 'connection') === 'verify_peer',
+    // An address is not a legal server name.
+    servername: parameters.get('server_name_indication') ?? (net.isIP(host) === 0 ? host : undefined),
+  };
+  return {
+    ...fromUrl,
+    ...Object.fromEntries(Object.entries(options.tls ?? {}).filter(([, value]) => value !== undefined)),
+  };
+}
+
+export function isTlsFault(error: unknown): boolean {
+  return /CERT|SSL|TLS|UNABLE_TO_|EPROTO/.test(String((error as NodeJS.ErrnoException | undefined)?.code));
+}
+
+function dialError(error: unknown, address: string): AmqpError {
+  if (error instanceof AmqpError) return error;
+  const cause = asAmqpError(error, 'CONNECT_FAILED', 'connection');
+  const [code, what] = isTlsFault(error)
+    ? (['TLS_FAILED', 'TLS failed with'] as const)
+    : (['CONNECT_FAILED', 'could not reach'] as const);
+  return new AmqpError(code, 'connection', `${what} ${address}: ${cause.message}`, { cause: error });
+}

@@ -1,0 +1,259 @@
+import type { Protocol } from '../codec/message.js';
+import type { Slab } from '../codec/slab.js';
+import type { Table } from '../codec/values.js';
+import { AmqpError, asAmqpError, closedError, protocolViolation } from '../errors.js';
+import type { BrokerInfo, ClientCarrier, Output } from '../session/carrier.js';
+import type { ProtocolSession } from '../session/links.js';
+import { Fifo } from '../session/support/fifo.js';
+import { IdTable, inTurn } from '../session/support/id-table.js';
+import type { Lost } from '../session/support/keeper.js';
+import { Gate, onAbort, Pending, untilDeadline } from '../session/support/waiting.js';
+import type { Topology } from '../session/topology.js';
+import { Administrator } from './administrator.js';
+import { type Settings, timeoutOf } from './options.js';
+import type { Credentials } from './sasl.js';
+import { FramedSocket, type SocketEvents } from './socket.js';
+import type { TraceEvent } from './trace.js';
+import { openTransport } from './transport.js';
+
+export interface WireEvents {
+  lost: Lost;
+  blocked(reason: string | undefined): void;
+  trace: ((event: TraceEvent) => void) | undefined;
+}
+
+export interface WireSession extends ProtocolSession {
+  open(): Promise<void>;
+  abandon(error: AmqpError): void;
+}
+
+/** What the peer sends during the handshake: a protocol header, or a frame. */
+export type Arrival = Buffer | { slab: Slab; start: number; end: number };
+
+const HANDSHAKE_FRAME_SIZE = 128 * 1024;
+const MOST_EARLY_FRAMES = 64;
+
+const kindsByProduct: [RegExp, BrokerInfo['kind']][] = [
+  [/^amqpwire/i, 'amqpwire'],
+  [/rabbitmq/i, 'rabbitmq'],
+  [/artemis/i, 'artemis'],
+  [/activemq/i, 'activemq'],
+];
+
+export function brokerInfo(properties: Table): BrokerInfo {
+  const [product, version] = [properties.product, properties.version].map((text) =>
+    typeof text === 'string' ? text : undefined,
+  );
+  const kind = kindsByProduct.find(([pattern]) => pattern.test(product ?? ''))?.[1] ?? 'unknown';
+  return { kind, product, version, properties };
+}
+
+export const CLIENT_PROPERTIES = { product: 'amqpwire', platform: `Node.js ${process.versions.node}` };
+
+/** The life of one socket: dial, handshake, sessions by channel number, close. It is never reopened. */
+export abstract class WireConnection<S extends WireSession = WireSession> implements ClientCarrier, SocketEvents {
+  readonly protocol: Protocol;
+  readonly settings: Settings;
+  readonly output: Output;
+  readonly maxMessageSize: number;
+  frameSize = 512;
+  broker = brokerInfo({});
+  blocked: string | undefined = undefined;
+  failure: AmqpError | undefined = undefined;
+  protected readonly socket: FramedSocket;
+  protected readonly sessions: IdTable<S>;
+  protected channelMax = 0;
+  protected state: 'opening' | 'open' | 'closing' | 'closed' = 'opening';
+  private readonly events: WireEvents;
+  private readonly administrator: Administrator;
+  private readonly early = new Fifo<Arrival>();
+  private readonly arrived = new Gate();
+  private readonly ended = new Pending();
+  private hasSentRaw = false;
+  private turn = 0;
+
+  constructor(protocol: Protocol, firstChannel: number, settings: Settings, events: WireEvents) {
+    this.protocol = protocol;
+    this.settings = settings;
+    this.events = events;
+    this.maxMessageSize = settings.maxMessageSize;
+    this.sessions = new IdTable(firstChannel);
+    this.socket = new FramedSocket(protocol, HANDSHAKE_FRAME_SIZE, this, events.trace);
+    this.output = this.socket.outbox;
+    this.administrator = new Administrator(
+      {
+        openSpare: async (lost) => (this.hasFreeChannel ? this.openSession(lost) : undefined),
+        anySession: () => this.sessions.values()[0] as S,
+      },
+      timeoutOf(settings.options),
+    );
+  }
+
+  get isOpen(): boolean {
+    return this.state === 'open';
+  }
+
+  /** Whether the peer has said anything at all. */
+  get wasAnswered(): boolean {
+    return this.socket.bytesIn > 0;
+  }
+
+  abstract updateSecret(secret: string): Promise<void>;
+  protected abstract handshake(credentials: Credentials): Promise<void>;
+  protected abstract createSession(channel: number, lost: Lost): S;
+  /** Takes a frame once the handshake is over. */
+  protected abstract route(slab: Slab, start: number, end: number): void;
+  protected abstract sendClose(fault: AmqpError | undefined): void;
+
+  async open(credentials: Credentials, signal: AbortSignal): Promise<void> {
+    const unwatch = onAbort(signal, () => this.end(closedError('connection'), false));
+    try {
+      this.socket.attach(await openTransport(this.settings, this.socket, signal));
+      signal.throwIfAborted();
+      await this.handshake(credentials);
+      if (this.failure !== undefined && this.early.size === 0) throw this.failure;
+    } catch (thrown) {
+      const error = asAmqpError(thrown, 'LOGIN_REFUSED', 'connection');
+      this.end(error, true);
+      throw error;
+    } finally {
+      unwatch();
+    }
+    this.takeEarlyFrames();
+  }
+
+  async openSession(lost: Lost): Promise<S> {
+    if (!this.hasFreeChannel) await this.administrator.standDown();
+    if (this.state !== 'open') throw this.failure ?? closedError('connection');
+    if (!this.hasFreeChannel) {
+      const message = `all ${this.sessions.values().length} sessions that this connection may have are in use`;
+      throw new AmqpError('LIMIT_EXCEEDED', 'session', message);
+    }
+    const session = this.createSession(this.sessions.free, lost);
+    this.sessions.set(session.channel, session);
+    await session.open();
+    return session;
+  }
+
+  administer<T>(task: (topology: Topology) => Promise<T>, signal?: AbortSignal): Promise<T> {
+    return this.administrator.run(task, signal);
+  }
+
+  release(channel: number): void {
+    this.sessions.delete(channel);
+  }
+
+  /** After this, the peer's answers to what we never asked are not held against it. */
+  sendRaw(bytes: Uint8Array): void {
+    this.hasSentRaw = true;
+    this.socket.sendRaw(bytes);
+  }
+
+  async close(deadline: AbortSignal): Promise<void> {
+    if (this.state === 'open') {
+      this.socket.outbox.flush();
+      this.sendClose(undefined);
+      this.socket.outbox.flush();
+      this.socket.outbox.disconnect();
+      this.state = 'closing';
+      this.abandonSessions(closedError('connection'));
+    }
+    await untilDeadline(deadline, this.ended.promise);
+    this.end(closedError('connection'), true);
+  }
+
+  frame(slab: Slab, start: number, end: number): void {
+    if (this.state === 'opening') this.arrive({ slab, start, end });
+    else if (!this.hasSentRaw) this.route(slab, start, end);
+    else this.routeLeniently(slab, start, end);
+  }
+
+  protocolHeader(header: Buffer): void {
+    if (this.state !== 'opening') throw protocolViolation('it sent a protocol header in mid-conversation');
+    this.arrive(header);
+  }
+
+  drained(): void {
+    for (const session of inTurn(this.sessions.values(), this.turn++)) session.resume();
+  }
+
+  faulted(error: AmqpError): void {
+    if (this.state === 'open') this.sendClose(error);
+    this.end(error, true);
+  }
+
+  broken(error: AmqpError): void {
+    this.end(error, false);
+  }
+
+  /** The next thing that the peer sends during the handshake. What came before a break is still heard. */
+  protected async next(): Promise<Arrival> {
+    while (this.early.size === 0) {
+      if (this.failure !== undefined) throw this.failure;
+      await this.arrived.wait();
+    }
+    return this.early.shift() as Arrival;
+  }
+
+  protected setBlocked(reason: string | undefined): void {
+    this.blocked = reason;
+    this.events.blocked(reason);
+    if (reason === undefined) this.drained();
+  }
+
+  /** With `linger`, our last frames are given a moment to leave. */
+  protected end(error: AmqpError, linger: boolean): void {
+    this.socket.hangUp(linger);
+    if (this.state === 'closed') return;
+    const wasOpen = this.state === 'open';
+    this.state = 'closed';
+    this.failure = error;
+    this.arrived.open();
+    this.ended.resolve();
+    if (wasOpen) this.events.lost(error);
+    this.abandonSessions(error);
+  }
+
+  private get hasFreeChannel(): boolean {
+    return this.sessions.free <= this.channelMax;
+  }
+
+  private abandonSessions(error: AmqpError): void {
+    for (const session of this.sessions.values()) session.abandon(error);
+  }
+
+  private arrive(arrival: Arrival): void {
+    if (this.early.size >= MOST_EARLY_FRAMES) throw protocolViolation('it floods the handshake with frames');
+    this.early.push(arrival);
+    this.arrived.open();
+  }
+
+  /** Frames that came on the heels of the handshake's last. A close among them says more than the break after it. */
+  private takeEarlyFrames(): void {
+    const { failure } = this;
+    this.state = 'open';
+    try {
+      for (const arrival of this.early.drain()) {
+        if (arrival instanceof Uint8Array) this.protocolHeader(arrival);
+        else if (this.isOpen) this.route(arrival.slab, arrival.start, arrival.end);
+      }
+    } catch (error) {
+      this.faulted(asAmqpError(error, 'PROTOCOL_VIOLATION', 'connection'));
+    }
+    if (failure !== undefined) this.end(failure, false);
+    if (!this.isOpen) throw this.failure;
+  }
+
+  private routeLeniently(slab: Slab, start: number, end: number): void {
+    try {
+      this.route(slab, start, end);
+    } catch (error) {
+      if ((error as AmqpError).code !== 'PROTOCOL_VIOLATION') throw error;
+    }
+  }
+}
+
+export function protocolMismatch(ours: Protocol, header: Buffer): AmqpError {
+  const message = `the peer does not speak AMQP ${ours} here: it answered with the header AMQP ${header.subarray(4).join(' ')}`;
+  return new AmqpError('PROTOCOL_MISMATCH', 'connection', message);
+}

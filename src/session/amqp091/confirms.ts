@@ -1,0 +1,130 @@
+import { AmqpError, protocolViolation } from '../../errors.js';
+import type { OutgoingEvents, Send } from '../links.js';
+import { Window } from '../support/window.js';
+
+/** Unanswered sends that a return cannot tell apart. */
+interface Lookalikes {
+  fingerprint: number | undefined;
+  unanswered: number;
+  returns: number;
+  /** Acknowledged, and waiting to learn whether they were among those returned. */
+  held: Send[];
+  error: AmqpError | undefined;
+}
+
+function report(send: Send, error: AmqpError | undefined): void {
+  (send.owner as OutgoingEvents | undefined)?.settled(send, error);
+}
+
+/**
+ * A channel's publisher confirms. The broker returns an unroutable message and then acknowledges it, so an ack is good
+ * news only if no return could be that message's. Where some lookalikes came back and others did not, all are in doubt.
+ */
+export class Confirms {
+  /** The number of the next publish, or 0 outside confirm mode. */
+  private sequence = 0;
+  private readonly window = new Window<Send>();
+  // Empty, and off the per-message path, until something is returned.
+  private readonly groupOf = new Map<number, Lookalikes>();
+  private readonly groups = new Map<number | undefined, Lookalikes>();
+  private groupedUpTo = 0;
+  private hasUnwatchedPublishes = false;
+
+  start(): void {
+    this.sequence = 1;
+  }
+
+  published(send: Send | undefined): void {
+    if (send !== undefined) this.window.put(this.sequence, send);
+    else this.hasUnwatchedPublishes = true;
+    if (this.sequence > 0) this.sequence++;
+  }
+
+  answer(tag: number, multiple: boolean, isAck: boolean): void {
+    if (tag >= this.sequence) throw protocolViolation(`it confirmed message ${tag}, which was never published`);
+    const error = isAck
+      ? undefined
+      : new AmqpError('REFUSED', 'message', 'the broker refused the message (basic.nack)');
+    if (multiple) this.window.each(0, tag || this.sequence, (number) => this.settle(number, error));
+    else this.settle(tag, error);
+  }
+
+  returned(fingerprint: number, error: AmqpError): void {
+    this.window.each(this.groupedUpTo, this.sequence, (number, send) => {
+      this.join(number, this.groups.has(undefined) ? undefined : send.fingerprint);
+    });
+    this.groupedUpTo = this.sequence;
+    const group = this.groups.get(fingerprint) ?? this.groups.get(undefined) ?? this.mergeGroups();
+    if (group === undefined) return;
+    group.returns++;
+    group.error = error;
+  }
+
+  /** The only send that can have caused the broker to close the channel, if there is just one. */
+  takeCulprit(): Send | undefined {
+    return this.window.size === 1 && !this.hasUnwatchedPublishes ? this.window.take(this.window.oldest) : undefined;
+  }
+
+  /** Returns the unanswered sends of one link, of which it will hear no more. They still count as lookalikes. */
+  disown(owner: OutgoingEvents): Send[] {
+    const held = [...this.groups.values()].flatMap((group) => group.held.filter((send) => send.owner === owner));
+    const sends: Send[] = [];
+    this.window.each(0, this.sequence, (_number, send) => {
+      if (send.owner === owner) sends.push(send);
+    });
+    const all = [...held, ...sends];
+    for (const send of all) send.owner = undefined;
+    return all;
+  }
+
+  private settle(number: number, error: AmqpError | undefined): void {
+    const send = this.window.take(number);
+    if (send === undefined) return;
+    const group = this.groupOf.size === 0 ? undefined : this.groupOf.get(number);
+    if (group === undefined) report(send, error);
+    else this.settleLookalike(group, number, send, error);
+  }
+
+  private settleLookalike(group: Lookalikes, number: number, send: Send, error: AmqpError | undefined): void {
+    this.groupOf.delete(number);
+    const isLast = --group.unanswered === 0;
+    if (group.returns > 0 && error === undefined) group.held.push(send);
+    else report(send, error);
+    if (!isLast) return;
+    const meaning = `${group.returns} of ${group.held.length} messages that look alike came back as unroutable`;
+    const verdict =
+      group.returns >= group.held.length
+        ? group.error
+        : new AmqpError('IN_DOUBT', 'message', meaning, { cause: group.error });
+    const { held } = group;
+    held.reverse();
+    while (held.length > 0) report(held.pop() as Send, verdict);
+    this.groups.delete(group.fingerprint);
+  }
+
+  private join(number: number, fingerprint: number | undefined): Lookalikes {
+    const group = this.groups.get(fingerprint) ?? {
+      fingerprint,
+      unanswered: 0,
+      returns: 0,
+      held: [],
+      error: undefined,
+    };
+    this.groups.set(fingerprint, group);
+    this.groupOf.set(number, group);
+    group.unanswered++;
+    return group;
+  }
+
+  /** The broker changed the message that it returned, so that it could be any of them. */
+  private mergeGroups(): Lookalikes | undefined {
+    const parts = [...this.groups.values()];
+    this.groups.clear();
+    let merged: Lookalikes | undefined;
+    for (const number of this.groupOf.keys()) merged = this.join(number, undefined);
+    if (merged === undefined) return undefined;
+    merged.returns = parts.reduce((sum, part) => sum + part.returns, 0);
+    merged.held = parts.flatMap((part) => part.held);
+    return merged;
+  }
+}

@@ -1,0 +1,22 @@
+import type { Method } from '../../codec/amqp091/methods.js';
+import type { AmqpError, ErrorCode } from '../../errors.js';
+import { refusal } from '../refusals.js';
+
+const codes: Record<number, ErrorCode> = {
+  311: 'LIMIT_EXCEEDED',
+  402: 'NOT_FOUND',
+  403: 'ACCESS_REFUSED',
+  404: 'NOT_FOUND',
+  405: 'RESOURCE_LOCKED',
+  406: 'PRECONDITION_FAILED',
+  530: 'NOT_ALLOWED',
+  540: 'UNSUPPORTED',
+};
+
+export function closeError(close: Method<'channel.close' | 'connection.close'>): AmqpError {
+  const scope = close.kind === 'channel.close' ? 'session' : 'connection';
+  const code = codes[close.replyCode];
+  // A close that blames a method beyond the connection's own would follow that method again.
+  const retryable = code === undefined ? close.classId <= 10 : undefined;
+  return refusal(code ?? 'CLOSED_BY_PEER', scope, close.replyCode, close.replyText, retryable);
+}

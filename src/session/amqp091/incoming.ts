@@ -1,0 +1,162 @@
+import type { MethodInput } from '../../codec/amqp091/methods.js';
+import type { Table } from '../../codec/values.js';
+import { wholeSeconds, wire } from '../../codec/wire.js';
+import { AmqpError, protocolViolation } from '../../errors.js';
+import type { IncomingEvents, IncomingLink, IncomingSpec, Settlement } from '../links.js';
+import type { ReceivedMessage } from '../received-message.js';
+import { unsupported } from '../refusals.js';
+import { noop } from '../support/waiting.js';
+import type { Channel } from './channel.js';
+
+export const DIRECT_REPLY_TO = 'amq.rabbitmq.reply-to';
+
+/** Prefetch does not hold back a no-ack consumer, so it is cancelled for a while when it is about this far behind. */
+const NO_ACK_BACKLOG_BYTES = 64 * 2 ** 20;
+const BYTES_PER_DELIVERY = 512;
+/** A stream delivers whole chunks past the prefetch. Past this, the broker is ignoring it. */
+const PREFETCH_SLACK = 100_000;
+
+export function consumeMethod(spec: IncomingSpec, consumerTag: string): MethodInput<'basic.consume'> {
+  const { source, offset, priority, presettled, exclusive } = spec;
+  if ('exchange' in source || 'dynamic' in source) {
+    throw unsupported('on AMQP 0-9-1 the source must be a queue; exclusiveQueue declares and binds a private one');
+  }
+  const queue = 'queue' in source ? source.queue : 'address' in source ? source.address : DIRECT_REPLY_TO;
+  const table: Table = { ...spec.arguments };
+  if (priority !== undefined) table['x-priority'] = priority;
+  if (offset !== undefined) {
+    const isTime = offset instanceof Date;
+    table['x-stream-offset'] = isTime ? wholeSeconds(offset) : typeof offset === 'string' ? offset : wire.long(offset);
+  }
+  return { kind: 'basic.consume', queue, consumerTag, noAck: presettled, exclusive, arguments: table };
+}
+
+/** A consumer; or, with no method to start it by, the holder of what one `basic.get` brings. */
+export class Incoming091 implements IncomingLink {
+  readonly address: string;
+  readonly tag: string;
+  readonly tagBytes: Buffer;
+  readonly presettled: boolean;
+  private readonly channel: Channel;
+  private readonly events: IncomingEvents;
+  private readonly method: MethodInput<'basic.consume'>;
+  private readonly mostUnsettled: number;
+  private state: 'open' | 'stopped' | 'closed' = 'open';
+  private isConsuming = false;
+  private isPaused = false;
+  private unsettled = 0;
+  /** Of the no-ack deliveries not yet handled, taking each to be of their mean size. */
+  private backlogBytes = 0;
+  private cancelled: Promise<unknown> | undefined = undefined;
+
+  constructor(channel: Channel, method: MethodInput<'basic.consume'>, prefetch: number, events: IncomingEvents) {
+    this.channel = channel;
+    this.method = method;
+    this.events = events;
+    this.address = method.queue ?? '';
+    this.tag = method.consumerTag ?? '';
+    this.tagBytes = Buffer.from(this.tag);
+    this.presettled = method.noAck === true;
+    this.mostUnsettled = prefetch + PREFETCH_SLACK;
+  }
+
+  start(): Promise<unknown> {
+    this.isConsuming = true;
+    return this.channel.calls.call(this.method);
+  }
+
+  deliver(tag: number, message: ReceivedMessage, size: number): void {
+    this.unsettled++;
+    if (this.presettled) this.countBacklog(size);
+    else this.hold(tag);
+    if (this.state !== 'closed') this.events.delivered(this, message, tag);
+  }
+
+  /** Puts a message back unseen. */
+  decline(tag: number, error: AmqpError): void {
+    if (!this.presettled) this.hold(tag);
+    this.lose(error);
+  }
+
+  holds(receipt: number): boolean {
+    return this.state !== 'closed' && this.channel.maySettle && this.channel.settlements.holder(receipt) === this;
+  }
+
+  settle(receipt: number, settlement: Settlement): boolean {
+    if (this.presettled) {
+      this.backlogBytes -= Math.floor(this.backlogBytes / this.unsettled--);
+      if (this.unsettled === 0 && !this.isConsuming) this.regulate();
+      return true;
+    }
+    if (!this.holds(receipt)) return false;
+    this.channel.settlements.settle(receipt, settlement);
+    this.unsettled--;
+    return true;
+  }
+
+  /** The broker has requeued a delivery by itself. */
+  forgotten(): void {
+    this.unsettled--;
+  }
+
+  pause(): void {
+    this.isPaused = true;
+    this.regulate();
+  }
+
+  resume(): void {
+    this.isPaused = false;
+    this.regulate();
+  }
+
+  async stop(): Promise<void> {
+    if (this.state === 'open') this.state = 'stopped';
+    this.cancel();
+    await this.cancelled;
+  }
+
+  async close(): Promise<void> {
+    if (this.state === 'closed') return;
+    this.state = 'closed';
+    // Requeued any sooner, they would only come back here.
+    await this.stop();
+    if (this.channel.consumers.get(this.tag) === this) this.channel.forgetConsumer(this);
+    if (this.channel.maySettle) this.channel.settlements.requeueAll(this);
+  }
+
+  cancelledByBroker(): void {
+    this.isConsuming = false;
+    const message = `the broker cancelled the consumer of '${this.address}': the queue was deleted or is unavailable`;
+    this.lose(new AmqpError('CLOSED_BY_PEER', 'link', message));
+  }
+
+  lose(error: AmqpError): void {
+    if (this.state === 'closed') return;
+    void this.close();
+    this.events.lost(error);
+  }
+
+  private hold(tag: number): void {
+    this.channel.settlements.delivered(tag, this);
+    if (this.unsettled > this.mostUnsettled) throw protocolViolation('it delivered far past the prefetch');
+  }
+
+  private countBacklog(size: number): void {
+    this.backlogBytes += size + BYTES_PER_DELIVERY;
+    if (this.backlogBytes > NO_ACK_BACKLOG_BYTES) this.regulate();
+  }
+
+  private regulate(): void {
+    if (!this.presettled || this.state !== 'open') return;
+    const isBehind = this.backlogBytes > NO_ACK_BACKLOG_BYTES && this.unsettled > 1;
+    // A reply address does not survive a cancel.
+    if (isBehind || (this.isPaused && this.address !== DIRECT_REPLY_TO)) this.cancel();
+    else if (!this.isConsuming) this.start().catch(noop);
+  }
+
+  private cancel(): void {
+    if (!this.isConsuming) return;
+    this.isConsuming = false;
+    this.cancelled = this.channel.calls.call({ kind: 'basic.cancel', consumerTag: this.tag }).catch(noop);
+  }
+}

@@ -1,0 +1,82 @@
+import { PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
+import { type Method, readMethod } from '../../codec/amqp091/methods.js';
+import { readProperties } from '../../codec/amqp091/properties.js';
+import { PROPERTIES_OFFSET } from '../../codec/amqp091/unrolled.js';
+import { ByteReader } from '../../codec/byte-reader.js';
+import type { AnyMessage } from '../../codec/message.js';
+import type { Slab } from '../../codec/slab.js';
+import { countIn, type Envelope, originalRoute, ReceivedMessage } from '../received-message.js';
+import type { Content } from './content.js';
+
+/** Reads from `offset` bytes into the frame at `start` to the end of its payload. */
+export function payloadReader(slab: Slab, start: number, offset = PAYLOAD_OFFSET): ByteReader {
+  return new ByteReader(slab, start + offset, start + PAYLOAD_OFFSET + slab.view.getUint32(start + 3));
+}
+
+/** Three frames' places in memory, and nothing more until something is read. */
+export class Message091 extends ReceivedMessage {
+  private readonly methodSlab: Slab;
+  private readonly methodStart: number;
+  private readonly headerSlab: Slab;
+  private readonly headerStart: number;
+  private readonly bodySlab: Slab;
+  private readonly bodyStart: number;
+  private readonly bodyEnd: number;
+  private keptBody: Buffer | undefined;
+  private keptEnvelope: Envelope | undefined;
+
+  constructor(content: Content, bodySlab: Slab, bodyStart: number, bodyEnd: number) {
+    super();
+    this.methodSlab = content.methodSlab;
+    this.methodStart = content.methodStart;
+    this.headerSlab = content.headerSlab;
+    this.headerStart = content.headerStart;
+    this.bodySlab = bodySlab;
+    this.bodyStart = bodyStart;
+    this.bodyEnd = bodyEnd;
+    this.keptBody = undefined;
+    this.keptEnvelope = undefined;
+  }
+
+  get body(): Buffer {
+    this.keptBody ??= this.bodySlab.keep(this.bodyStart, this.bodyEnd);
+    return this.keptBody;
+  }
+
+  get envelope(): Envelope {
+    if (this.keptEnvelope !== undefined) return this.keptEnvelope;
+    const method = readMethod(payloadReader(this.methodSlab, this.methodStart));
+    const { redelivered, exchange, routingKey } = method as Method<'basic.deliver' | 'basic.get-ok'>;
+    const headers = this.readableFields().headers ?? {};
+    this.keptEnvelope = {
+      redelivered,
+      deliveryCount: countIn(headers['x-delivery-count']) ?? 0,
+      offset: countIn(headers['x-stream-offset']),
+      ...originalRoute(exchange, routingKey, headers),
+    };
+    return this.keptEnvelope;
+  }
+
+  protected decode(): AnyMessage {
+    const reader = payloadReader(this.headerSlab, this.headerStart, PROPERTIES_OFFSET);
+    const properties = readProperties(reader);
+    reader.expectEnd();
+    const { expiration } = properties;
+    return {
+      messageId: properties.messageId,
+      correlationId: properties.correlationId,
+      contentType: properties.contentType,
+      contentEncoding: properties.contentEncoding,
+      replyTo: properties.replyTo,
+      headers: properties.headers,
+      durable: properties.deliveryMode === 2,
+      priority: properties.priority,
+      ttl: expiration !== undefined && /^\d{1,15}$/.test(expiration) ? Number(expiration) : undefined,
+      timestamp: properties.timestamp as Date | undefined,
+      userId: properties.userId,
+      type: properties.type,
+      appId: properties.appId,
+      clusterId: properties.clusterId,
+    };
+  }
+}

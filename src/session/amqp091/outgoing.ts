@@ -1,0 +1,171 @@
+import { endFrame, PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
+import {
+  beginContentHeader,
+  checkFrameSize,
+  PROPERTIES_OFFSET,
+  setBodySize,
+  writeBody,
+  writeMessageProperties,
+  writePublish,
+} from '../../codec/amqp091/unrolled.js';
+import { encodeWith } from '../../codec/byte-writer.js';
+import { checkBody, inField } from '../../codec/checks.js';
+import type { AnyMessage } from '../../codec/message.js';
+import { Slab } from '../../codec/slab.js';
+import { type AmqpError, closedError, invalidArgument } from '../../errors.js';
+import type { Output } from '../carrier.js';
+import type { Target } from '../endpoints.js';
+import type { Encoded, Obstacle, OutgoingEvents, OutgoingLink, Send } from '../links.js';
+import { unsupported } from '../refusals.js';
+import type { Channel } from './channel.js';
+import { bodyPrint, headerPrint, routePrint } from './fingerprint.js';
+
+/** Past the method's ids and its reserved field. */
+const ROUTE_OFFSET = PAYLOAD_OFFSET + 6;
+
+interface Route {
+  exchange: string;
+  key: string;
+  /** The field by which a message may name a key of its own. */
+  override: 'key' | 'to' | undefined;
+}
+
+function routeOf(target: Target): Route {
+  if ('queue' in target) return { exchange: '', key: target.queue, override: undefined };
+  if ('exchange' in target) return { exchange: target.exchange, key: target.key ?? '', override: 'key' };
+  if ('dynamic' in target) throw unsupported('dynamic nodes need AMQP 1.0; declare a queue without a name');
+  return { exchange: '', key: target.address ?? '', override: target.address === null ? 'to' : undefined };
+}
+
+export class Outgoing091 implements OutgoingLink {
+  readonly address: string | undefined;
+  readonly confirms: boolean;
+  readonly events: OutgoingEvents;
+  private readonly channel: Channel;
+  private readonly output: Output;
+  private readonly route: Route;
+  private readonly mandatory: boolean;
+  /** The method frame, which is the same for every message that brings no key. */
+  private readonly publishFrame: Buffer;
+  private readonly publishPrint: number;
+
+  constructor(
+    channel: Channel,
+    target: Target,
+    mode: 'confirmed' | 'transacted' | 'unconfirmed',
+    events: OutgoingEvents,
+  ) {
+    const route = routeOf(target);
+    this.channel = channel;
+    this.output = channel.carrier.output;
+    this.route = route;
+    this.address = route.exchange === '' && route.key !== '' ? route.key : undefined;
+    this.confirms = mode === 'confirmed';
+    this.mandatory = mode !== 'unconfirmed';
+    this.events = events;
+    this.publishFrame = encodeWith(
+      (writer) => writePublish(writer, channel.channel, route.exchange, route.key, this.mandatory),
+      undefined,
+    );
+    this.publishPrint = routePrint(new Slab(this.publishFrame).view, ROUTE_OFFSET);
+  }
+
+  get writable(): boolean {
+    return this.channel.mayPublish && !this.output.full;
+  }
+
+  get obstacle(): Obstacle | undefined {
+    if (!this.channel.mayPublish) return this.channel.carrier.blocked === undefined ? 'credit' : 'alarm';
+    return this.output.congested ? 'socket' : undefined;
+  }
+
+  write(message: AnyMessage, send: Send): void {
+    const { output } = this;
+    const start = output.offset;
+    try {
+      const print = this.writeMethod(this.keyOf(message));
+      const header = beginContentHeader(output, this.channel.channel);
+      writeMessageProperties(output, message);
+      this.writeRest(header, checkBody(message.body), print, send);
+    } catch (error) {
+      output.offset = start;
+      throw error;
+    }
+    output.commit();
+  }
+
+  encode(message: AnyMessage): Encoded {
+    const key = this.keyOf(message);
+    let bodyOffset = 0;
+    const bytes = encodeWith((writer) => {
+      writeMessageProperties(writer, message);
+      bodyOffset = writer.offset;
+      this.checkHeaderSize(PROPERTIES_OFFSET + bodyOffset + 1);
+      writer.content(checkBody(message.body));
+    }, undefined);
+    return { bytes, bodyOffset, key };
+  }
+
+  writeEncoded({ bytes, bodyOffset, key }: Encoded, send: Send): void {
+    this.output.send((writer) => {
+      const print = this.writeMethod(key);
+      const header = beginContentHeader(writer, this.channel.channel);
+      writer.raw(bytes.subarray(0, bodyOffset));
+      this.writeRest(header, bytes.subarray(bodyOffset), print, send);
+    }, undefined);
+  }
+
+  async close(): Promise<void> {
+    this.end(closedError('link'));
+  }
+
+  end(error: AmqpError): void {
+    if (this.channel.publishers.delete(this)) this.events.ended(error, this.channel.confirms.disown(this.events));
+  }
+
+  private keyOf({ key, to }: AnyMessage): string | undefined {
+    const { override } = this.route;
+    if (key !== undefined && override !== 'key') throw invalidArgument('key needs a publisher on an exchange');
+    if (to !== undefined && override !== 'to')
+      throw invalidArgument('on 0-9-1, to needs a publisher on { address: null }');
+    if (to === undefined && override === 'to') throw invalidArgument('a publisher on { address: null } needs to');
+    return key ?? to;
+  }
+
+  /** Returns the route's fingerprint. */
+  private writeMethod(key: string | undefined): number {
+    const { output } = this;
+    if (key === undefined) {
+      output.raw(this.publishFrame);
+      return this.publishPrint;
+    }
+    const start = output.offset;
+    try {
+      writePublish(output, this.channel.channel, this.route.exchange, key, this.mandatory);
+    } catch (error) {
+      throw inField('the routing key', error);
+    }
+    return routePrint(output.view, start + ROUTE_OFFSET);
+  }
+
+  private writeRest(header: number, body: Uint8Array | string, print: number, send: Send): void {
+    const { output, channel } = this;
+    endFrame(output, header);
+    const bodyFrame = output.offset;
+    this.checkHeaderSize(bodyFrame - header);
+    const size = writeBody(output, channel.channel, body, channel.frameSize);
+    setBodySize(output, header, size);
+    if (!this.confirms) {
+      channel.confirms.published(undefined);
+      return;
+    }
+    const { view } = output;
+    send.owner = this.events;
+    send.fingerprint = bodyPrint(view, bodyFrame + PAYLOAD_OFFSET, size, headerPrint(view, header, print));
+    channel.confirms.published(send);
+  }
+
+  private checkHeaderSize(size: number): void {
+    checkFrameSize("a message's properties and headers", size, this.channel.frameSize);
+  }
+}

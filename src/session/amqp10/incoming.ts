@@ -1,0 +1,191 @@
+import type { Composite, Outcome } from '../../codec/amqp10/definitions.js';
+import { ACCEPTED } from '../../codec/amqp10/unrolled.js';
+import type { Slab } from '../../codec/slab.js';
+import type { AmqpError } from '../../errors.js';
+import type { Batch, Output } from '../carrier.js';
+import type { CreditControl, IncomingEvents, IncomingLink, IncomingSpec, LinkState, Settlement } from '../links.js';
+import { unsupported } from '../refusals.js';
+import { Pending } from '../support/waiting.js';
+import { Message10 } from './message.js';
+import { ReceiverEndpoint, type ReceiverEvents } from './receiver-endpoint.js';
+import type { Session10 } from './session.js';
+import { receiverAttach } from './source.js';
+import { tableOf } from './topology.js';
+
+const RELEASED: Outcome = { kind: 'released' };
+
+function outcomeOf(settlement: Settlement): Outcome {
+  if (settlement === 'accept') return ACCEPTED;
+  if (settlement === 'requeue') return RELEASED;
+  if (settlement === 'reject') return { kind: 'rejected' };
+  const { failed: deliveryFailed, undeliverableHere, annotations: messageAnnotations } = settlement;
+  return { kind: 'modified', deliveryFailed, undeliverableHere, messageAnnotations };
+}
+
+/** A consumer's link. Unless the user gives the credit, credit and unsettled deliveries together make the prefetch. */
+export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, Batch {
+  address = '';
+  private readonly session: Session10;
+  private readonly output: Output;
+  private readonly receiver: ReceiverEndpoint;
+  private readonly spec: IncomingSpec;
+  private readonly events: IncomingEvents;
+  private readonly marksFirstDelivery: boolean;
+  private readonly prefetch: number;
+  /** While paused or stopped: the credit to give back on resuming. */
+  private withheld: number | undefined = undefined;
+  private isDeferred = false;
+  private isClosing = false;
+  private failure: AmqpError | undefined = undefined;
+  private draining: Pending | undefined = undefined;
+  private echoing: Pending<LinkState> | undefined = undefined;
+
+  constructor(session: Session10, spec: IncomingSpec, events: IncomingEvents) {
+    this.session = session;
+    this.output = session.carrier.output;
+    this.spec = spec;
+    this.events = events;
+    this.marksFirstDelivery = session.dialect.isRabbit;
+    this.prefetch = spec.credit === 'manual' ? 0 : spec.prefetch;
+    this.receiver = new ReceiverEndpoint(session.endpoint, this);
+  }
+
+  get credit(): CreditControl {
+    return this;
+  }
+
+  async open(): Promise<void> {
+    const { carrier, dialect } = this.session;
+    const attach = receiverAttach(this.spec, dialect, carrier.broker);
+    const wanted = Object.keys(attach.source.filter ?? {});
+    if (wanted.length > 0 && dialect.isRabbit) await this.checkIsStream(attach.source.address);
+    const remote = await this.receiver.attach(attach);
+    const dropped = wanted.filter((name) => remote.source?.filter?.[name] === undefined);
+    const isNotBrowsing = this.spec.browse && remote.source?.distributionMode !== 'copy';
+    if (dropped.length > 0 || isNotBrowsing) {
+      void this.close(false);
+      throw unsupported(
+        isNotBrowsing
+          ? 'the broker does not browse this source'
+          : `the broker dropped the filter ${dropped.join(', ')}: it is invalid or unknown there`,
+      );
+    }
+    this.address = remote.source?.address ?? attach.source.address ?? '';
+    this.receiver.settlesSecond = this.spec.settleSecond === true && remote.rcvSettleMode === 1;
+    this.flush();
+  }
+
+  message(slab: Slab, start: number, end: number, receipt: number): void {
+    this.events.delivered(this, new Message10(slab, start, end, this.marksFirstDelivery), receipt);
+    if (this.draining !== undefined) this.checkDrained();
+  }
+
+  creditChanged(flow: Composite<'flow'> | undefined): void {
+    if (flow !== undefined) {
+      this.echoing?.resolve({ credit: flow.linkCredit ?? 0, available: flow.available });
+      this.echoing = undefined;
+    }
+    this.checkDrained();
+    this.replenish();
+  }
+
+  stopped(error: AmqpError): void {
+    this.failure = error;
+    this.draining?.reject(error);
+    this.echoing?.reject(error);
+    if (!this.isClosing) this.events.lost(error);
+  }
+
+  holds(receipt: number): boolean {
+    return this.receiver.holds(receipt) && this.session.transactions?.holds(receipt) !== true;
+  }
+
+  settle(receipt: number, settlement: Settlement): boolean {
+    if (!this.holds(receipt)) return false;
+    const outcome = settlement === 'accept' ? ACCEPTED : outcomeOf(settlement);
+    const { transactions } = this.session;
+    if (transactions !== undefined && outcome === ACCEPTED)
+      transactions.accept(this.receiver, receipt, () => this.replenish());
+    else this.receiver.settle(receipt, outcome);
+    this.replenish();
+    this.output.pace();
+    return true;
+  }
+
+  /** Tops the credit up once half of what could be given has been used, so that one flow serves many messages. */
+  flush(): void {
+    this.isDeferred = false;
+    if (this.withheld !== undefined || this.draining !== undefined) return;
+    const room = this.prefetch - this.receiver.unsettled;
+    if (room > 0 && this.receiver.credit * 2 <= room) this.receiver.grant(room);
+  }
+
+  grant(count: number): void {
+    if (this.withheld !== undefined) this.withheld += count;
+    else this.receiver.grant(Math.min(this.receiver.credit + count, 2 ** 30), this.draining !== undefined || undefined);
+  }
+
+  async drain(): Promise<void> {
+    if (this.failure !== undefined) throw this.failure;
+    if (this.receiver.credit === 0) return;
+    this.draining ??= new Pending();
+    this.receiver.grant(this.receiver.credit, true);
+    return this.draining.promise;
+  }
+
+  async echo(): Promise<LinkState> {
+    if (this.failure !== undefined) throw this.failure;
+    this.echoing ??= new Pending();
+    this.receiver.grant(this.receiver.credit, this.draining !== undefined || undefined, true);
+    return this.echoing.promise;
+  }
+
+  pause(): void {
+    if (this.withheld !== undefined) return;
+    this.withheld = this.receiver.credit;
+    this.receiver.grant(0);
+    this.checkDrained();
+  }
+
+  resume(): void {
+    const { withheld } = this;
+    this.withheld = undefined;
+    if (this.prefetch > 0) this.flush();
+    else if (withheld) this.grant(withheld);
+  }
+
+  async stop(): Promise<void> {
+    this.pause();
+  }
+
+  close(unsubscribe: boolean): Promise<void> {
+    this.isClosing = true;
+    if (this.receiver.state === 'attached' && this.receiver.unsettled > 0) {
+      // Released, they do not count as failed attempts; and with no credit, they do not come straight back.
+      this.pause();
+      this.receiver.settleAll(RELEASED);
+    }
+    return this.receiver.detach(undefined, undefined, unsubscribe || this.spec.subscription === undefined);
+  }
+
+  private replenish(): void {
+    if (this.isDeferred) return;
+    this.isDeferred = true;
+    this.output.defer(this);
+  }
+
+  private checkDrained(): void {
+    if (this.draining === undefined || this.receiver.credit > 0) return;
+    this.draining.resolve();
+    this.draining = undefined;
+    this.replenish();
+  }
+
+  /** RabbitMQ's other queues echo a filter and then ignore it. */
+  private async checkIsStream(address: string | undefined): Promise<void> {
+    if (!address?.startsWith('/queues/'))
+      throw unsupported('only streams apply offsets and filters: name one as { queue }');
+    const { type } = tableOf(await this.session.carrier.administer(async ({ manage }) => manage?.('GET', address)));
+    if (type !== 'stream') throw unsupported(`only streams apply offsets and filters, and this is a ${type} queue`);
+  }
+}

@@ -1,0 +1,94 @@
+import { ACCEPTED } from '../../codec/amqp10/unrolled.js';
+import { writeMessage } from '../../codec/amqp10/write-message.js';
+import { encodeWith } from '../../codec/byte-writer.js';
+import type { Value } from '../../codec/values.js';
+import { type AmqpError, asAmqpError, type ErrorCode } from '../../errors.js';
+import { refusal } from '../refusals.js';
+import { Pending } from '../support/waiting.js';
+import { Message10 } from './message.js';
+import { SETTLED } from './outgoing.js';
+import { ReceiverEndpoint } from './receiver-endpoint.js';
+import { RequestLink } from './requests.js';
+import type { SessionEndpoint } from './session-endpoint.js';
+
+const NODE = '/management';
+const REPLY_CREDIT = 100;
+
+const codes: Record<number, ErrorCode> = {
+  403: 'ACCESS_REFUSED',
+  404: 'NOT_FOUND',
+  400: 'PRECONDITION_FAILED',
+  409: 'PRECONDITION_FAILED',
+};
+
+/** RabbitMQ's management node: HTTP-like requests over a pair of links. */
+export class Management {
+  failure: AmqpError | undefined = undefined;
+  private readonly requests: RequestLink;
+  private readonly replies: ReceiverEndpoint;
+  private readonly attached: Promise<unknown>;
+  private readonly awaited = new Map<string, Pending<Message10>>();
+  private sent = 0;
+
+  constructor(session: SessionEndpoint) {
+    this.requests = new RequestLink(session, (error) => this.fail(error));
+    this.replies = new ReceiverEndpoint(session, {
+      message: (slab, start, end, receipt) => {
+        this.replies.settle(receipt, ACCEPTED);
+        this.answer(new Message10(slab, start, end, false));
+      },
+      creditChanged: () => {},
+      stopped: (error) => this.fail(error),
+    });
+    const fields = {
+      name: 'management-link-pair',
+      sndSettleMode: SETTLED,
+      rcvSettleMode: 0,
+      source: { kind: 'source', address: NODE, expiryPolicy: 'link-detach' },
+      target: { kind: 'target', address: NODE, expiryPolicy: 'link-detach' },
+      properties: { paired: true },
+    } as const;
+    this.attached = this.requests.attach(fields).then(() => this.replies.attach(fields));
+  }
+
+  /** Resolves to the reply's body. */
+  async request(
+    verb: 'GET' | 'PUT' | 'POST' | 'DELETE',
+    path: string,
+    value: Value = null,
+  ): Promise<Value | undefined> {
+    await this.attached;
+    const messageId = String(++this.sent);
+    const request = { messageId, subject: verb, replyTo: '$me', value, durable: false };
+    const payload = encodeWith((writer) => writeMessage(writer, request, path), undefined);
+    const pending = new Pending<Message10>();
+    this.awaited.set(messageId, pending);
+    // A reply that finds no credit ends the session.
+    if (this.replies.credit < REPLY_CREDIT / 2) this.replies.grant(REPLY_CREDIT);
+    await this.requests.send(payload, true);
+    const reply = await pending.promise;
+    const status = Number(reply.subject);
+    if (status >= 200 && status < 300) return reply.value;
+    const text = typeof reply.value === 'string' ? reply.value : '';
+    const code = /exclusive access/.test(text) ? 'RESOURCE_LOCKED' : (codes[status] ?? 'CLOSED_BY_PEER');
+    throw refusal(code, 'session', status, text, undefined, 'refused');
+  }
+
+  private answer(reply: Message10): void {
+    try {
+      const id = String(reply.correlationId);
+      this.awaited.get(id)?.resolve(reply);
+      this.awaited.delete(id);
+    } catch (error) {
+      this.fail(asAmqpError(error, 'CODEC', 'link'));
+    }
+  }
+
+  private fail(error: AmqpError): void {
+    if (this.failure !== undefined) return;
+    this.failure = error;
+    for (const pending of this.awaited.values()) pending.reject(error);
+    void this.requests.detach();
+    if (this.replies.state === 'attached') void this.replies.detach();
+  }
+}

@@ -1,0 +1,198 @@
+import { randomUUID } from 'node:crypto';
+import type { DeliveryState } from '../../codec/amqp10/definitions.js';
+import { ACCEPTED, TRANSFER_SIZE } from '../../codec/amqp10/unrolled.js';
+import { writeMessage } from '../../codec/amqp10/write-message.js';
+import { encodeWith } from '../../codec/byte-writer.js';
+import type { AnyMessage } from '../../codec/message.js';
+import { AmqpError, invalidArgument } from '../../errors.js';
+import type { Output } from '../carrier.js';
+import type { Target } from '../endpoints.js';
+import type { Encoded, Obstacle, OutgoingEvents, OutgoingLink, OutgoingSpec, Send } from '../links.js';
+import { tooLarge, unsupported } from '../refusals.js';
+import { checkName } from '../support/options.js';
+import type { Dialect, Terminus } from './dialects.js';
+import { peerError } from './errors.js';
+import { SenderEndpoint } from './sender-endpoint.js';
+import type { Session10 } from './session.js';
+
+export const UNSETTLED = 0;
+export const SETTLED = 1;
+
+function terminusOf(target: Target, dialect: Dialect): Terminus {
+  if ('queue' in target) return dialect.queue(target.queue);
+  if ('dynamic' in target) return { address: undefined, capabilities: ['temporary-queue'] };
+  if ('address' in target) return { address: target.address ?? undefined, capabilities: target.capabilities };
+  // Where the key is part of the address, a key for each message needs a link without one.
+  const keyIsInAddress = dialect.isRabbit || target.exchange === '';
+  return keyIsInAddress && target.key === undefined
+    ? { address: undefined }
+    : dialect.exchange(target.exchange, target.key);
+}
+
+export class Outgoing10 implements OutgoingLink {
+  address: string | undefined;
+  readonly confirms: boolean;
+  private readonly session: Session10;
+  private readonly output: Output;
+  private readonly sender: SenderEndpoint<Send>;
+  private readonly spec: OutgoingSpec;
+  private readonly terminus: Terminus;
+  /** Set when the link goes to an exchange. */
+  private readonly exchange: { exchange: string; key?: string | undefined } | undefined;
+  private readonly isRelay: boolean;
+  private maxSize = Infinity;
+  private recentKey: string | undefined = undefined;
+  private recentAddress: string | undefined = undefined;
+
+  constructor(session: Session10, spec: OutgoingSpec, events: OutgoingEvents) {
+    const { target } = spec;
+    this.session = session;
+    this.output = session.carrier.output;
+    this.spec = spec;
+    this.terminus = terminusOf(target, session.dialect);
+    this.address = this.terminus.address;
+    this.exchange = 'exchange' in target ? target : undefined;
+    this.isRelay = this.address === undefined && !('dynamic' in target);
+    this.confirms = spec.confirm;
+    this.sender = new SenderEndpoint(session.endpoint, {
+      resumed: events.resumed,
+      outcome: (send, state) => events.settled(send, state === ACCEPTED ? undefined : this.errorOf(state)),
+      stopped: events.ended,
+    });
+  }
+
+  get writable(): boolean {
+    return this.sender.hasCredit && !this.output.full && this.session.transactions?.isEnding !== true;
+  }
+
+  get obstacle(): Obstacle | undefined {
+    if (this.output.congested) return 'socket';
+    if (this.writable) return undefined;
+    return this.session.endpoint.isShutByPeer && this.session.dialect.isRabbit ? 'alarm' : 'credit';
+  }
+
+  get unfinished(): boolean {
+    return this.sender.unfinished !== undefined;
+  }
+
+  async open(): Promise<void> {
+    const { linkName, linkProperties, target } = this.spec;
+    const dynamic = 'dynamic' in target || undefined;
+    const remote = await this.sender.attach({
+      name: linkName ?? `sender-${randomUUID()}`,
+      sndSettleMode: this.confirms ? UNSETTLED : SETTLED,
+      source: { kind: 'source' },
+      target: { kind: 'target', ...this.terminus, dynamic, expiryPolicy: dynamic && 'link-detach' },
+      properties: linkProperties,
+    });
+    this.maxSize = Number(remote.maxMessageSize || Infinity);
+    if (!dynamic || remote.target?.kind !== 'target') return;
+    this.address = remote.target.address;
+    if (this.address !== undefined) return;
+    void this.close();
+    throw unsupported('the broker made no dynamic target');
+  }
+
+  write(message: AnyMessage, send: Send): void {
+    const { output, sender } = this;
+    if (this.session.transactions !== undefined || (message.body?.length ?? 0) > this.session.carrier.frameSize) {
+      this.writeEncoded(this.encode(message), send);
+      return;
+    }
+    const start = sender.startTransfer(!this.confirms);
+    try {
+      writeMessage(output, this.withSubject(message), this.addressOf(message));
+      this.checkSize(output.offset - start - TRANSFER_SIZE);
+    } catch (error) {
+      output.offset = start;
+      throw error;
+    }
+    sender.finishTransfer(start, this.confirms ? send : undefined);
+  }
+
+  encode(message: AnyMessage): Encoded {
+    const bytes = encodeWith(
+      (writer) => writeMessage(writer, this.withSubject(message), this.addressOf(message)),
+      undefined,
+    );
+    this.checkSize(bytes.length);
+    return { bytes, bodyOffset: 0, key: undefined };
+  }
+
+  writeEncoded({ bytes }: Encoded, send: Send): void {
+    this.checkSize(bytes.length);
+    this.sender.transfer(bytes, this.confirms ? send : undefined, this.session.transactions?.enlist());
+  }
+
+  /** RabbitMQ ignores the flag, and would queue the part that it had. */
+  abort(send: Send): boolean {
+    if (this.sender.unfinished?.sent !== send || this.session.carrier.broker.kind === 'rabbitmq') return false;
+    this.sender.abort();
+    return true;
+  }
+
+  close(): Promise<void> {
+    return this.sender.detach();
+  }
+
+  private checkSize(size: number): void {
+    if (size > this.maxSize) throw tooLarge(size, this.maxSize, "the broker's");
+  }
+
+  /** On a topic the key travels as the subject. */
+  private withSubject(message: AnyMessage): AnyMessage {
+    if (this.exchange === undefined || this.session.dialect.isRabbit || this.exchange.exchange === '') return message;
+    const key = message.key ?? this.exchange.key;
+    if (key === undefined || key === message.subject) return message;
+    if (message.subject !== undefined) throw invalidArgument('on this broker the key is the subject, so give only one');
+    return { ...message, subject: key };
+  }
+
+  private addressOf({ key, to }: AnyMessage): string | undefined {
+    const { exchange } = this;
+    if (exchange === undefined) {
+      if (key !== undefined) throw invalidArgument('key needs a publisher on an exchange');
+      if (to === undefined && this.isRelay) throw invalidArgument('a publisher on { address: null } needs to');
+      return to;
+    }
+    if (!this.isRelay) {
+      const isInAddress = this.session.dialect.isRabbit || exchange.exchange === '';
+      if (key === undefined || key === exchange.key || !isInAddress) return to;
+      throw invalidArgument(
+        "this publisher's key is fixed; open it with { exchange } alone to give each message its own",
+      );
+    }
+    if (key !== this.recentKey || this.recentAddress === undefined) {
+      this.recentAddress = this.session.dialect.exchange(
+        exchange.exchange,
+        checkName('key', key ?? '', 'message'),
+      ).address;
+      this.recentKey = key;
+    }
+    return this.recentAddress;
+  }
+
+  private errorOf(state: DeliveryState | undefined): AmqpError | undefined {
+    const outcome = state?.kind === 'transactional-state' ? state.outcome : state;
+    switch (outcome?.kind) {
+      case 'accepted':
+        return undefined;
+      case 'rejected': {
+        const { brokerCode, brokerText, retryable } = peerError(outcome.error, 'message');
+        const words = brokerCode === undefined ? '' : `: ${brokerCode} ${brokerText ?? ''}`;
+        return new AmqpError('REFUSED', 'message', `the broker refused the message${words}`, {
+          brokerCode,
+          brokerText,
+          retryable,
+        });
+      }
+      case 'released':
+      case 'modified':
+        return this.session.dialect.isRabbit
+          ? new AmqpError('UNROUTABLE', 'message', 'the broker released the message, as it reached no queue')
+          : new AmqpError('REFUSED', 'message', `the broker did not take the message: it was ${outcome.kind}`);
+      default:
+        return new AmqpError('IN_DOUBT', 'message', 'the broker settled the message without an outcome');
+    }
+  }
+}

@@ -1,0 +1,123 @@
+import { randomUUID } from 'node:crypto';
+import type { Value } from '../../codec/values.js';
+import type { AmqpError } from '../../errors.js';
+import type { ClientCarrier } from '../carrier.js';
+import type {
+  IncomingEvents,
+  IncomingLink,
+  IncomingSpec,
+  OutgoingEvents,
+  OutgoingLink,
+  OutgoingSpec,
+  ProtocolSession,
+  Transaction,
+} from '../links.js';
+import { unsupported } from '../refusals.js';
+import type { Lost } from '../support/keeper.js';
+import { noop } from '../support/waiting.js';
+import type { Topology } from '../topology.js';
+import { type Dialect, dialects } from './dialects.js';
+import { wireError } from './errors.js';
+import { Incoming10 } from './incoming.js';
+import { refuseLink } from './link-endpoint.js';
+import { Management } from './management.js';
+import { Outgoing10 } from './outgoing.js';
+import { RequestLink } from './requests.js';
+import { SessionEndpoint, type SessionEvents } from './session-endpoint.js';
+import { topologyOver } from './topology.js';
+import { Transactions10 } from './transactions.js';
+
+/** A client's use of a session endpoint. */
+export class Session10 implements ProtocolSession {
+  readonly channel: number;
+  readonly carrier: ClientCarrier;
+  readonly dialect: Dialect;
+  readonly endpoint: SessionEndpoint;
+  /** The number that the frames of the peer carry. */
+  remoteChannel: number | undefined = undefined;
+  transactions: Transactions10 | undefined = undefined;
+  private management: Management | undefined = undefined;
+  private isClosing = false;
+
+  constructor(carrier: ClientCarrier, channel: number, lost: Lost, connectionFrame: SessionEvents['connectionFrame']) {
+    this.carrier = carrier;
+    this.channel = channel;
+    this.dialect = dialects[carrier.broker.kind];
+    this.endpoint = new SessionEndpoint(carrier, channel, {
+      connectionFrame,
+      attached: (attach) => refuseLink(this.endpoint, attach, wireError('amqp:not-allowed', 'a client takes no links')),
+      ended: (error) => {
+        if (!this.isClosing) lost(error);
+      },
+    });
+  }
+
+  get topology(): Topology {
+    return topologyOver(this);
+  }
+
+  open(): Promise<void> {
+    return this.endpoint.begin();
+  }
+
+  async openOutgoing(spec: OutgoingSpec, events: OutgoingEvents): Promise<OutgoingLink> {
+    const link = new Outgoing10(this, spec, events);
+    await link.open();
+    return link;
+  }
+
+  async openIncoming(spec: IncomingSpec, events: IncomingEvents): Promise<IncomingLink> {
+    const link = new Incoming10(this, spec, events);
+    await link.open();
+    return link;
+  }
+
+  async beginTransactions(): Promise<Transaction> {
+    if (this.dialect.isRabbit)
+      throw unsupported(`${this.carrier.broker.product} has no transactions over AMQP 1.0`, 'session');
+    this.transactions = new Transactions10(this.endpoint);
+    await this.transactions.open();
+    return this.transactions;
+  }
+
+  async manage(...request: Parameters<Management['request']>): Promise<Value | undefined> {
+    this.checkManageable();
+    if (this.management === undefined || this.management.failure !== undefined)
+      this.management = new Management(this.endpoint);
+    return this.management.request(...request);
+  }
+
+  /** Resolves if a sender can attach to the address. */
+  async probe(address: string): Promise<void> {
+    this.checkManageable();
+    const link = new RequestLink(this.endpoint, noop);
+    await link.attach({
+      name: `probe-${randomUUID()}`,
+      source: { kind: 'source' },
+      target: { kind: 'target', address },
+    });
+    await link.detach();
+  }
+
+  resume(): void {
+    this.endpoint.resume();
+  }
+
+  close(): Promise<void> {
+    this.isClosing = true;
+    return this.endpoint.end();
+  }
+
+  abandon(error: AmqpError): void {
+    this.endpoint.abandon(error);
+  }
+
+  private checkManageable(): void {
+    if (this.dialect.isRabbit) return;
+    const broker = this.carrier.broker.product ?? 'this broker';
+    throw unsupported(
+      `${broker} has no way to declare, inspect or delete over AMQP; most make a queue on its first use`,
+      'session',
+    );
+  }
+}

@@ -1,0 +1,87 @@
+/** The attach that opens a consumer. */
+import { randomUUID } from 'node:crypto';
+import type { Composite } from '../../codec/amqp10/definitions.js';
+import type { Table, Value } from '../../codec/values.js';
+import { wire } from '../../codec/wire.js';
+import type { BrokerInfo } from '../carrier.js';
+import type { Filter, Source } from '../endpoints.js';
+import type { IncomingSpec } from '../links.js';
+import { unsupported } from '../refusals.js';
+import { checkKeys } from '../support/options.js';
+import type { Dialect } from './dialects.js';
+import type { AttachFields } from './link-endpoint.js';
+import { SETTLED, UNSETTLED } from './outgoing.js';
+
+const UNSETTLED_STATE = 2;
+const OUTCOMES = ['accepted', 'rejected', 'released', 'modified'].map((outcome) => `amqp:${outcome}:list`);
+const FILTER_NAMES = ['selector', 'sql', 'properties', 'headers', 'values', 'matchUnfiltered', 'custom'];
+
+function nodeOf(source: Source, dialect: Dialect): Partial<Composite<'source'>> {
+  if ('queue' in source) return dialect.queue(source.queue);
+  if ('address' in source) return source;
+  if ('exchange' in source) {
+    if (!dialect.isRabbit) return dialect.exchange(source.exchange, undefined);
+    throw unsupported('on this broker the source must be a queue; exclusiveQueue declares and binds a private one');
+  }
+  if ('directReplyTo' in source && !dialect.isRabbit) throw unsupported('only RabbitMQ has direct reply-to');
+  const capability = 'dynamic' in source ? 'temporary-queue' : 'rabbitmq:volatile-queue';
+  return { dynamic: true, expiryPolicy: 'link-detach', capabilities: [capability] };
+}
+
+function filterSet({ offset, filter = {} }: IncomingSpec, broker: BrokerInfo): Table | undefined {
+  checkKeys('the filter', filter, FILTER_NAMES, 'link');
+  const { selector, sql, properties, headers, values, matchUnfiltered, custom }: Filter = filter;
+  const set: Table = { ...custom };
+  const add = (name: string, descriptor: string | bigint, value: Value | undefined): void => {
+    if (value !== undefined) set[name] = wire.described(descriptor, value);
+  };
+  const start = typeof offset === 'number' || typeof offset === 'bigint' ? wire.long(offset) : offset;
+  for (const [name, value] of Object.entries({
+    'rabbitmq:stream-offset-spec': start,
+    'rabbitmq:stream-filter': values,
+    'rabbitmq:stream-match-unfiltered': matchUnfiltered,
+    'amqp:properties-filter': properties && wire.symbolMap(properties),
+    'amqp:application-properties-filter': headers,
+  })) {
+    add(name, name, value);
+  }
+  add('sql-filter', 'amqp:sql-filter', sql);
+  // These two echo filters that they do not know, and then ignore them.
+  const isJms = broker.kind === 'activemq' || broker.kind === 'artemis';
+  const foreign = Object.keys(set).find((name) => custom?.[name] === undefined);
+  if (isJms && foreign !== undefined)
+    throw unsupported(`${broker.product} does not apply ${foreign}; it has selectors`);
+  if (selector !== undefined && broker.kind === 'rabbitmq')
+    throw unsupported('RabbitMQ has no selectors; streams take sql');
+  add('jms-selector', 0x468c_0000_0004n, selector);
+  return Object.keys(set).length > 0 ? set : undefined;
+}
+
+export function receiverAttach(
+  spec: IncomingSpec,
+  dialect: Dialect,
+  broker: BrokerInfo,
+): AttachFields & { source: Composite<'source'> } {
+  const { subscription, priority, browse, settleSecond } = spec;
+  const lacking = Object.entries({ subscription, browse, settleSecond }).find(([, value]) => value);
+  if (dialect.isRabbit && lacking !== undefined) throw unsupported(`${broker.product} does not support ${lacking[0]}`);
+  const durability = subscription === undefined ? {} : { durable: UNSETTLED_STATE, expiryPolicy: 'never' };
+  const properties = { ...spec.arguments };
+  if (priority !== undefined) properties[dialect.isRabbit ? 'rabbitmq:priority' : 'priority'] = wire.int(priority);
+  return {
+    name: subscription ?? spec.name ?? `receiver-${randomUUID()}`,
+    sndSettleMode: spec.presettled ? SETTLED : UNSETTLED,
+    rcvSettleMode: settleSecond ? 1 : 0,
+    source: {
+      kind: 'source',
+      ...nodeOf(spec.source, dialect),
+      ...durability,
+      distributionMode: browse || subscription !== undefined ? 'copy' : undefined,
+      filter: filterSet(spec, broker),
+      defaultOutcome: { kind: 'modified', deliveryFailed: true },
+      outcomes: OUTCOMES,
+    },
+    target: { kind: 'target' },
+    properties: Object.keys(properties).length > 0 ? properties : undefined,
+  };
+}

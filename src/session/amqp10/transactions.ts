@@ -1,0 +1,106 @@
+import { randomUUID } from 'node:crypto';
+import { writeComposite, writeDescriptor } from '../../codec/amqp10/composite.js';
+import { type Composite, type DeliveryState, valueSections } from '../../codec/amqp10/definitions.js';
+import { ACCEPTED } from '../../codec/amqp10/unrolled.js';
+import { encodeWith } from '../../codec/byte-writer.js';
+import { AmqpError, causedBy, protocolViolation } from '../../errors.js';
+import type { Transaction } from '../links.js';
+import { noop } from '../support/waiting.js';
+import { peerError } from './errors.js';
+import { UNSETTLED } from './outgoing.js';
+import type { ReceiverEndpoint } from './receiver-endpoint.js';
+import { RequestLink } from './requests.js';
+import type { SessionEndpoint } from './session-endpoint.js';
+
+/** Local transactions, one after another, through the broker's coordinator. */
+export class Transactions10 implements Transaction {
+  /** Between one transaction and the next, when sends and accepts must wait. */
+  isEnding = true;
+  private readonly session: SessionEndpoint;
+  private readonly coordinator: RequestLink;
+  private readonly heldAccepts = new Map<number, () => void>();
+  private txnId: Uint8Array = new Uint8Array(0);
+  private last: Promise<unknown> = Promise.resolve();
+
+  constructor(session: SessionEndpoint) {
+    this.session = session;
+    // Without its coordinator the session would only half work.
+    this.coordinator = new RequestLink(session, (error) => void session.end(undefined, error));
+  }
+
+  async open(): Promise<void> {
+    await this.coordinator.attach({
+      name: `coordinator-${randomUUID()}`,
+      sndSettleMode: UNSETTLED,
+      source: { kind: 'source', outcomes: ['amqp:accepted:list', 'amqp:rejected:list'] },
+      target: { kind: 'coordinator', capabilities: ['amqp:local-transactions'] },
+    });
+    await this.declare();
+  }
+
+  /** The state that puts a transfer in the present transaction. */
+  enlist(): DeliveryState {
+    return { kind: 'transactional-state', txnId: this.txnId };
+  }
+
+  holds(receipt: number): boolean {
+    return this.heldAccepts.has(receipt);
+  }
+
+  accept(receiver: ReceiverEndpoint, receipt: number, afterwards: () => void): void {
+    const accept = (): void => {
+      if (!receiver.holds(receipt)) return;
+      receiver.settle(receipt, { kind: 'transactional-state', txnId: this.txnId, outcome: ACCEPTED });
+      afterwards();
+    };
+    if (this.isEnding) this.heldAccepts.set(receipt, accept);
+    else accept();
+  }
+
+  commit(): Promise<void> {
+    return this.end(false);
+  }
+
+  rollback(): Promise<void> {
+    return this.end(true);
+  }
+
+  private end(fail: boolean): Promise<void> {
+    const ended = this.last.then(async () => {
+      this.isEnding = true;
+      const outcome = await this.control({ kind: 'discharge', txnId: this.txnId, fail });
+      // The outcome stands whether or not another transaction can be had.
+      await this.declare().catch((error: AmqpError) => void this.session.end(undefined, error));
+      if (outcome?.kind === 'accepted') return;
+      const cause = peerError(outcome?.kind === 'rejected' ? outcome.error : undefined, 'session');
+      const { brokerCode, brokerText } = cause;
+      throw new AmqpError('ROLLED_BACK', 'session', `the broker rolled the transaction back: ${brokerText}`, {
+        brokerCode,
+        brokerText,
+      });
+    });
+    this.last = ended.catch(noop);
+    return ended;
+  }
+
+  private async declare(): Promise<void> {
+    const outcome = await this.control({ kind: 'declare' });
+    if (outcome?.kind === 'rejected') {
+      throw causedBy(peerError(outcome.error, 'session'), 'NOT_ALLOWED', 'session', 'no transaction could be begun');
+    }
+    if (outcome?.kind !== 'declared') throw protocolViolation('it answered a declare with no transaction', 'session');
+    this.txnId = outcome.txnId;
+    this.isEnding = false;
+    for (const accept of this.heldAccepts.values()) accept();
+    this.heldAccepts.clear();
+    this.session.resume();
+  }
+
+  private control(command: Composite<'declare' | 'discharge'>): Promise<DeliveryState | undefined> {
+    const payload = encodeWith((writer) => {
+      writeDescriptor(writer, valueSections['amqp-value'].code);
+      writeComposite(writer, command);
+    }, undefined);
+    return this.coordinator.send(payload, false);
+  }
+}

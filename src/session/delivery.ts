@@ -1,0 +1,97 @@
+import { settleChannel } from './diagnostics.js';
+import type { IncomingLink, Modification, Settlement } from './links.js';
+import type { ReceivedMessage } from './received-message.js';
+
+export interface DeliveryOwner {
+  /** The broker has already forgotten these deliveries. */
+  readonly presettled: boolean;
+  settled(delivery: Delivery): void;
+  failed(delivery: Delivery, error: unknown): void;
+}
+
+/**
+ * A message that waits to be settled. Each way of settling returns false, and sends nothing, if the delivery is
+ * already settled or came before a break. In the second case the broker delivers the message again.
+ */
+export class Delivery<T = unknown> {
+  readonly message: ReceivedMessage;
+  /** What the consumer's `decode` made of the message. */
+  value: T;
+  private readonly owner: DeliveryOwner;
+  private readonly link: IncomingLink;
+  private readonly receipt: number;
+
+  /** @internal */
+  constructor(owner: DeliveryOwner, link: IncomingLink, message: ReceivedMessage, receipt: number) {
+    this.message = message;
+    this.value = undefined as T;
+    this.owner = owner;
+    this.link = link;
+    this.receipt = receipt;
+  }
+
+  /** The broker may have delivered this message before. */
+  get redelivered(): boolean {
+    return this.message.envelope.redelivered;
+  }
+
+  /** Earlier attempts, on the queues that count them; else 0. */
+  get deliveryCount(): number {
+    return this.message.envelope.deliveryCount;
+  }
+
+  get exchange(): string | undefined {
+    return this.message.envelope.exchange;
+  }
+
+  get routingKey(): string | undefined {
+    return this.message.envelope.routingKey;
+  }
+
+  /** The message's place in a stream. */
+  get offset(): number | undefined {
+    return this.message.envelope.offset;
+  }
+
+  /** Whether it can still be settled. */
+  get pending(): boolean {
+    return !this.owner.presettled && this.link.holds(this.receipt);
+  }
+
+  /** Done: the broker forgets the message. */
+  accept(): boolean {
+    return !this.owner.presettled && this.settle('accept');
+  }
+
+  /** Back to the queue, at once. */
+  requeue(): boolean {
+    return !this.owner.presettled && this.settle('requeue');
+  }
+
+  /** The broker dead-letters the message, or drops it if the queue has nowhere for that. */
+  reject(): boolean {
+    return !this.owner.presettled && this.settle('reject');
+  }
+
+  /** Back to the queue, marked. */
+  modify(modification: Modification): boolean {
+    return !this.owner.presettled && this.settle(modification);
+  }
+
+  /** Does what a handler's throwing does: reports the error and leaves the message to the retry policy. */
+  fail(error: unknown): void {
+    this.owner.failed(this, error);
+  }
+
+  /** @internal For a presettled delivery this only frees its place in the prefetch. */
+  settle(settlement: Settlement): boolean {
+    if (!this.link.settle(this.receipt, settlement)) return false;
+    this.owner.settled(this);
+    if (settleChannel.hasSubscribers) settleChannel.publish({ delivery: this, settlement });
+    return true;
+  }
+
+  [Symbol.for('nodejs.util.inspect.custom')](): object {
+    return { message: this.message, redelivered: this.redelivered, value: this.value };
+  }
+}

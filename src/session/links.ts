@@ -1,0 +1,162 @@
+/** The seam between the handles that users hold and each protocol: an outgoing link and an incoming link. */
+import type { AnyMessage } from '../codec/message.js';
+import type { Table } from '../codec/values.js';
+import type { AmqpError } from '../errors.js';
+import type { Filter, Source, StreamOffset, Target } from './endpoints.js';
+import type { ReceivedMessage } from './received-message.js';
+import type { Topology } from './topology.js';
+
+/** A message as bytes that belong to no connection, so that it can wait, or be sent again on another. */
+export interface Encoded {
+  bytes: Buffer;
+  /** 0-9-1: where the properties end, and the message's own routing key. */
+  bodyOffset: number;
+  key: string | undefined;
+}
+
+export type OnOutcome<T> = (error: AmqpError | undefined, context: T) => void;
+
+/** One message, from `write` until its outcome. */
+export class Send {
+  onOutcome: OnOutcome<never>;
+  context: unknown;
+  encoded: Encoded | undefined = undefined;
+  /** Whoever holds it now: the backlog, or the link that waits for its confirm. */
+  owner: unknown = undefined;
+  /** It was in flight at a break, so the broker may have it already. */
+  wasSent = false;
+  /** 0-9-1: what a returned message is matched by. */
+  fingerprint = 0;
+
+  constructor(onOutcome: OnOutcome<never>, context: unknown) {
+    this.onOutcome = onOutcome;
+    this.context = context;
+  }
+}
+
+export type Obstacle = 'credit' | 'socket' | 'alarm';
+
+export interface OutgoingLink {
+  readonly address: string | undefined;
+  /** Whether `settled` will be called for what is written. */
+  readonly confirms: boolean;
+  /** Whether a message can be written now. */
+  readonly writable: boolean;
+  /** Why the caller should slow down. A busy socket is named here well before `writable` turns false. */
+  readonly obstacle: Obstacle | undefined;
+  /** Encodes straight into the outbox. If this throws, nothing was written. */
+  write(message: AnyMessage, send: Send): void;
+  /** Works even once the link is dead. */
+  encode(message: AnyMessage): Encoded;
+  writeEncoded(encoded: Encoded, send: Send): void;
+  /** 1.0: a message is partly written, and waits for the peer's window. */
+  readonly unfinished?: boolean;
+  /** 1.0: takes back a partly written message, if the broker allows it. */
+  abort?(send: Send): boolean;
+  close(): Promise<void>;
+}
+
+export interface OutgoingEvents {
+  /** An obstacle may have gone. */
+  resumed(): void;
+  settled(send: Send, error: AmqpError | undefined): void;
+  /** The link is gone, closed or lost, and these sends, oldest first, have had no answer. */
+  ended(error: AmqpError, unanswered: Send[]): void;
+}
+
+export interface Modification {
+  /** Counts this as a failed attempt. */
+  failed?: boolean | undefined;
+  /** 1.0 only, as is `annotations`. Most brokers dead-letter the message. */
+  undeliverableHere?: boolean | undefined;
+  annotations?: Table | undefined;
+}
+
+export type Settlement = 'accept' | 'requeue' | 'reject' | Modification;
+
+export interface IncomingLink {
+  /** What to put in `replyTo` to reach this link. */
+  readonly address: string;
+  /** Whether this delivery still waits for its settlement. */
+  holds(receipt: number): boolean;
+  /** False, with nothing sent, unless the link holds the delivery. */
+  settle(receipt: number, settlement: Settlement): boolean;
+  pause(): void;
+  resume(): void;
+  /** Asks for no more deliveries, for good. Those that came can still be settled. */
+  stop(): Promise<void>;
+  /** Whatever is unsettled goes back to the broker. */
+  close(unsubscribe: boolean): Promise<void>;
+  readonly credit?: CreditControl;
+}
+
+export interface LinkState {
+  credit: number;
+  /** How many messages the broker says it has ready, if it says. */
+  available: number | undefined;
+}
+
+export interface CreditControl {
+  grant(count: number): void;
+  drain(): Promise<void>;
+  echo(): Promise<LinkState>;
+}
+
+export interface IncomingEvents {
+  delivered(link: IncomingLink, message: ReceivedMessage, receipt: number): void;
+  lost(error: AmqpError): void;
+}
+
+export interface OutgoingSpec {
+  target: Target;
+  confirm: boolean;
+  linkName: string | undefined;
+  linkProperties: Table | undefined;
+}
+
+export interface IncomingSpec {
+  source: Source;
+  prefetch: number;
+  /** The broker forgets each message as it sends it. */
+  presettled: boolean;
+  offset?: StreamOffset | undefined;
+  priority?: number | undefined;
+  /** 0-9-1: consumer arguments. 1.0: link properties. */
+  arguments?: Table | undefined;
+  /** The consumer tag, or the link's name. */
+  name?: string | undefined;
+  exclusive?: boolean | undefined;
+  filter?: Filter | undefined;
+  credit?: 'auto' | 'manual' | undefined;
+  subscription?: string | undefined;
+  settleSecond?: boolean | undefined;
+  browse?: boolean | undefined;
+}
+
+export interface Transaction {
+  commit(): Promise<void>;
+  rollback(): Promise<void>;
+}
+
+/** A 0-9-1 channel or a 1.0 session, for as long as it lives. What one protocol lacks is left out. */
+export interface ProtocolSession {
+  /** The number that our frames carry. */
+  readonly channel: number;
+  readonly topology: Topology;
+  openOutgoing(spec: OutgoingSpec, events: OutgoingEvents): Promise<OutgoingLink>;
+  openIncoming(spec: IncomingSpec, events: IncomingEvents): Promise<IncomingLink>;
+  /** From here on, every send and every accept is part of a transaction. */
+  beginTransactions(): Promise<Transaction>;
+  /** The outbox has drained, or an alarm has lifted. */
+  resume(): void;
+  close(): Promise<void>;
+  readonly only091?: Channel091Calls;
+}
+
+export interface Channel091Calls {
+  /** Calls `delivered` once, or not at all if the queue is empty. */
+  get(queue: string, presettled: boolean, events: IncomingEvents): Promise<void>;
+  recover(): Promise<void>;
+  qos(prefetch: number, global: boolean): Promise<void>;
+  flow(active: boolean): Promise<void>;
+}

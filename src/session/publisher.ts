@@ -1,0 +1,384 @@
+import type { AnyMessage, Message, Protocol } from '../codec/message.js';
+import type { Table } from '../codec/values.js';
+import { AmqpError, abortedError, asAmqpError, causedBy, closedError, invalidArgument } from '../errors.js';
+import { outcomeChannel, type PublishEvent, publishChannel } from './diagnostics.js';
+import { checkTarget, type Target } from './endpoints.js';
+import type { LinkHost } from './host.js';
+import { type Encoded, type Obstacle, type OnOutcome, type OutgoingLink, Send } from './links.js';
+import { expandReceived, ORIGINAL, type ReceivedMessage } from './received-message.js';
+import { SendBacklog } from './send-backlog.js';
+import { Keeper, type Lost } from './support/keeper.js';
+import { checkKeys, checkRange } from './support/options.js';
+import { beforeDeadline, type CloseOptions, Gate, noop, onAbort, Pending, untilDeadline } from './support/waiting.js';
+import type { CallOptions } from './topology.js';
+
+export interface PublisherOptions extends CallOptions {
+  /** How many messages may await the broker's answer. 1,000 unless told. */
+  maxInFlight?: number | undefined;
+  /** How much memory the sends that wait their turn may take. 256 MiB unless told. */
+  maxBufferedBytes?: number | undefined;
+  /** With false, a send succeeds once it is written, and the broker says nothing of its fate. */
+  confirm?: boolean | undefined;
+  /** Sends again what was in flight at a break, which may duplicate it, rather than report it in doubt. */
+  atLeastOnce?: boolean | undefined;
+  /** 1.0: the link's name and properties. */
+  name?: string | undefined;
+  properties?: Table | undefined;
+}
+
+const optionNames = ['maxInFlight', 'maxBufferedBytes', 'confirm', 'atLeastOnce', 'name', 'properties', 'signal'];
+
+/** Sends that need no confirm succeed in a microtask, but every so often only after a turn of the event loop. */
+const BATCHES_PER_TURN = 256;
+
+type Resolve = (result?: Promise<never>) => void;
+let lastResolve: Resolve = noop;
+
+// `send` shares these two, so that a message costs a promise and no closure of ours.
+function captureResolve(resolve: Resolve): void {
+  lastResolve = resolve;
+}
+
+function settlePromise(error: AmqpError | undefined, resolve: Resolve): void {
+  resolve(error === undefined ? undefined : Promise.reject(error));
+}
+
+function notSent(cause: unknown): AmqpError {
+  return causedBy(cause, 'NOT_SENT', 'message', 'the message was not sent');
+}
+
+function inDoubt(cause: AmqpError): AmqpError {
+  return causedBy(cause, 'IN_DOUBT', 'message', 'the broker may or may not have the message');
+}
+
+/** Sends messages to one target, in order. A message and its body may be reused as soon as the call returns. */
+export class Publisher<P extends Protocol = Protocol> {
+  readonly target: Target;
+  private readonly host: LinkHost;
+  private readonly options: PublisherOptions;
+  private readonly maxInFlight: number;
+  private readonly atLeastOnce: boolean;
+  private readonly keeper: Keeper<OutgoingLink>;
+  private readonly backlog: SendBacklog;
+  private readonly progress = new Gate();
+  private readonly ended = new Pending<AmqpError | undefined>();
+  /** The latest link. Even dead, it encodes what must wait. */
+  private link!: OutgoingLink;
+  private isOpen = false;
+  private unanswered = 0;
+  private unconfirmable: Send[] = [];
+  private batches = 0;
+  private lastLoss: AmqpError | undefined = undefined;
+  private refusal: AmqpError | undefined = undefined;
+  private expiry: NodeJS.Timeout | undefined = undefined;
+  private closing: Promise<void> | undefined = undefined;
+
+  /** @internal */
+  constructor(host: LinkHost, target: Target, options: PublisherOptions) {
+    checkTarget(target);
+    checkKeys('publisher options', options, optionNames, 'link');
+    const { maxInFlight = 1000, maxBufferedBytes = 256 * 2 ** 20, atLeastOnce = false } = options;
+    if (atLeastOnce && options.confirm === false) throw invalidArgument('atLeastOnce needs confirms', 'link');
+    this.host = host;
+    this.target = { ...target };
+    this.options = options;
+    this.maxInFlight = checkRange('maxInFlight', maxInFlight, 1, 2 ** 24, 'link');
+    this.atLeastOnce = atLeastOnce;
+    this.backlog = new SendBacklog(checkRange('maxBufferedBytes', maxBufferedBytes, 0, 2 ** 40, 'link'));
+    this.keeper = new Keeper(
+      {
+        scope: 'link',
+        open: (lost, signal) => this.attach(lost, signal),
+        discard: (link) => void link.close(),
+        opened: (link) => this.adopt(link),
+        isPatient: () => host.connection.isRestoring,
+        gaveUp: (error) => {
+          this.end(error);
+          if (error.scope !== 'connection') host.connection.report(error);
+        },
+      },
+      host.connection.recovery,
+    );
+  }
+
+  /** Resolves when the publisher has closed: to nothing if it was asked to, else to the reason. */
+  get closed(): Promise<AmqpError | undefined> {
+    return this.ended.promise;
+  }
+
+  /** The link's address, which for a dynamic target the broker chose. */
+  get address(): string | undefined {
+    return this.link.address;
+  }
+
+  /** Messages written and not yet answered. */
+  get inFlight(): number {
+    return this.unanswered;
+  }
+
+  /** Messages that wait to be written. */
+  get waiting(): number {
+    return this.backlog.size;
+  }
+
+  /** Why the caller should slow down, if it should. */
+  get heldBy(): Obstacle | 'window' | 'outage' | undefined {
+    if (!this.isOpen) return 'outage';
+    return this.link.obstacle ?? (this.unanswered < this.maxInFlight && this.backlog.size === 0 ? undefined : 'window');
+  }
+
+  get writable(): boolean {
+    return this.heldBy === undefined;
+  }
+
+  /** Resolves once the broker has taken the message. Rejects as UNROUTABLE, REFUSED, NOT_SENT or IN_DOUBT. */
+  send(message: Message<P>, options?: CallOptions): Promise<void> {
+    const promise = new Promise<void>(captureResolve);
+    const resolve = lastResolve;
+    const send = new Send(settlePromise, resolve);
+    try {
+      const refusal = options?.signal ? this.submitUntil(options.signal, message, send) : this.submit(message, send);
+      if (refusal !== undefined) this.finish(send, refusal);
+    } catch (error) {
+      this.finish(send, asAmqpError(error, 'INVALID_ARGUMENT', 'message'));
+    }
+    return promise;
+  }
+
+  /**
+   * `send` without the promise: `onOutcome` is called once, never before this returns. Throws if the message cannot
+   * be encoded. Returns false when the caller should wait for `ready` before writing more.
+   */
+  write<T = undefined>(message: Message<P>, onOutcome: OnOutcome<T>, context?: T): boolean {
+    const send = new Send(onOutcome, context);
+    const refusal = this.submit(message, send);
+    if (refusal !== undefined) setImmediate(() => this.finish(send, refusal));
+    return refusal === undefined && this.writable;
+  }
+
+  /** Resolves when there is room for a message. */
+  async ready({ signal }: CallOptions = {}): Promise<void> {
+    while (!this.writable || this.refusal !== undefined) {
+      if (this.refusal !== undefined) throw this.refusal;
+      if (signal?.aborted) throw abortedError(signal, 'link');
+      await this.progress.wait(signal);
+    }
+  }
+
+  /** Resolves when every message so far has its outcome, whatever that is. */
+  async flush({ signal }: CallOptions = {}): Promise<void> {
+    while (!this.isFlushed) {
+      if (signal?.aborted) throw abortedError(signal, 'link');
+      await this.progress.wait(signal);
+    }
+  }
+
+  /** Takes no more messages, waits for the outcomes of the rest until the deadline, and closes. */
+  close(options: CloseOptions = {}): Promise<void> {
+    this.closing ??= beforeDeadline(options, async (deadline) => {
+      await this.drain(deadline);
+      await untilDeadline(deadline, this.end(undefined));
+    });
+    return this.closing;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  /** @internal */
+  async open(): Promise<void> {
+    const { timeout } = this.host.connection;
+    await this.keeper.start({ doing: 'opening a publisher', scope: 'link', timeout, signal: this.options.signal });
+  }
+
+  /** @internal */
+  async drain(deadline: AbortSignal): Promise<void> {
+    this.refusal ??= closedError('link');
+    this.progress.open();
+    await this.flush({ signal: deadline }).catch(noop);
+  }
+
+  /** @internal Ends at once. `reason` is left out when the user asked for it. */
+  end(reason: AmqpError | undefined): Promise<void> | undefined {
+    const error = reason ?? closedError('link');
+    this.refusal ??= error;
+    this.isOpen = false;
+    clearTimeout(this.expiry);
+    const closed = this.keeper.stop(error)?.close();
+    while (this.backlog.size > 0) this.abandon(this.backlog.shift() as Send, error);
+    this.host.forget(this);
+    this.ended.resolve(reason);
+    this.progress.open();
+    return closed;
+  }
+
+  /** Returns the error for a message that is turned away. */
+  private submit(given: AnyMessage, send: Send): AmqpError | undefined {
+    const original = (given as ReceivedMessage)[ORIGINAL];
+    let message = original === undefined ? given : expandReceived(given, original);
+    if (publishChannel.hasSubscribers) message = this.announce(message, send);
+    if (this.refusal !== undefined) return notSent(this.refusal);
+    if (this.backlog.size === 0 && this.hasRoom() && !this.atLeastOnce) {
+      this.link.write(message, send);
+      this.written(send);
+      return undefined;
+    }
+    return this.enqueue(this.link.encode(message), send);
+  }
+
+  private enqueue(encoded: Encoded, send: Send): AmqpError | undefined {
+    if (!this.backlog.hasRoomFor(encoded)) {
+      const full = `${this.backlog.size} sends are waiting, which is all that maxBufferedBytes allows; await ready()`;
+      return notSent(new AmqpError('LIMIT_EXCEEDED', 'link', full, { retryable: true }));
+    }
+    send.encoded = encoded;
+    this.backlog.push(send);
+    if (this.isOpen) this.pump();
+    else this.watchBacklog();
+    return undefined;
+  }
+
+  private submitUntil(signal: AbortSignal, message: AnyMessage, send: Send): AmqpError | undefined {
+    if (signal.aborted) return notSent(abortedError(signal, 'message'));
+    const refusal = this.submit(message, send);
+    const { onOutcome } = send;
+    const unwatch = onAbort(signal, () => {
+      const aborted = abortedError(signal, 'message');
+      if (this.backlog.withdraw(send)) this.abandon(send, aborted);
+      else if (this.link.abort?.(send)) this.settled(send, send.wasSent ? inDoubt(aborted) : notSent(aborted));
+      else this.finish(send, inDoubt(aborted));
+      send.encoded = undefined;
+      send.onOutcome = noop;
+      this.progress.open();
+    });
+    send.onOutcome = (error, context) => {
+      unwatch();
+      onOutcome(error, context);
+    };
+    return refusal;
+  }
+
+  private announce(message: AnyMessage, send: Send): AnyMessage {
+    const publish: PublishEvent = { publisher: this as Publisher, message };
+    publishChannel.publish(publish);
+    const { onOutcome } = send;
+    send.onOutcome = (error, context) => {
+      outcomeChannel.publish({ publish, error });
+      onOutcome(error, context);
+    };
+    return publish.message;
+  }
+
+  private get isFlushed(): boolean {
+    return this.unanswered + this.backlog.size === 0 && !(this.isOpen && this.link.unfinished);
+  }
+
+  private hasRoom(): boolean {
+    return this.isOpen && this.unanswered < this.maxInFlight && this.link.writable;
+  }
+
+  private pump(): void {
+    while (this.backlog.size > 0 && this.hasRoom()) {
+      const send = this.backlog.shift() as Send;
+      try {
+        this.link.writeEncoded(send.encoded as Encoded, send);
+        if (!this.atLeastOnce) send.encoded = undefined;
+        this.written(send);
+      } catch (error) {
+        queueMicrotask(() => this.abandon(send, error as AmqpError));
+      }
+    }
+    if (this.progress.isAwaited && (this.writable || this.isFlushed)) this.progress.open();
+  }
+
+  private written(send: Send): void {
+    this.unanswered++;
+    if (this.link.confirms || this.unconfirmable.push(send) > 1) return;
+    (++this.batches % BATCHES_PER_TURN === 0 ? setImmediate : queueMicrotask)(() => {
+      const sends = this.unconfirmable;
+      this.unconfirmable = [];
+      this.batches += Math.min(sends.length >> 2, BATCHES_PER_TURN - 1 - (this.batches % BATCHES_PER_TURN));
+      for (const each of sends) this.settled(each, undefined);
+    });
+  }
+
+  private settled(send: Send, error: AmqpError | undefined): void {
+    this.unanswered--;
+    if (this.backlog.size > 0 || this.progress.isAwaited) this.pump();
+    this.finish(send, error);
+  }
+
+  private finish(send: Send, error: AmqpError | undefined): void {
+    try {
+      send.onOutcome(error, send.context as never);
+    } catch (thrown) {
+      this.host.connection.report(causedBy(thrown, 'HANDLER_FAILED', 'message', 'an outcome callback threw'));
+    }
+  }
+
+  /** Gives up on a send that was waiting, perhaps to be sent a second time. */
+  private abandon(send: Send, cause: AmqpError): void {
+    this.finish(send, send.wasSent ? inDoubt(cause) : notSent(cause));
+  }
+
+  private async attach(lost: Lost, signal: AbortSignal): Promise<OutgoingLink> {
+    const session = await this.host.protocolSession(signal);
+    const { confirm = true, name, properties } = this.options;
+    const { record } = this.host.connection;
+    const target = 'queue' in this.target ? { queue: record.currentName(this.target.queue) } : this.target;
+    return session.openOutgoing(
+      { target, confirm, linkName: name, linkProperties: properties },
+      {
+        resumed: () => this.pump(),
+        settled: (send, error) => this.settled(send, error),
+        ended: (error, unanswered) => {
+          this.detached(error, unanswered);
+          lost(error);
+        },
+      },
+    );
+  }
+
+  private adopt(link: OutgoingLink): void {
+    this.link = link;
+    this.isOpen = true;
+    clearTimeout(this.expiry);
+    this.expiry = undefined;
+    this.backlog.endBreak();
+    this.pump();
+  }
+
+  private detached(error: AmqpError, unanswered: Send[]): void {
+    const wasOpen = this.isOpen;
+    // What the broker refused outright would only break the next link too.
+    const resend = this.atLeastOnce && wasOpen && error.retryable;
+    const resends = resend ? unanswered.filter((send) => send.encoded !== undefined) : [];
+    for (const send of resends) send.wasSent = true;
+    this.isOpen = false;
+    this.lastLoss = error;
+    this.unanswered -= unanswered.length;
+    if (wasOpen) this.backlog.beginBreak(resends);
+    this.watchBacklog();
+    const verdict = inDoubt(error);
+    if (!resend) for (const send of unanswered) this.finish(send, verdict);
+    this.progress.open();
+  }
+
+  /** Turns away the sends that have waited out a break for too long. */
+  private watchBacklog(): void {
+    const since = this.backlog.oldestSince;
+    const timeout = this.host.connection.recovery?.sendTimeout;
+    if (this.expiry !== undefined || since === undefined || timeout === undefined) return;
+    const expire = (): void => {
+      const cause = new AmqpError('TIMEOUT', 'link', `the break outlasted ${timeout} ms`, { cause: this.lastLoss });
+      while ((this.backlog.oldestSince ?? Infinity) + timeout <= Date.now()) {
+        this.abandon(this.backlog.shift() as Send, cause);
+      }
+      this.expiry = undefined;
+      this.watchBacklog();
+      this.progress.open();
+    };
+    this.expiry = setTimeout(expire, Math.max(since + timeout - Date.now(), 1));
+  }
+}

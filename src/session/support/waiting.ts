@@ -1,0 +1,142 @@
+import { AmqpError, abortedError, type ErrorScope } from '../../errors.js';
+
+export function noop(): void {}
+
+/** A promise with its two ends. Its rejection is never reported as unhandled. */
+export class Pending<T = void> {
+  readonly promise: Promise<T>;
+  resolve!: (value: T) => void;
+  reject!: (error: unknown) => void;
+
+  constructor() {
+    this.promise = new Promise((resolve, reject) => {
+      this.resolve = resolve;
+      this.reject = reject;
+    });
+    this.promise.catch(noop);
+  }
+}
+
+const watchers = new WeakMap<AbortSignal, Set<() => void>>();
+
+function notifyWatchers(event: Event): void {
+  for (const watcher of [...(watchers.get(event.target as AbortSignal) ?? [])]) watcher();
+}
+
+/** Calls `watcher` on abort, and returns what undoes that. Any number of watchers cost the signal one listener. */
+export function onAbort(signal: AbortSignal | undefined, watcher: () => void): () => void {
+  if (signal === undefined) return noop;
+  const all = watchers.get(signal) ?? new Set();
+  if (all.size === 0) {
+    watchers.set(signal, all);
+    signal.addEventListener('abort', notifyWatchers);
+  }
+  all.add(watcher);
+  return () => {
+    if (all.delete(watcher) && all.size === 0) signal.removeEventListener('abort', notifyWatchers);
+  };
+}
+
+export interface Wait {
+  /** Completes "timed out ...". */
+  doing: string;
+  scope: ErrorScope;
+  timeout?: number | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+/** Starts `work` and waits for it, until the timeout or the signal. It is not started if the signal has fired. */
+export function within<T>({ doing, scope, timeout, signal }: Wait, work: () => Promise<T>): Promise<T> {
+  return new Promise((resolve, reject) => {
+    if (signal?.aborted) throw abortedError(signal, scope);
+    const working = work();
+    const finish = <V>(settle: (value: V) => void, value: V): void => {
+      clearTimeout(timer);
+      unwatch();
+      settle(value);
+    };
+    const unwatch = onAbort(signal, () => finish(reject, abortedError(signal as AbortSignal, scope)));
+    const expire = (): void =>
+      finish(reject, new AmqpError('TIMEOUT', scope, `timed out after ${timeout} ms ${doing}`));
+    const timer = timeout === undefined ? undefined : setTimeout(expire, timeout);
+    working.then(
+      (value) => finish(resolve, value),
+      (error) => finish(reject, error),
+    );
+  });
+}
+
+/** Resolves after `millis`, or sooner if the signal fires. */
+export function sleep(millis: number, signal: AbortSignal): Promise<void> {
+  return within({ doing: 'sleeping', scope: 'link', timeout: millis, signal }, () => new Promise<void>(noop)).catch(
+    noop,
+  );
+}
+
+/** A condition that any number of callers can wait for. One that gives up leaves nothing behind. */
+export class Gate {
+  private waiters: Set<() => void> | undefined = undefined;
+
+  get isAwaited(): boolean {
+    return this.waiters !== undefined;
+  }
+
+  /** Resolves at the next `open`, or when the signal fires. */
+  wait(signal?: AbortSignal): Promise<void> {
+    return new Promise((resolve) => {
+      if (signal?.aborted) return resolve();
+      this.waiters ??= new Set();
+      const { waiters } = this;
+      const wake = (): void => {
+        waiters.delete(wake);
+        unwatch();
+        resolve();
+      };
+      const unwatch = onAbort(signal, wake);
+      waiters.add(wake);
+    });
+  }
+
+  open(): void {
+    const { waiters } = this;
+    if (waiters === undefined) return;
+    this.waiters = undefined;
+    for (const wake of waiters) wake();
+  }
+}
+
+export interface CloseOptions {
+  /** Milliseconds to wait for running handlers and pending confirms. */
+  timeout?: number | undefined;
+  /** Ends that wait early. The handle closes either way. */
+  signal?: AbortSignal | undefined;
+}
+
+const CLOSE_TIMEOUT = 10_000;
+
+/** Runs the steps of a close under one deadline. */
+export async function beforeDeadline(
+  { timeout = CLOSE_TIMEOUT, signal }: CloseOptions,
+  steps: (deadline: AbortSignal) => Promise<void>,
+): Promise<void> {
+  const deadline = new AbortController();
+  const expire = (): void => deadline.abort();
+  const timer = setTimeout(expire, Math.min(timeout, MAX_TIMER));
+  const unwatch = onAbort(signal, expire);
+  if (signal?.aborted) expire();
+  try {
+    await steps(deadline.signal);
+  } finally {
+    clearTimeout(timer);
+    unwatch();
+  }
+}
+
+/** Waits for `work` to end in any way, but not past the deadline. */
+export function untilDeadline(deadline: AbortSignal, work: Promise<unknown> | undefined): Promise<unknown> {
+  const ended = Promise.resolve(work).catch(noop);
+  return within({ doing: 'closing', scope: 'link', signal: deadline }, () => ended).catch(noop);
+}
+
+/** A timer set for longer than this fires at once. */
+export const MAX_TIMER = 2 ** 31 - 1;
