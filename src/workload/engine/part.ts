@@ -23,6 +23,7 @@ const GRACE_MICROS = 1e6;
 const WATCH_MS = 50;
 
 export interface RunStart {
+  runId: string;
   workload: Workload;
   broker: Part['broker'];
   protocol: Protocol;
@@ -151,10 +152,10 @@ function describePart(run: RunState, fleet: Fleet, measured: Awaited<ReturnType<
     if (total.totalCount > 0) histograms[kind] = encodeHistogram(total);
   }
   return {
-    runId: run.runId,
     shard: run.shard,
     startedAt: new Date(run.start / 1000).toISOString(),
-    window: span(first, last),
+    // Nothing falls due after the end, however late the counters were read.
+    window: span(first, { ...last, at: Math.max(first.at, Math.min(last.at, run.end)) }),
     consumeWindow: span(consumeFrom, consumeTo),
     stop: run.stopped ?? { reason: 'time' as const },
     outages: run.outages,
@@ -202,13 +203,13 @@ export async function runPart(workload: Workload, options: PartOptions): Promise
     admin = await Admin.open(run);
     const {
       protocol,
-      broker: { product, version },
+      broker: { product = 'an unknown broker', version = '' },
     } = admin.connection;
     const protocols = {
       publishers: workload.publishers.protocol ?? protocol,
       consumers: workload.consumers.protocol ?? protocol,
     };
-    const shared = { workload: withoutPasswords(workload), broker: { product, version, embedded } };
+    const shared = { runId, workload: withoutPasswords(workload), broker: { product, version, embedded } };
     for (const path of fleet.paths) if (!run.stopped) await admin.prepare(path);
     await fleet.connect(protocols);
     const measured = await measure(run, fleet, admin, options, {

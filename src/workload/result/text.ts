@@ -49,13 +49,13 @@ const secondsIn = (ms: number | undefined) => (ms === undefined ? '-' : `${(ms /
 const brokerName = ({ product, version, embedded }: RunResult['broker']) =>
   embedded ? 'the embedded broker' : `${product} ${version}`.trim();
 
-export function formatStart({ workload, broker, protocol }: RunStart): string {
+export function formatStart({ runId, workload, broker, protocol }: RunStart): string {
   const { publishers, consumers } = workload;
   const { rate } = publishers;
   const pace = rate === 'unlimited' ? 'flat out' : typeof rate === 'number' ? `at ${formatRate(rate)}` : 'in steps';
   const clients = `${plural(publishers.count, 'publisher')}${publishers.count > 0 ? ` ${pace}` : ''}, ${plural(consumers.count, 'consumer')}`;
   return printable(
-    `${workload.name}: AMQP ${protocol} on ${brokerName(broker)}; ${clients}\n${describeTopology(workload.topology)}`,
+    `${workload.name}: AMQP ${protocol} on ${brokerName(broker)}; ${clients}\n${describeTopology(workload.topology).replaceAll('{run}', () => runId)}`,
   );
 }
 
