@@ -1,8 +1,109 @@
-import { Command } from 'commander';
-import { EXIT, onInterrupt } from './exit.js';
+import { Command, InvalidArgumentError } from 'commander';
+import type { View } from '../workload/live/view.js';
+import type { Result, RunResult } from '../workload/result/schema.js';
+import type { RunOptions } from '../workload/run.js';
+import type { Workload } from '../workload/spec/schema.js';
+import { EXIT, onInterrupt, UsageError } from './exit.js';
 import { addWorkloadOptions, workloadsFrom } from './options.js';
 
-type RunFlags = Record<string, unknown> & { json?: boolean; dryRun?: boolean };
+const MOST_REPEATS = 1000;
+
+export interface OutputFlags {
+  json?: boolean;
+  plain?: boolean;
+  out?: string;
+  metricsPort?: number;
+  metricsHost?: string;
+}
+
+/** Listeners in here are called as well as the view and the metrics. */
+export interface Presentation extends RunOptions {
+  /** Does the running. By default, `runWorkloads`. */
+  run?(workloads: readonly Workload[], options: RunOptions, view: View): Promise<Result>;
+  /** Leave out each run's heading, interval lines and summary. A terminal still gets the live panel. */
+  brief?: boolean;
+  /** Serve PerfTest's metric names beside ours. */
+  perftestMetrics?: boolean;
+}
+
+export const wholeNumber = (min: number, max: number) => (text: string) => {
+  if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+  throw new InvalidArgumentError(`Use a whole number from ${min} to ${max}.`);
+};
+
+export const addOutputOptions = (command: Command): Command =>
+  command
+    .option('--json', 'print the result, and nothing else, on standard output')
+    .option('--plain', 'print plain lines, even on a terminal')
+    .option('--out <dir>', 'keep the result as a new file in this directory')
+    .option('--metrics-port <port>', 'serve Prometheus metrics at /metrics', wholeNumber(0, 65_535))
+    .option('--metrics-host <address>', 'where to serve them (default: 127.0.0.1)');
+
+async function startMetrics({ metricsPort: port, metricsHost: host }: OutputFlags, perftest?: boolean) {
+  if (port === undefined && host !== undefined) throw new UsageError('--metrics-host needs --metrics-port');
+  if (port === undefined) return undefined;
+  const { serveMetrics } = await import('../workload/live/metrics.js');
+  return serveMetrics({ port, host, perftest });
+}
+
+/** Runs workloads with the live view and the metrics, prints and keeps the result, and sets the exit code. */
+export async function runAndReport(
+  workloads: readonly Workload[],
+  flags: OutputFlags,
+  presentation: Presentation = {},
+): Promise<Result> {
+  const { runWorkloads } = await import('../workload/run.js');
+  const { toResult } = await import('../workload/result/summarize.js');
+  const { openView } = await import('../workload/live/view.js');
+  const { prepareDirectory, saveResult } = await import('../workload/report/store.js');
+  const { formatConclusion } = await import('../workload/report/conclusion.js');
+  const { run = runWorkloads, brief, perftestMetrics, ...options } = presentation;
+
+  // What can fail does so now, and not after an hour's run.
+  if (flags.out !== undefined) await prepareDirectory(flags.out);
+  const metrics = await startMetrics(flags, perftestMetrics);
+  // With --json, standard output is the result's alone.
+  const view = openView(flags.json ? process.stderr : process.stdout, { plain: flags.plain, brief });
+  if (metrics) view.say(`Metrics are at ${metrics.url}`);
+  const keep = async (result: Result) => {
+    if (flags.out !== undefined) view.say(`The result is in ${await saveResult(result, flags.out)}`);
+  };
+
+  const finished: RunResult[] = [];
+  const listeners: RunOptions[] = [view, metrics ?? {}, options, { onRun: (one) => finished.push(one) }];
+  const watched: RunOptions = {
+    ...(options.signal ? {} : onInterrupt()),
+    ...options,
+    onStart(start) {
+      for (const listener of listeners) listener.onStart?.(start);
+    },
+    onInterval(interval, workload) {
+      for (const listener of listeners) listener.onInterval?.(interval, workload);
+    },
+    onRun(one) {
+      for (const listener of listeners) listener.onRun?.(one);
+    },
+  };
+  let result: Result;
+  try {
+    result = await run(workloads, watched, view);
+  } catch (error) {
+    if (finished.length > 0) await keep({ ...toResult(finished), verdict: 'invalid' });
+    throw error;
+  } finally {
+    view.close();
+    await metrics?.close();
+  }
+
+  const conclusion = formatConclusion(result);
+  if (conclusion) view.say(conclusion);
+  if (flags.json) process.stdout.write(`${JSON.stringify(result, null, 2)}\n`);
+  await keep(result);
+  process.exitCode = EXIT[result.verdict];
+  return result;
+}
+
+type RunFlags = Record<string, unknown> & OutputFlags & { dryRun?: boolean; repeat?: number };
 
 async function run(file: string | undefined, flags: RunFlags): Promise<void> {
   const workloads = await workloadsFrom(file, flags);
@@ -11,26 +112,15 @@ async function run(file: string | undefined, flags: RunFlags): Promise<void> {
     process.stdout.write(formatWorkloads(workloads, flags.json ? 'json' : 'yaml'));
     return;
   }
-
-  const { runWorkloads } = await import('../workload/run.js');
-  const { formatComparison, formatInterval, formatRun, formatStart } = await import('../workload/result/text.js');
-  // With --json, standard output is the result's alone.
-  const say = (text: string) => (flags.json ? process.stderr : process.stdout).write(`${text}\n`);
-  const result = await runWorkloads(workloads, {
-    ...onInterrupt(),
-    onStart: (start) => say(`${formatStart(start)}\n`),
-    onInterval: (interval) => say(formatInterval(interval)),
-    onRun: (finished) => say(`\n${formatRun(finished)}\n`),
-  });
-  if (result.runs.length > 1) say(formatComparison(result));
-  if (flags.json) process.stdout.write(`${JSON.stringify(result, null, 2)}\n`);
-  process.exitCode = EXIT[result.verdict];
+  // Round by round, so that a machine that drifts treats every variation alike.
+  const rounds = Array.from({ length: flags.repeat ?? 1 }, () => workloads).flat();
+  await runAndReport(rounds, flags);
 }
 
 export function runCommand(): Command {
-  return addWorkloadOptions(new Command('run'))
+  return addOutputOptions(addWorkloadOptions(new Command('run')))
     .description('put a broker under load, and report rates, latency and the fate of every message')
-    .option('--json', 'print the result, and nothing else, on standard output')
+    .option('--repeat <n>', 'run every variation this many times, interleaved', wholeNumber(1, MOST_REPEATS))
     .option('--dry-run', 'print the resolved workload, and connect to nothing')
     .action(run);
 }

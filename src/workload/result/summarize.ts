@@ -154,7 +154,7 @@ export function summarize(parts: readonly Part[]): RunResult {
 }
 
 export function toResult(runs: RunResult[]): Result {
-  const { version } = createRequire(import.meta.url)('../../../package.json');
+  const { version } = createRequire(import.meta.url)('amqpwire/package.json');
   return {
     format: 1,
     verdict: worstOf(runs.map((run) => run.verdict)),
