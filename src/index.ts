@@ -8,6 +8,11 @@ export type { Credentials, Mechanism, SaslExchange } from './connection/sasl.js'
 export type { TraceEvent } from './connection/trace.js';
 export { redactUrl } from './connection/url.js';
 export { AmqpError, type ErrorCode, type ErrorScope } from './errors.js';
+export { json, text } from './patterns/decoders.js';
+export { type Binding, type DeclarationOptions, exclusiveQueue, sharedQueue } from './patterns/queues.js';
+export { openRequester, type Requester, type RequesterOptions, type RequestOptions } from './patterns/requester.js';
+export { openResponder, type Reply, type Responder, type ResponderOptions } from './patterns/responder.js';
+export { type RetryOptions, retryPolicy } from './patterns/retry.js';
 export type { BrokerInfo } from './session/carrier.js';
 export { Consumer, type ConsumerCloseOptions } from './session/consumer.js';
 export type { ConsumeOptions, Decoder, MessagesOptions, QueueDeclaration } from './session/consumer-options.js';

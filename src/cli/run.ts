@@ -5,12 +5,14 @@ import type { RunOptions } from '../workload/run.js';
 import type { Workload } from '../workload/spec/schema.js';
 import { EXIT, onInterrupt, UsageError } from './exit.js';
 import { addWorkloadOptions, workloadsFrom } from './options.js';
+import { traceIf, traceOption } from './trace.js';
 
 const MOST_REPEATS = 1000;
 
 export interface OutputFlags {
   json?: boolean;
   plain?: boolean;
+  trace?: boolean;
   out?: string;
   metricsPort?: number;
   metricsHost?: string;
@@ -35,6 +37,7 @@ export const addOutputOptions = (command: Command): Command =>
   command
     .option('--json', 'print the result, and nothing else, on standard output')
     .option('--plain', 'print plain lines, even on a terminal')
+    .addOption(traceOption())
     .option('--out <dir>', 'keep the result as a new file in this directory')
     .option('--metrics-port <port>', 'serve Prometheus metrics at /metrics', wholeNumber(0, 65_535))
     .option('--metrics-host <address>', 'where to serve them (default: 127.0.0.1)');
@@ -63,7 +66,7 @@ export async function runAndReport(
   if (flags.out !== undefined) await prepareDirectory(flags.out);
   const metrics = await startMetrics(flags, perftestMetrics);
   // With --json, standard output is the result's alone.
-  const view = openView(flags.json ? process.stderr : process.stdout, { plain: flags.plain, brief });
+  const view = openView(flags.json ? process.stderr : process.stdout, { plain: flags.plain || flags.trace, brief });
   if (metrics) view.say(`Metrics are at ${metrics.url}`);
   const keep = async (result: Result) => {
     if (flags.out !== undefined) view.say(`The result is in ${await saveResult(result, flags.out)}`);
@@ -73,6 +76,7 @@ export async function runAndReport(
   const listeners: RunOptions[] = [view, metrics ?? {}, options, { onRun: (one) => finished.push(one) }];
   const watched: RunOptions = {
     ...(options.signal ? {} : onInterrupt()),
+    trace: traceIf(flags),
     ...options,
     onStart(start) {
       for (const listener of listeners) listener.onStart?.(start);

@@ -9,7 +9,8 @@ import { checkChoice, checkKeys, checkRange } from './support/options.js';
 
 /** Sets up a queue and resolves to its name. It runs before the consumer starts, and again after each break. */
 export interface QueueDeclaration {
-  declare(session: Session): Promise<string>;
+  /** `previous` is the name that it last gave this consumer. */
+  declare(session: Session, previous?: string): Promise<string>;
 }
 
 export type Decoder<T> = (body: Buffer, message: ReceivedMessage) => T;

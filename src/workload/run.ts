@@ -5,7 +5,7 @@ import { summarize, toResult } from './result/summarize.js';
 import { resolveSuite } from './spec/resolve.js';
 import type { SuiteSpec, Workload } from './spec/schema.js';
 
-export interface RunOptions extends Pick<PartOptions, 'signal' | 'hurry' | 'onStart' | 'onInterval'> {
+export interface RunOptions extends Pick<PartOptions, 'signal' | 'hurry' | 'onStart' | 'onInterval' | 'trace'> {
   /** Goes into the names of what the run declares, and into every message. */
   runId?: string;
   /** Called with each variation's result as it ends. */

@@ -20,6 +20,7 @@ export function dial(
     protocol,
     name: `amqpwire ${run.workload.name} ${name}`,
     recovery: RECOVERY,
+    trace: run.trace && ((event) => run.trace?.(event, name)),
     onStateChange,
     onError: (error) => {
       if (error.scope !== 'connection' && run.notes.size < 10) run.notes.add(`A client met an error: ${error.message}`);

@@ -39,6 +39,8 @@ export interface PartOptions extends DrainSignals {
   /** Added to this part's clock, and how wrong that may leave it. */
   clockOffsetMicros?: number;
   clockErrorMicros?: number;
+  /** Hears of every frame, with the name of its connection. */
+  trace?: RunState['trace'];
   onStart?(start: RunStart): void;
   onInterval?(interval: Interval, workload: Workload): void;
 }
@@ -194,6 +196,7 @@ export async function runPart(workload: Workload, options: PartOptions): Promise
   const { runId, signal, shard = { index: 0, count: 1 }, embedded = false, clockErrorMicros } = options;
   if (workload.broker === undefined) throw new WorkloadError('a part of a run needs a broker that all the parts share');
   const run = new RunState(workload, runId, shard, options.clockOffsetMicros);
+  run.trace = options.trace;
   const fleet = new Fleet(run);
   const interrupt = () => run.stop('interrupted');
   signal?.addEventListener('abort', interrupt);

@@ -1,3 +1,4 @@
+import type { TraceEvent } from '../../index.js';
 import { LatencyLog } from '../measure/histogram.js';
 import {
   HOLDS,
@@ -35,6 +36,7 @@ export class RunState {
   end = Number.POSITIVE_INFINITY;
   stopped: Stop | undefined;
   disconnected = 0;
+  trace: ((event: TraceEvent, connection: string) => void) | undefined;
   #onStop!: () => void;
 
   constructor(workload: Workload, runId: string, shard: Shard, clockOffsetMicros?: number) {

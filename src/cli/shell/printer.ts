@@ -1,0 +1,126 @@
+import { AmqpError, type Delivery } from '../../index.js';
+import { joinLines, openOutput } from './output.js';
+import { formatRecord } from './record.js';
+
+export interface PrinterOptions {
+  json: boolean;
+  peek: boolean;
+  count: number;
+  prefetch: number;
+  /** Milliseconds without a message after which to stop. */
+  timeout: number | undefined;
+  duration: number | undefined;
+}
+
+export interface Ending {
+  /** Written out, and still to be accepted. */
+  done: Delivery[];
+  /** To be given back. */
+  kept: Delivery[];
+  failure: AmqpError | undefined;
+}
+
+const TICK = 25;
+const QUIET_TO_ACCEPT = 200;
+const BATCH_BYTES = 2 ** 20;
+
+/** Writes deliveries out in batches, and accepts each batch once it is written. */
+export class Printer {
+  written = 0;
+  private readonly options: PrinterOptions;
+  private readonly write = openOutput();
+  private readonly unwritten: Delivery[] = [];
+  /** Accepting these would have the broker send more than the count, so they wait while messages are coming. */
+  private readonly held: Delivery[] = [];
+  private isWriting = false;
+  private isStopped = false;
+  private quietFor = 0;
+  private failure: AmqpError | undefined = undefined;
+  private finish = (): void => {};
+
+  constructor(options: PrinterOptions) {
+    this.options = options;
+  }
+
+  /** Resolves when the count or a time is reached, or something has failed. */
+  async run(isAttached: () => boolean): Promise<Ending> {
+    const { peek, timeout = Infinity, duration } = this.options;
+    // Ticks are counted, so that neither a slow reader, a break nor a suspended process passes for an empty queue.
+    const ticker = setInterval(() => {
+      this.quietFor = this.isWriting || !isAttached() ? 0 : this.quietFor + TICK;
+      if (this.quietFor >= timeout) this.stop();
+      else if (this.quietFor >= QUIET_TO_ACCEPT && !peek) for (const delivery of this.held.splice(0)) delivery.accept();
+    }, TICK);
+    const timer = duration === undefined ? undefined : setTimeout(() => this.stop(), duration);
+    await new Promise<void>((resolve) => {
+      this.finish = resolve;
+    });
+    clearInterval(ticker);
+    clearTimeout(timer);
+    const { held, unwritten, failure } = this;
+    return peek ? { done: [], kept: [...held, ...unwritten], failure } : { done: held, kept: unwritten, failure };
+  }
+
+  take(delivery: Delivery): void {
+    this.quietFor = 0;
+    this.unwritten.push(delivery);
+    if (this.isWriting || this.isStopped) return;
+    this.isWriting = true;
+    setImmediate(() => this.drain());
+  }
+
+  stop(reason?: AmqpError): void {
+    this.isStopped = true;
+    this.failure ??= reason;
+    if (!this.isWriting) this.finish();
+  }
+
+  /** Does not wait for a write that a reader holds up. */
+  abandon(): void {
+    this.stop(new AmqpError('ABORTED', 'link', 'interrupted in the middle of a write'));
+    this.finish();
+  }
+
+  private async drain(): Promise<void> {
+    const { count, prefetch } = this.options;
+    try {
+      while (this.unwritten.length > 0 && !this.isStopped) {
+        const { bytes, size } = this.format(Math.min(this.unwritten.length, count - this.written));
+        await this.write(bytes);
+        for (const delivery of this.unwritten.splice(0, size)) {
+          if (++this.written + prefetch <= count) delivery.accept();
+          else this.held.push(delivery);
+        }
+        if (this.written === count) this.isStopped = true;
+      }
+    } catch (cause) {
+      const { code, message } = cause as NodeJS.ErrnoException;
+      const what =
+        cause instanceof AmqpError
+          ? `a message could not be read (${message})`
+          : code === 'EPIPE'
+            ? 'the reader closed the pipe'
+            : `the output failed (${message})`;
+      this.stop(new AmqpError('HANDLER_FAILED', 'link', `${what}; what was not written stays in the queue`));
+    }
+    this.isWriting = false;
+    if (this.isStopped) this.finish();
+  }
+
+  /** The lines of up to `most` deliveries. One that cannot be read ends the batch, and fails the next. */
+  private format(most: number): { bytes: Buffer; size: number } {
+    const lines: (Buffer | string)[] = [];
+    try {
+      for (let length = 0; lines.length < most && length < BATCH_BYTES; ) {
+        const delivery = this.unwritten[lines.length] as Delivery;
+        const line = this.options.json ? formatRecord(delivery) : delivery.message.body;
+        length += line.length;
+        lines.push(line);
+      }
+    } catch (error) {
+      if (lines.length === 0) throw error;
+    }
+    const bytes = this.options.json ? Buffer.from(`${lines.join('\n')}\n`) : joinLines(lines as Buffer[]);
+    return { bytes, size: lines.length };
+  }
+}

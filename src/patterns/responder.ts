@@ -1,0 +1,104 @@
+import type { Message, MessageId, Protocol } from '../codec/message.js';
+import type { Connection } from '../connection/connection.js';
+import { AmqpError } from '../errors.js';
+import type { ConsumeOptions, QueueDeclaration } from '../session/consumer-options.js';
+import type { Delivery } from '../session/delivery.js';
+import type { Source } from '../session/endpoints.js';
+import type { Publisher } from '../session/publisher.js';
+import type { CloseOptions } from '../session/support/waiting.js';
+import { errorReply } from './remote-error.js';
+
+/** A message, or only its body. Nothing is an empty body. */
+// biome-ignore lint/suspicious/noConfusingVoidType: a handler need not return
+export type Reply<P extends Protocol = Protocol> = Message<P> | string | Uint8Array | void;
+
+/** As for `consume`, but `concurrency` is the prefetch unless told. */
+export type ResponderOptions<T = unknown, P extends Protocol = Protocol> = ConsumeOptions<T, P> & { settle?: never };
+
+export interface Responder extends AsyncDisposable {
+  /** Resolves when the responder has closed: to nothing if it was asked to, else to the reason. */
+  readonly closed: Promise<AmqpError | undefined>;
+  /** Takes no more requests, and answers those in hand until the deadline. */
+  close(options?: CloseOptions): Promise<void>;
+}
+
+/** Answers each request with what `handler` returns or throws. A request is accepted once its reply has gone. */
+export async function openResponder<T = unknown, P extends Protocol = Protocol>(
+  connection: Connection<P>,
+  source: Source | QueueDeclaration,
+  handler: (request: Delivery<T>) => Reply<P> | Promise<Reply<P>>,
+  options?: ResponderOptions<T, P>,
+): Promise<Responder> {
+  if (typeof handler !== 'function') throw new AmqpError('INVALID_ARGUMENT', 'link', 'a handler must be a function');
+  const { decode, ...rest } = (options ?? {}) as ResponderOptions<T>;
+  const run = (request: Delivery<T>) => {
+    if (decode !== undefined) request.value = decode(request.message.body, request.message);
+    return handler(request) as Reply | Promise<Reply>;
+  };
+
+  // Apart, since a forbidden reply address ends the session that sends to it.
+  const [requests, replies] = await Promise.all([connection.openSession(), (connection as Connection).openSession()]);
+  const close = async (closeOptions?: CloseOptions): Promise<void> => {
+    await requests.close(closeOptions);
+    await replies.close(closeOptions);
+  };
+  try {
+    const publisher = await replies.publisher({ address: null });
+    const consumeOptions = { ...rest, concurrency: rest.concurrency ?? rest.prefetch ?? 100, settle: 'auto' };
+    const consumer = await requests.consume<T>(
+      source,
+      (request) => answer(request, run, publisher),
+      consumeOptions as ConsumeOptions<T, P>,
+    );
+    const closed = Promise.race([consumer.closed, publisher.closed]).finally(close);
+    return { closed, close, [Symbol.asyncDispose]: close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+async function answer<T>(
+  request: Delivery<T>,
+  run: (request: Delivery<T>) => Reply | Promise<Reply>,
+  publisher: Publisher,
+): Promise<void> {
+  const { replyTo, correlationId = request.message.messageId } = request.message;
+  // With nobody to tell, an error is left to the consumer's retry policy.
+  if (!replyTo) return void (await run(request));
+  let reply: Reply;
+  try {
+    const result = run(request);
+    reply = typeof (result as Promise<Reply> | undefined)?.then === 'function' ? await result : (result as Reply);
+  } catch (error) {
+    reply = errorReply(error);
+  }
+  let failure = await send(publisher, reply, replyTo, correlationId);
+  if (failure?.code === 'INVALID_ARGUMENT' || failure?.code === 'LIMIT_EXCEEDED') {
+    failure = await send(publisher, errorReply(failure), replyTo, correlationId);
+  }
+  // Unroutable means that the requester has gone.
+  if (failure === undefined || failure.code === 'UNROUTABLE') return;
+  // The work is done, and doing it again would not mend the address. After a break this accepts nothing.
+  request.accept();
+  throw failure;
+}
+
+function send(
+  publisher: Publisher,
+  reply: Reply,
+  to: string,
+  correlationId: MessageId | undefined,
+): Promise<AmqpError | undefined> {
+  const isMessage = typeof reply === 'object' && reply !== null && !(reply instanceof Uint8Array);
+  const message = isMessage
+    ? { durable: false, ...reply, to, correlationId }
+    : { body: reply ?? '', durable: false, to, correlationId };
+  return new Promise((resolve) => {
+    try {
+      publisher.write(message, resolve);
+    } catch (error) {
+      resolve(error as AmqpError);
+    }
+  });
+}
