@@ -1,12 +1,11 @@
 import { isUtf8 } from 'node:buffer';
 import { codecError } from '../errors.js';
+import { cachedKey, cacheKey, LONGEST_KEY } from './key-cache.js';
 import { MAX_ELEMENTS, MAX_NESTING } from './limits.js';
 import { Slab } from './slab.js';
 
 const SHORT_TEXT = 64;
 const SMALL_REGION = 1024;
-const KEY_SLOTS = 1024;
-const recentKeys: string[] = new Array(KEY_SLOTS).fill('');
 
 /** A bounds-checked, big-endian cursor. Whatever the bytes, it throws nothing but a `CODEC` error. */
 export class ByteReader {
@@ -37,7 +36,7 @@ export class ByteReader {
   /** Steps over `count` bytes and returns where they start. */
   take(count: number): number {
     const start = this.offset;
-    if (count > this.end - start) throw codecError(`${count} bytes are needed where ${this.end - start} are left`);
+    if (count > this.end - start) throw this.shortage(count);
     this.offset = start + count;
     return start;
   }
@@ -98,40 +97,23 @@ export class ByteReader {
   textOrBytes(length: number): string | Buffer {
     const start = this.take(length);
     const end = this.offset;
-    const { bytes } = this.slab;
-    if (length <= SHORT_TEXT) {
-      let bits = 0;
-      for (let at = start; at < end; at++) bits |= bytes[at] as number;
-      if (bits < 0x80) return this.ascii(start, end);
-    }
-    const text = bytes.toString('utf8', start, end);
+    if (length <= SHORT_TEXT && this.isAscii(start, end)) return this.ascii(start, end);
+    const text = this.slab.bytes.toString('utf8', start, end);
     return text.includes('\ufffd') && !isUtf8(this.slab.slice(start, end)) ? this.slab.copy(start, end) : text;
   }
 
+  /** A name that must be text. */
   text(length: number): string {
-    const text = this.textOrBytes(length);
+    const text = this.key(length);
     if (typeof text !== 'string') throw codecError('a string is not valid UTF-8');
     return text;
   }
 
   /** Like `textOrBytes`, for names that recur from message to message: the last string made for them is reused. */
   key(length: number): string | Buffer {
-    if (length > SHORT_TEXT) return this.textOrBytes(length);
+    if (length === 0 || length > LONGEST_KEY) return this.textOrBytes(length);
     const start = this.take(length);
-    const { bytes } = this.slab;
-    let hash = length;
-    for (let at = start; at < this.offset; at++) hash = (hash * 31 + (bytes[at] as number)) | 0;
-    const slot = hash & (KEY_SLOTS - 1);
-    const recent = recentKeys[slot] as string;
-    if (recent.length === length) {
-      let index = 0;
-      while (index < length && recent.charCodeAt(index) === bytes[start + index]) index++;
-      if (index === length) return recent;
-    }
-    this.offset = start;
-    const key = this.textOrBytes(length);
-    if (typeof key === 'string' && key.length === length) recentKeys[slot] = key;
-    return key;
+    return cachedKey(this.view, start, length) ?? this.newKey(start, length);
   }
 
   /** Confines reading to a container of `size` bytes. Pass the result to `leave`. */
@@ -165,6 +147,26 @@ export class ByteReader {
 
   expectEnd(): void {
     if (this.offset !== this.end) throw codecError(`${this.remaining} stray bytes follow the last value`);
+  }
+
+  private shortage(count: number): Error {
+    return codecError(`${count} bytes are needed where ${this.remaining} are left`);
+  }
+
+  private newKey(start: number, length: number): string | Buffer {
+    this.offset = start;
+    const key = this.textOrBytes(length);
+    if (typeof key === 'string' && key.length === length) cacheKey(this.view, start, key);
+    return key;
+  }
+
+  private isAscii(start: number, end: number): boolean {
+    const { view } = this;
+    let bits = 0;
+    let at = start;
+    for (; at + 4 <= end; at += 4) bits |= view.getInt32(at, true);
+    for (; at < end; at++) bits |= view.getUint8(at);
+    return (bits & 0x8080_8080) === 0;
   }
 
   /** Making a string is a call into C++, so one is made for the region ahead and the rest are sliced from it. */

@@ -3,7 +3,7 @@ import { MAX_NESTING } from './limits.js';
 import { Slab } from './slab.js';
 
 /** Up to here a loop over characters beats a call into C++. */
-const SHORT_TEXT = 48;
+const SHORT_TEXT = 40;
 
 /** A growing, big-endian buffer. Offsets stay valid as it grows, so lengths can be patched afterwards. */
 export class ByteWriter {
@@ -77,19 +77,34 @@ export class ByteWriter {
   }
 
   text(text: string): number {
+    return text.length <= SHORT_TEXT && this.ascii(text) ? text.length : this.utf8(text);
+  }
+
+  /** Writes nothing, and returns false, unless the text is ASCII. */
+  private ascii(text: string): boolean {
     const { length } = text;
-    if (length <= SHORT_TEXT) {
-      const at = this.claim(length);
-      const { bytes } = this;
-      let bits = 0;
-      for (let index = 0; index < length; index++) {
-        const code = text.charCodeAt(index);
-        bits |= code;
-        bytes[at + index] = code;
-      }
-      if (bits < 0x80) return length;
-      this.offset = at;
+    const at = this.claim(length);
+    const { view } = this;
+    let bits = 0;
+    let index = 0;
+    for (; index + 4 <= length; index += 4) {
+      const first = text.charCodeAt(index) | (text.charCodeAt(index + 2) << 16);
+      const second = text.charCodeAt(index + 1) | (text.charCodeAt(index + 3) << 16);
+      bits |= first | second;
+      view.setInt32(at + index, first | (second << 8), true);
     }
+    for (; index < length; index++) {
+      const code = text.charCodeAt(index);
+      bits |= code;
+      view.setUint8(at + index, code);
+    }
+    if ((bits & 0xff80_ff80) === 0) return true;
+    this.offset = at;
+    return false;
+  }
+
+  private utf8(text: string): number {
+    const { length } = text;
     if (!text.isWellFormed()) throw invalidArgument('a string holds half a surrogate pair, which UTF-8 cannot carry');
     // Measuring costs as much as writing, so skip it when even the worst case fits.
     const at = this.claim(length * 3 <= this.capacity - this.offset ? length * 3 : Buffer.byteLength(text));

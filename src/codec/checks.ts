@@ -2,17 +2,27 @@
 import { AmqpError, invalidArgument } from '../errors.js';
 import { describe, type IntegerType, isTable, type Table, Typed, type Value } from './values.js';
 
-/** From the least value to one past the greatest, all of which are exact as doubles. */
-const ranges: Record<IntegerType, readonly [number, number]> = {
-  ubyte: [0, 2 ** 8],
-  ushort: [0, 2 ** 16],
-  uint: [0, 2 ** 32],
-  ulong: [0, 2 ** 64],
-  byte: [-(2 ** 7), 2 ** 7],
-  short: [-(2 ** 15), 2 ** 15],
-  int: [-(2 ** 31), 2 ** 31],
-  long: [-(2 ** 63), 2 ** 63],
-};
+/** Every bound here is exact as a double. */
+function isInRange(type: IntegerType, value: number | bigint): boolean {
+  switch (type) {
+    case 'int':
+      return value >= -(2 ** 31) && value < 2 ** 31;
+    case 'uint':
+      return value >= 0 && value < 2 ** 32;
+    case 'long':
+      return value >= -(2 ** 63) && value < 2 ** 63;
+    case 'ulong':
+      return value >= 0 && value < 2 ** 64;
+    case 'ubyte':
+      return value >= 0 && value < 2 ** 8;
+    case 'ushort':
+      return value >= 0 && value < 2 ** 16;
+    case 'byte':
+      return value >= -(2 ** 7) && value < 2 ** 7;
+    case 'short':
+      return value >= -(2 ** 15) && value < 2 ** 15;
+  }
+}
 
 export function mismatch(expected: string, value: unknown): AmqpError {
   return invalidArgument(`expected ${expected}, but got ${describe(value)}`);
@@ -24,9 +34,7 @@ export function inField(name: string, error: unknown): unknown {
 }
 
 export function fitsInteger(type: IntegerType, value: unknown): value is number | bigint {
-  if (typeof value !== 'bigint' && !Number.isSafeInteger(value)) return false;
-  const range = ranges[type];
-  return (value as number) >= range[0] && (value as number) < range[1];
+  return (Number.isSafeInteger(value) || typeof value === 'bigint') && isInRange(type, value as number | bigint);
 }
 
 export function checkLong(type: IntegerType, value: unknown): number | bigint {

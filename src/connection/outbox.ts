@@ -19,7 +19,7 @@ export interface OutboxEvents {
 
 const SMALL_SLAB = 2 * 1024;
 const LARGE_SLAB = 256 * 1024;
-const WRITE_AT = 96 * 1024;
+const WRITE_AT = 160 * 1024;
 const CONGESTED_AT = 2 ** 20;
 const FULL_AT = 64 * 2 ** 20;
 const MOST_WHILE_FULL = 32 * 2 ** 20;

@@ -283,7 +283,7 @@ export abstract class Consumer {
 
   private async runDeclaration(declaration: QueueDeclaration, session: LinkHost['session']): Promise<string> {
     try {
-      const queue = await declaration.declare(session);
+      const queue = await declaration.declare(session, this.queueName);
       if (typeof queue !== 'string' || queue === '')
         throw invalidArgument("declare must return the queue's name", 'link');
       return queue;

@@ -7,6 +7,7 @@ import type { LinkHost } from './host.js';
 import { type Encoded, type Obstacle, type OnOutcome, type OutgoingLink, Send } from './links.js';
 import { expandReceived, ORIGINAL, type ReceivedMessage } from './received-message.js';
 import { SendBacklog } from './send-backlog.js';
+import { SendPacer } from './send-pacer.js';
 import { Keeper, type Lost } from './support/keeper.js';
 import { checkKeys, checkRange } from './support/options.js';
 import { beforeDeadline, type CloseOptions, Gate, noop, onAbort, Pending, untilDeadline } from './support/waiting.js';
@@ -60,6 +61,10 @@ export class Publisher<P extends Protocol = Protocol> {
   private readonly atLeastOnce: boolean;
   private readonly keeper: Keeper<OutgoingLink>;
   private readonly backlog: SendBacklog;
+  private readonly pacer = new SendPacer(
+    () => this.isOpen && this.link.obstacle === 'socket',
+    (send) => this.finish(send, undefined),
+  );
   private readonly progress = new Gate();
   private readonly ended = new Pending<AmqpError | undefined>();
   /** The latest link. Even dead, it encodes what must wait. */
@@ -171,6 +176,7 @@ export class Publisher<P extends Protocol = Protocol> {
       if (signal?.aborted) throw abortedError(signal, 'link');
       await this.progress.wait(signal);
     }
+    this.pacer.releaseAll();
   }
 
   /** Takes no more messages, waits for the outcomes of the rest until the deadline, and closes. */
@@ -207,6 +213,7 @@ export class Publisher<P extends Protocol = Protocol> {
     clearTimeout(this.expiry);
     const closed = this.keeper.stop(error)?.close();
     while (this.backlog.size > 0) this.abandon(this.backlog.shift() as Send, error);
+    this.pacer.releaseAll();
     this.host.forget(this);
     this.ended.resolve(reason);
     this.progress.open();
@@ -306,7 +313,8 @@ export class Publisher<P extends Protocol = Protocol> {
   private settled(send: Send, error: AmqpError | undefined): void {
     this.unanswered--;
     if (this.backlog.size > 0 || this.progress.isAwaited) this.pump();
-    this.finish(send, error);
+    if (error === undefined && send.onOutcome === settlePromise && this.pacer.wants()) this.pacer.hold(send);
+    else this.finish(send, error);
   }
 
   private finish(send: Send, error: AmqpError | undefined): void {
@@ -330,7 +338,10 @@ export class Publisher<P extends Protocol = Protocol> {
     return session.openOutgoing(
       { target, confirm, linkName: name, linkProperties: properties },
       {
-        resumed: () => this.pump(),
+        resumed: () => {
+          this.pump();
+          this.pacer.resume();
+        },
         settled: (send, error) => this.settled(send, error),
         ended: (error, unanswered) => {
           this.detached(error, unanswered);

@@ -69,10 +69,11 @@ export function writeFrame(writer: ByteWriter, frame: FrameInput): void {
 export function readFrame(reader: ByteReader): Frame {
   const type = reader.u8();
   const channel = reader.u16();
-  const outer = reader.enter(reader.u32());
+  const size = reader.u32();
+  if (size !== reader.remaining - 1)
+    throw codecError(`a payload of ${reader.remaining - 1} bytes claims to have ${size}`);
+  if (reader.slab.view.getUint8(--reader.end) !== FRAME_END) throw codecError('a frame does not end in 0xCE');
   const frame = readPayload(reader, type, channel);
-  reader.leave(outer);
-  if (reader.u8() !== FRAME_END) throw codecError('a frame does not end in 0xCE');
   reader.expectEnd();
   return frame;
 }

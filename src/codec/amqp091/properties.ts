@@ -32,9 +32,14 @@ const layout = (Object.keys(propertyTypes) as PropertyName[]).map((name, index) 
   flag: 0x8000 >> index,
 }));
 
-export function readProperties(reader: ByteReader): BasicProperties {
+export function readFlags(reader: ByteReader): number {
   const flags = reader.u16();
   if ((flags & 0b11) !== 0) throw codecError('a content header flags a property that does not exist');
+  return flags;
+}
+
+export function readProperties(reader: ByteReader): BasicProperties {
+  const flags = readFlags(reader);
   const properties: Record<string, unknown> = {};
   for (const { name, type, flag } of layout) {
     if ((flags & flag) !== 0) properties[name] = readField(reader, type);

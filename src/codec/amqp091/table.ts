@@ -124,7 +124,7 @@ export function writeLongString(writer: ByteWriter, value: unknown): void {
 
 export function writeTimestamp(writer: ByteWriter, value: unknown): void {
   const millis = check.checkTimestamp(value);
-  if (typeof millis === 'number' ? millis % 1000 !== 0 : millis % 1000n !== 0n) {
+  if (typeof millis === 'number' ? Math.floor(millis / 1000) * 1000 !== millis : millis % 1000n !== 0n) {
     throw invalidArgument('a 0-9-1 timestamp holds whole seconds; pass wholeSeconds(date), or send a number instead');
   }
   if (millis < 0) throw invalidArgument('a 0-9-1 timestamp cannot be before 1970');

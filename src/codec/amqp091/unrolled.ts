@@ -1,5 +1,6 @@
 /** The frames that every message costs, written without the tables. Property tests hold them equal to the tables. */
 import { invalidArgument } from '../../errors.js';
+import type { ByteReader } from '../byte-reader.js';
 import { type ByteWriter, encodeWith } from '../byte-writer.js';
 import { checkBoolean, checkInteger, checkLong, inField } from '../checks.js';
 import { type AnyMessage, foreignFieldError } from '../message.js';
@@ -14,7 +15,8 @@ import {
   PAYLOAD_OFFSET,
 } from './frames.js';
 import { methodCode } from './methods.js';
-import { writeShortString, writeTable, writeTimestamp } from './table.js';
+import { readFlags } from './properties.js';
+import { readTable, readTimestamp, writeShortString, writeTable, writeTimestamp } from './table.js';
 
 export const BASIC_PUBLISH = methodCode('basic.publish');
 export const BASIC_DELIVER = methodCode('basic.deliver');
@@ -127,6 +129,31 @@ export function writeMessageProperties(writer: ByteWriter, message: AnyMessage):
   if (appId !== undefined) flags |= shortProperty(writer, 'appId', appId, 0x0008);
   if (clusterId !== undefined) flags |= shortProperty(writer, 'clusterId', clusterId, 0x0004);
   writer.view.setUint16(flagsAt, flags);
+}
+
+export function readMessageProperties(reader: ByteReader): AnyMessage {
+  const flags = readFlags(reader);
+  // The fields are read in the order in which they stand here.
+  return {
+    contentType: flags & 0x8000 ? reader.text(reader.u8()) : undefined,
+    contentEncoding: flags & 0x4000 ? reader.text(reader.u8()) : undefined,
+    headers: flags & 0x2000 ? readTable(reader) : undefined,
+    durable: flags & 0x1000 ? reader.u8() === 2 : false,
+    priority: flags & 0x0800 ? reader.u8() : undefined,
+    correlationId: flags & 0x0400 ? reader.textOrBytes(reader.u8()) : undefined,
+    replyTo: flags & 0x0200 ? reader.text(reader.u8()) : undefined,
+    ttl: flags & 0x0100 ? ttlOf(reader.text(reader.u8())) : undefined,
+    messageId: flags & 0x0080 ? reader.textOrBytes(reader.u8()) : undefined,
+    timestamp: flags & 0x0040 ? (readTimestamp(reader) as Date) : undefined,
+    type: flags & 0x0020 ? reader.text(reader.u8()) : undefined,
+    userId: flags & 0x0010 ? reader.textOrBytes(reader.u8()) : undefined,
+    appId: flags & 0x0008 ? reader.text(reader.u8()) : undefined,
+    clusterId: flags & 0x0004 ? reader.text(reader.u8()) : undefined,
+  };
+}
+
+function ttlOf(expiration: string): number | undefined {
+  return /^\d{1,15}$/.test(expiration) ? Number(expiration) : undefined;
 }
 
 function hasFieldOf10(message: AnyMessage): boolean {

@@ -56,22 +56,33 @@ export function readComposite<Kind extends CompositeKind>(
 
 /** Reads the list that follows a composite's descriptor. */
 export function readFields<Kind extends CompositeKind>(reader: ByteReader, kind: Kind): Composite<Kind> {
-  const listCode = reader.u8();
-  const empty = listCode === Code.List0;
-  if (!empty && listCode !== Code.List8 && listCode !== Code.List32) throw codecError(`${kind} is not a list`);
-  const outer = reader.enter(readSize(reader, listCode));
-  let left = empty ? 0 : readCount(reader, listCode);
+  const { layout } = composites[kind];
+  const values = readFieldValues(reader, kind, layout);
   const decoded: Record<string, unknown> = { kind };
-  for (const field of composites[kind].layout) {
-    const present = left-- > 0;
-    if (present && reader.peek() !== Code.Null) decoded[field.name] = readField(reader, kind, field);
-    else if (field.mandatory) throw codecError(`${kind} lacks its mandatory ${field.name}`);
-    else if (present) reader.offset++;
+  for (let index = 0; index < layout.length; index++) {
+    const { name, mandatory } = layout[index] as Field;
+    if (values[index] !== undefined) decoded[name] = values[index];
+    else if (mandatory) throw codecError(`${kind} lacks its mandatory ${name}`);
   }
-  // A later revision may add fields.
-  for (; left > 0; left--) skipValue(reader);
-  reader.leave(outer);
   return decoded as Composite<Kind>;
+}
+
+/** The same by position, for callers that cannot afford an object built name by name. */
+export function readFieldValues(reader: ByteReader, kind: CompositeKind, layout: Field[]): unknown[] {
+  const listCode = reader.u8();
+  if (listCode === Code.List0) return [];
+  if (listCode !== Code.List8 && listCode !== Code.List32) throw codecError(`${kind} is not a list`);
+  const outer = reader.enter(readSize(reader, listCode));
+  const count = readCount(reader, listCode);
+  const values: unknown[] = new Array(layout.length);
+  for (let index = 0; index < count; index++) {
+    // A later revision may add fields.
+    if (index >= layout.length) skipValue(reader);
+    else if (reader.peek() === Code.Null) reader.offset++;
+    else values[index] = readField(reader, kind, layout[index] as Field);
+  }
+  reader.leave(outer);
+  return values;
 }
 
 function readField(reader: ByteReader, kind: CompositeKind, { name, type }: Field): unknown {

@@ -14,7 +14,8 @@ export function readValue(reader: ByteReader): Value {
     return described;
   }
   const value = readBare(reader, code);
-  return value instanceof Typed ? value : exactly(typeByCode[code] as PrimitiveType, value);
+  if (code === Code.String8 ? typeof value === 'string' : code === Code.Map32 || value instanceof Typed) return value;
+  return exactly(typeByCode[code] as PrimitiveType, value);
 }
 
 /** Reads what follows a format code. */

@@ -25,11 +25,17 @@ export function readSection(reader: ByteReader): Section {
   const code = readDescriptor(reader);
   if (code === composites.header.code) return readFields(reader, 'header');
   if (code === composites.properties.code) return readFields(reader, 'properties');
+  const value = readSectionValue(reader, code);
+  return { kind: kindsByCode[code], value } as Section;
+}
+
+/** Reads what follows the descriptor of a section that is not a list of fields. */
+export function readSectionValue(reader: ByteReader, code: number): Value {
   const kind = kindsByCode[code];
   if (kind === undefined) throw codecError(`descriptor 0x${code.toString(16)} is not that of a message section`);
   const value = conform(kind, readValue(reader));
   if (value === undefined) throw codecError(`the ${kind} section is not a ${valueSections[kind].source}`);
-  return { kind, value } as Section;
+  return value;
 }
 
 /** Some peers send null for an empty section. */

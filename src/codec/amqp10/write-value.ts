@@ -2,7 +2,7 @@ import { invalidArgument } from '../../errors.js';
 import { type ByteWriter, deeper } from '../byte-writer.js';
 import * as check from '../checks.js';
 import { recall, type Table, Typed, typeOf, type Value, type WireType, wireTypesOf } from '../values.js';
-import { Code, encodings, type PrimitiveType, WIDE } from './codes.js';
+import { Code, encodings, WIDE } from './codes.js';
 
 export type KeyCode = Code.String8 | Code.Symbol8;
 
@@ -34,9 +34,13 @@ export function writeAs(writer: ByteWriter, type: WireType, input: unknown, dept
       writer.u8(check.checkBoolean(value) ? Code.True : Code.False);
       return;
     case 'string':
+      writeVariable(writer, Code.String8, check.checkContent(value));
+      return;
     case 'symbol':
+      writeVariable(writer, Code.Symbol8, check.checkContent(value));
+      return;
     case 'binary':
-      writeVariable(writer, encodings[type][1], check.checkContent(value));
+      writeVariable(writer, Code.Binary8, check.checkContent(value));
       return;
     case 'described':
       writer.u8(Code.Described);
@@ -51,10 +55,13 @@ export function writeAs(writer: ByteWriter, type: WireType, input: unknown, dept
   if (code >= Code.List8) narrow(writer, start);
 }
 
+const widestCodes = new Map<string, Code>(Object.entries(encodings).map(([type, [code]]) => [type, code]));
+widestCodes.set('symbolMap', Code.Map32);
+
 function widestCode(type: WireType): Code {
-  const codes = encodings[(type === 'symbolMap' ? 'map' : type) as PrimitiveType];
-  if (codes === undefined) throw invalidArgument(`AMQP 1.0 has no wire type for a ${type} here`);
-  return codes[0];
+  const code = widestCodes.get(type);
+  if (code === undefined) throw invalidArgument(`AMQP 1.0 has no wire type for a ${type} here`);
+  return code;
 }
 
 /** Writes a string, a symbol or a binary, given the code of its short form. */

@@ -10,7 +10,8 @@ const BODY_SAMPLE = 64;
 function mix(view: DataView, start: number, end: number, seed: number): number {
   let hash = seed;
   let at = start;
-  for (; at + 4 <= end; at += 4) hash = Math.imul((hash >>> 15) ^ hash ^ view.getInt32(at, true), 0x9e3779b1);
+  for (; at + 4 <= end; at += 4)
+    hash = (((hash << 13) | (hash >>> 19)) + Math.imul(view.getInt32(at, true), 0x9e3779b1)) | 0;
   for (; at < end; at++) hash = Math.imul(hash ^ view.getUint8(at), 0x01000193);
   return hash;
 }

@@ -1,7 +1,6 @@
 import { PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
 import { type Method, readMethod } from '../../codec/amqp091/methods.js';
-import { readProperties } from '../../codec/amqp091/properties.js';
-import { PROPERTIES_OFFSET } from '../../codec/amqp091/unrolled.js';
+import { PROPERTIES_OFFSET, readMessageProperties } from '../../codec/amqp091/unrolled.js';
 import { ByteReader } from '../../codec/byte-reader.js';
 import type { AnyMessage } from '../../codec/message.js';
 import type { Slab } from '../../codec/slab.js';
@@ -59,24 +58,8 @@ export class Message091 extends ReceivedMessage {
 
   protected decode(): AnyMessage {
     const reader = payloadReader(this.headerSlab, this.headerStart, PROPERTIES_OFFSET);
-    const properties = readProperties(reader);
+    const fields = readMessageProperties(reader);
     reader.expectEnd();
-    const { expiration } = properties;
-    return {
-      messageId: properties.messageId,
-      correlationId: properties.correlationId,
-      contentType: properties.contentType,
-      contentEncoding: properties.contentEncoding,
-      replyTo: properties.replyTo,
-      headers: properties.headers,
-      durable: properties.deliveryMode === 2,
-      priority: properties.priority,
-      ttl: expiration !== undefined && /^\d{1,15}$/.test(expiration) ? Number(expiration) : undefined,
-      timestamp: properties.timestamp as Date | undefined,
-      userId: properties.userId,
-      type: properties.type,
-      appId: properties.appId,
-      clusterId: properties.clusterId,
-    };
+    return fields;
   }
 }

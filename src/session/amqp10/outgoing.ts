@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import type { DeliveryState } from '../../codec/amqp10/definitions.js';
 import { ACCEPTED, TRANSFER_SIZE } from '../../codec/amqp10/unrolled.js';
 import { writeMessage } from '../../codec/amqp10/write-message.js';
@@ -79,7 +78,7 @@ export class Outgoing10 implements OutgoingLink {
     const { linkName, linkProperties, target } = this.spec;
     const dynamic = 'dynamic' in target || undefined;
     const remote = await this.sender.attach({
-      name: linkName ?? `sender-${randomUUID()}`,
+      name: linkName ?? `sender-${crypto.randomUUID()}`,
       sndSettleMode: this.confirms ? UNSETTLED : SETTLED,
       source: { kind: 'source' },
       target: { kind: 'target', ...this.terminus, dynamic, expiryPolicy: dynamic && 'link-detach' },
