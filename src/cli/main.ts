@@ -2,13 +2,23 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { hidePasswords } from '../workload/spec/error.js';
+import { compareCommand } from './compare.js';
 import { EXIT, reportError } from './exit.js';
+import { rampCommand } from './ramp.js';
 import { receiveCommand } from './receive.js';
+import { reportCommand } from './report.js';
 import { runCommand } from './run.js';
 import { sendCommand } from './send.js';
 
 // Each command loads what it needs when it runs, so that starting any of them is quick.
-const commands: (() => Command)[] = [runCommand, sendCommand, receiveCommand];
+const commands: (() => Command)[] = [
+  runCommand,
+  rampCommand,
+  compareCommand,
+  reportCommand,
+  sendCommand,
+  receiveCommand,
+];
 
 const program = new Command('amqpwire')
   .description('An AMQP 0-9-1 and 1.0 client and load generator')

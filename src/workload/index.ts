@@ -1,5 +1,10 @@
+export { type CompareOptions, type Comparison, compareResults, type NamedResult } from './compare/compare.js';
 export { type PartOptions, type RunStart, runPart } from './engine/part.js';
+export { type MetricsOptions, type MetricsServer, serveMetrics } from './live/metrics.js';
 export { addHistograms, decodeHistogram } from './measure/histogram.js';
+export { type RampOptions, runRamp } from './ramp/ramp.js';
+export { type ReportFormat, renderComparison, renderReport } from './report/render.js';
+export { loadResult, parseResult, saveResult } from './report/store.js';
 export type * from './result/schema.js';
 export { summarize, toResult } from './result/summarize.js';
 export { formatInterval, formatResult, formatRun } from './result/text.js';

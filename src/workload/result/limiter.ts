@@ -5,7 +5,7 @@ import { HOLDS, type Hold, type Limiter, type RunResult } from './schema.js';
 export type Measurements = Omit<RunResult, 'verdict' | 'evidence' | 'limiter'>;
 
 /** A thread this busy has no time to spare. */
-const SATURATED = 0.9;
+export const SATURATED = 0.9;
 /** Shares of the window, or of its messages, that are too small to have limited anything. */
 const NEGLIGIBLE_HOLD = 0.01;
 const NEGLIGIBLE_BACKLOG = 0.05;

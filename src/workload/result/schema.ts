@@ -21,7 +21,7 @@ const verdict = z.enum(['passed', 'failed', 'invalid']);
 const protocol = z.enum(['0-9-1', '1.0']);
 const percentiles = numbers('count', 'min', 'mean', 'p50', 'p75', 'p90', 'p95', 'p99', 'p999', 'p9999', 'max');
 /** HdrHistogram's compressed V2 encoding in base64, of microseconds. A kind with no values is left out. */
-const histograms = z.partialRecord(latencyKind, z.string());
+const histograms = z.partialRecord(latencyKind, z.base64());
 const workload = z.custom<Workload>((value) => workloadSchema.safeParse(value).success, 'not a workload');
 
 /** Times that end in Ms count from the start of the run. Counts are of this interval alone. */
@@ -131,12 +131,36 @@ export const runResultSchema = z.object({
   workload,
 });
 
+const rampStep = z.object({
+  /** Its index in `runs`. */
+  run: z.int().min(0),
+  /** Messages a second, over all copies: asked for, and carried. */
+  rate: z.number().positive(),
+  carried: number,
+  latencyMicros: percentiles,
+  outcome: z.enum(['held', 'backlog', 'objective', 'generator']),
+  text: z.string(),
+});
+
+const ramp = z.object({
+  name: z.string(),
+  verdict,
+  /** The highest rate that held, if any did. */
+  rate: number.optional(),
+  /** What ended the search. After `generator`, `range` and `unfinished`, the broker may be able to do more. */
+  ceiling: z.enum(['backlog', 'objective', 'generator', 'range', 'unfinished']),
+  text: z.string(),
+  steps: z.array(rampStep),
+});
+
 export const resultSchema = z.object({
   format: z.literal(1),
-  /** The worst of the runs' verdicts: invalid, then failed, then passed. */
+  /** The worst of the runs' verdicts, or of the ramps': invalid, then failed, then passed. */
   verdict,
   tool: z.object({ version: z.string(), node: z.string(), platform: z.string(), cpus: number }),
   runs: z.array(runResultSchema).min(1),
+  /** From `amqpwire ramp`, whose steps are the runs: one for each variation. */
+  ramps: z.array(ramp).min(1).optional(),
 });
 
 const shard = z.object({ index: z.int().min(0), count: z.int().min(1) });
@@ -208,5 +232,7 @@ export type Limiter = z.infer<typeof limiter>;
 export type Shard = z.infer<typeof shard>;
 export type SourceEnd = z.infer<typeof sourceEnd>;
 export type RunResult = z.infer<typeof runResultSchema>;
+export type RampStep = z.infer<typeof rampStep>;
+export type Ramp = z.infer<typeof ramp>;
 export type Result = z.infer<typeof resultSchema>;
 export type Part = z.infer<typeof partSchema>;

@@ -44,9 +44,9 @@ const abridged = (lines: string[], noun: string) =>
       ]
     : lines;
 
-const secondsIn = (ms: number | undefined) => (ms === undefined ? '-' : `${(ms / 1000).toFixed(2)} s`);
+export const secondsIn = (ms: number | undefined) => (ms === undefined ? '-' : `${(ms / 1000).toFixed(2)} s`);
 
-const brokerName = ({ product, version, embedded }: RunResult['broker']) =>
+export const brokerName = ({ product, version, embedded }: RunResult['broker']) =>
   embedded ? 'the embedded broker' : `${product} ${version}`.trim();
 
 export function formatStart({ runId, workload, broker, protocol }: RunStart): string {
@@ -106,9 +106,9 @@ function formatOutages(outages: readonly Outage[]): string[] {
   return abridged(table([['Outages', 'lost', 'back', 'caught up'], ...rows]), 'outage');
 }
 
-const HEADLINES = ['published', 'consumed', 'p50', 'p99', 'max', 'lost'];
+export const HEADLINES = ['published', 'consumed', 'p50', 'p99', 'max', 'lost'];
 
-function headlines({ rate, latencyMicros, messages }: Figures): string[] {
+export function headlines({ rate, latencyMicros, messages }: Figures): string[] {
   const latency = latencyMicros.roundTrip ?? latencyMicros.endToEnd;
   const at = (key: 'p50' | 'p99' | 'max') => (latency.count > 0 ? formatMicros(latency[key]) : '-');
   return [

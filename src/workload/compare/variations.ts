@@ -1,0 +1,81 @@
+import { headlineKind, headlineSide } from '../live/readings.js';
+import type { Ramp, Result, RunResult } from '../result/schema.js';
+import { brokerName } from '../result/text.js';
+
+export const FIGURES = ['throughput', 'p50', 'p99', 'p999', 'max'] as const;
+export type Figure = (typeof FIGURES)[number];
+
+/** The repeats of one workload in one result, or its ramp. */
+export interface Variation {
+  name: string;
+  label: string;
+  tool: Result['tool'];
+  runs: [RunResult, ...RunResult[]];
+  ramp?: Ramp;
+}
+
+export function variationsOf({ runs, ramps, tool }: Result, source?: string): Variation[] {
+  const byName = new Map<string, Variation>();
+  for (const run of runs) {
+    const { name } = run;
+    const label = source === undefined ? name : `${source}: ${name}`;
+    const known = byName.get(name);
+    if (known) known.runs.push(run);
+    else byName.set(name, { name, label, tool, runs: [run], ramp: ramps?.find((ramp) => ramp.name === name) });
+  }
+  return [...byName.values()];
+}
+
+export const validRuns = ({ runs }: Variation): RunResult[] => runs.filter(({ verdict }) => verdict !== 'invalid');
+
+/** One value from each valid run. A ramp has just one, and only if it found the broker's limit. */
+export function samplesOf(variation: Variation, figure: Figure): number[] {
+  const { ramp } = variation;
+  if (ramp) {
+    const found = figure === 'throughput' && (ramp.ceiling === 'backlog' || ramp.ceiling === 'objective');
+    return found ? [ramp.rate ?? 0] : [];
+  }
+  return validRuns(variation).flatMap(({ workload, rate, latencyMicros }) => {
+    if (figure === 'throughput') return rate[headlineSide(workload)];
+    const latency = latencyMicros[headlineKind(workload)];
+    return latency?.count ? latency[figure] : [];
+  });
+}
+
+function flatten(value: unknown, path: string): [string, string][] {
+  if (value === undefined) return [];
+  if (typeof value !== 'object' || value === null) return [[path, String(value)]];
+  if (Array.isArray(value)) return [[path, JSON.stringify(value)]];
+  return Object.entries(value).flatMap(([key, inner]) => flatten(inner, path ? `${path}.${key}` : key));
+}
+
+/** All that could explain a difference: the workload, the broker and the generator. */
+function settingsOf({ runs: [run], tool, ramp }: Variation): Map<string, string> {
+  const settings = new Map(
+    flatten(
+      {
+        ...run.workload,
+        name: undefined,
+        protocol: run.protocol === run.consumerProtocol ? run.protocol : `${run.protocol} to ${run.consumerProtocol}`,
+        product: brokerName(run.broker),
+        generator: { ...tool, parts: run.generator.parts },
+      },
+      '',
+    ),
+  );
+  if (ramp) settings.delete('publishers.rate');
+  return settings;
+}
+
+export interface SettingDifference {
+  key: string;
+  baseline?: string;
+  candidate?: string;
+}
+
+export function differingSettings(baseline: Variation, candidate: Variation): SettingDifference[] {
+  const [before, after] = [settingsOf(baseline), settingsOf(candidate)];
+  return [...new Set([...before.keys(), ...after.keys()])]
+    .map((key) => ({ key, baseline: before.get(key), candidate: after.get(key) }))
+    .filter((setting) => setting.baseline !== setting.candidate);
+}

@@ -1,0 +1,146 @@
+import { AmqpError } from '../../index.js';
+import { formatRate } from '../result/format.js';
+import type { Ramp, RampStep, Result, RunResult } from '../result/schema.js';
+import { toResult } from '../result/summarize.js';
+import { worstOf } from '../result/terms.js';
+import { type RunOptions, runWorkloads } from '../run.js';
+import { WorkloadError } from '../spec/error.js';
+import { resolveWorkload } from '../spec/resolve.js';
+import type { Workload } from '../spec/schema.js';
+import { countCopies, isNamedForRun } from '../spec/topology.js';
+import { millis } from '../spec/units.js';
+import { type Range, search } from './search.js';
+import { judgeStep, lostMessages, spoiled } from './step.js';
+
+/** Rates are messages a second, over all copies. */
+export interface RampOptions extends Omit<RunOptions, 'runId'> {
+  /** By default the workload's rate, or else 1,000. */
+  from?: number;
+  to?: number;
+  /** A share: 0.02 by default. */
+  precision?: number;
+  onStep?(step: RampStep, workload: Workload): void;
+}
+
+const HIGHEST_RATE = 1e9;
+const SHORTEST_STEP_MS = 500;
+const LONGEST_WARMUP_MS = 2000;
+const INTERVALS_IN_A_STEP = 20;
+/** Fewer cannot show a trend. */
+const FEWEST_MESSAGES = 30;
+
+const copiesOf = ({ topology }: Workload) => (topology.spread ? 1 : countCopies(topology));
+
+function rangeOf(workload: Workload, { from, to = HIGHEST_RATE, precision = 0.02 }: RampOptions): Range {
+  const { publishers, consumers, pattern, runFor } = workload;
+  const floor = Number(((FEWEST_MESSAGES * 1000) / millis(runFor)).toPrecision(2));
+  const own = typeof publishers.rate === 'number' ? publishers.rate * copiesOf(workload) : 1000;
+  const range = { from: from ?? Math.min(to, Math.max(floor, own)), to, floor, precision };
+  const refusals: [boolean, string][] = [
+    [publishers.count === 0 || consumers.count === 0, 'a ramp needs both publishers and consumers'],
+    [pattern === 'backlog', 'a ramp looks for the rate at which no backlog grows, so its pattern cannot be backlog'],
+    [Array.isArray(publishers.rate), 'a ramp sets the rate itself: give one rate to start from, or none'],
+    [(workload.messages ?? consumers.messages) !== undefined, 'a step lasts for a time, not a count of messages'],
+    [
+      runFor === 'forever' || millis(runFor) < SHORTEST_STEP_MS,
+      `a step must last from 500ms up, and end: not ${runFor}`,
+    ],
+    [!(range.from <= to), `the ramp cannot start at ${formatRate(range.from)} and end at ${formatRate(to)}`],
+    [range.from < floor, `a step of ${runFor} needs at least ${formatRate(floor)}: start higher, or make it longer`],
+    [!(precision >= 0.001 && precision <= 1), 'the precision must be from 0.1% to 100%'],
+  ];
+  const refusal = refusals.find(([wrong]) => wrong);
+  if (refusal) throw new WorkloadError(`${workload.name}: ${refusal[1]}`);
+  return range;
+}
+
+function stepAt(workload: Workload, rate: number): Workload {
+  const { publishers, expect, topology, warmup, interval, runFor, drainFor } = workload;
+  const stepMs = millis(runFor);
+  return resolveWorkload({
+    ...workload,
+    publishers: { ...publishers, rate: rate / copiesOf(workload) },
+    // This objective is for the rate that the ramp finds.
+    expect: { ...expect, throughputAtLeast: undefined },
+    // New connections and a new queue are slow at first, at any rate.
+    warmup: millis(warmup) > 0 ? warmup : `${Math.round(Math.min(LONGEST_WARMUP_MS, stepMs / 5))}ms`,
+    interval: millis(interval) * INTERVALS_IN_A_STEP <= stepMs ? interval : `${stepMs / INTERVALS_IN_A_STEP}ms`,
+    // A queue that outlives the step must be empty for the next.
+    drainFor: isNamedForRun(topology.queue) && !topology.keep ? drainFor : 'forever',
+  });
+}
+
+interface Ending {
+  held?: RampStep;
+  failed?: RampStep;
+  /** Why the search was cut short. */
+  cut?: string;
+  interrupted: boolean;
+  lost: boolean;
+}
+
+export function conclude({ expect }: Workload, ending: Ending): Omit<Ramp, 'name' | 'steps'> {
+  const { held, failed, cut, interrupted, lost } = ending;
+  const ceiling = cut !== undefined ? 'unfinished' : ((failed?.outcome ?? 'range') as Ramp['ceiling']);
+  const exact = ceiling === 'backlog' || ceiling === 'objective';
+  const wanted = expect.throughputAtLeast;
+  const enough = held !== undefined && held.rate >= (wanted ?? 0);
+  const sentences = [
+    held
+      ? `${exact ? 'The highest rate that held is' : 'The limit is at least'} ${formatRate(held.rate)}.`
+      : 'No rate held.',
+    failed && `${formatRate(failed.rate)} did not hold. ${failed.text}`,
+    ceiling === 'generator' && "That ceiling is the generator's, not the broker's: use more threads or machines.",
+    ceiling === 'range' && 'No higher rate was to be tried.',
+    cut && `The ramp did not finish. ${cut}`,
+    wanted !== undefined && `The objective of ${formatRate(wanted)} was ${enough ? 'met' : 'not reached'}.`,
+    lost && 'Messages were lost on the way.',
+  ];
+  const broken = cut !== undefined && !interrupted;
+  const verdict = lost ? 'failed' : broken ? 'invalid' : enough ? 'passed' : exact ? 'failed' : 'invalid';
+  return { verdict, ...(held && { rate: held.rate }), ceiling, text: sentences.filter(Boolean).join(' ') };
+}
+
+/** Adds the run of each step to `runs`. */
+async function rampOne(workload: Workload, options: RampOptions, runs: RunResult[]): Promise<Ramp> {
+  const { from: _from, to: _to, precision: _precision, onStep, ...runOptions } = options;
+  const first = runs.length;
+  const steps: RampStep[] = [];
+  let cut: string | undefined;
+  const { held, failed } = await search(rangeOf(workload, options), async (rate) => {
+    let run: RunResult;
+    try {
+      [run] = (await runWorkloads([stepAt(workload, rate)], runOptions)).runs as [RunResult];
+    } catch (error) {
+      // A broker that the load has brought down must not take the earlier steps with it.
+      if (runs.length === 0 || !(error instanceof AmqpError || error instanceof WorkloadError)) throw error;
+      cut = error.message;
+      return undefined;
+    }
+    runs.push(run);
+    cut = options.signal?.aborted ? 'It was stopped by request.' : spoiled(run);
+    if (cut !== undefined) return undefined;
+    const trial = judgeStep(run, runs.length - 1, rate);
+    steps.push(trial.step);
+    onStep?.(trial.step, run.workload);
+    return trial;
+  });
+  const ending = { held: held?.step, failed: failed?.step, cut, interrupted: options.signal?.aborted === true };
+  return {
+    name: workload.name,
+    ...conclude(workload, { ...ending, lost: runs.slice(first).some(lostMessages) }),
+    steps,
+  };
+}
+
+/** Finds, for each workload in turn, the highest rate at which its objectives hold and no backlog grows. */
+export async function runRamp(workloads: readonly Workload[], options: RampOptions = {}): Promise<Result> {
+  for (const workload of workloads) rangeOf(workload, options);
+  const runs: RunResult[] = [];
+  const ramps: Ramp[] = [];
+  for (const workload of workloads) {
+    ramps.push(await rampOne(workload, options, runs));
+    if (options.signal?.aborted) break;
+  }
+  return { ...toResult(runs), verdict: worstOf(ramps.map(({ verdict }) => verdict)), ramps };
+}

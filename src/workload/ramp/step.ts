@@ -1,0 +1,99 @@
+import { headlineKind } from '../live/readings.js';
+import { NO_VALUES } from '../measure/histogram.js';
+import { formatMicros, formatShare, plural } from '../result/format.js';
+import { SATURATED } from '../result/limiter.js';
+import type { Interval, RampStep, RunResult } from '../result/schema.js';
+import { greatest, spoils } from '../result/terms.js';
+import { fansOut } from '../spec/plan.js';
+import type { Trial } from './search.js';
+
+/** A rate 1% past the limit makes each message wait 1% of the elapsed time longer than the first did. */
+const TOLERATED_GROWTH = 0.01;
+const TOLERATED_RISE_MICROS = 20_000;
+const TOLERATED_SHEDDING = 0.01;
+/** Growth that is too steep to be chance. */
+const PLAIN_OVERLOAD = 0.15;
+
+/**
+ * How long the messages of an interval had waited since they were due. Unlike a queue's depth, this counts a backlog
+ * wherever it stands: in the publisher, the network, the broker or the consumer.
+ */
+function waitIn({ latencyMicros: { endToEnd, roundTrip, mirror } }: Interval): number | undefined {
+  return endToEnd && Math.max(endToEnd.p95, roundTrip?.p95 ?? 0, mirror?.p95 ?? 0);
+}
+
+/**
+ * How much the wait rose from the first third of the window to the last. A stall lifts a few intervals and a
+ * backlog lifts them all, so it is each third's best interval that counts.
+ */
+function backlogGrowth({ series, window }: RunResult): { micros: number; share: number } {
+  const measured = series.filter(({ startMs, endMs }) => startMs >= window.startMs && endMs <= window.endMs);
+  const third = Math.ceil(measured.length / 3);
+  const [early, late] = [measured.slice(0, third), measured.slice(-third)] as [Interval[], Interval[]];
+  const least = (intervals: Interval[], otherwise: number) => {
+    const waits = intervals.flatMap((interval) => waitIn(interval) ?? []);
+    return waits.length > 0 ? -greatest(waits, (wait) => -wait) : otherwise;
+  };
+  const spanMicros = ((late[0]?.startMs ?? 0) - (early[0]?.startMs ?? 0)) * 1000;
+  const micros = least(late, window.endMs * 1000) - least(early, 0);
+  return { micros, share: micros / spanMicros };
+}
+
+/** Messages that were not carried. A queue that sheds its load keeps its latency low. */
+function shed({ messages, workload }: RunResult): number {
+  const { refused, returned, notSent, inDoubt, dropped, lost, handlerFailures } = messages;
+  const rejected = workload.consumers.onFailure === 'reject' ? handlerFailures : 0;
+  return refused + returned + notSent + inDoubt + lost + Math.max(0, dropped - rejected);
+}
+
+/** Why a step says nothing about its rate, nor would the next. */
+export function spoiled(run: RunResult): string | undefined {
+  const fatal = ['measured', 'shards', 'noMessagesLost'];
+  return run.evidence.find(({ check, outcome }) => outcome === 'invalid' && (spoils(run.stop) || fatal.includes(check)))
+    ?.text;
+}
+
+export const lostMessages = ({ evidence }: RunResult): boolean =>
+  evidence.some(({ check, outcome }) => check === 'noMessagesLost' && outcome === 'failed');
+
+type Finding = Pick<RampStep, 'outcome' | 'text'> & Trial;
+
+function find(run: RunResult): Finding {
+  const { messages, limiter, generator, evidence } = run;
+  const failure = (outcome: RampStep['outcome'], text: string, conclusive = false) => ({
+    outcome,
+    text,
+    held: false,
+    conclusive,
+  });
+  const missed = evidence.filter(({ outcome }) => outcome === 'failed').map(({ text }) => text);
+  if (lostMessages(run)) return failure('objective', missed.join(' '), true);
+  if (limiter.kind === 'generator') return failure('generator', limiter.text);
+
+  const growth = backlogGrowth(run);
+  const waiting = messages.missedSchedule + messages.queued;
+  const symptom =
+    (growth.share > TOLERATED_GROWTH &&
+      growth.micros > TOLERATED_RISE_MICROS &&
+      `A backlog grew: the wait rose by ${formatMicros(growth.micros)} during the step.`) ||
+    (waiting > 0 && `${plural(waiting, 'message')} had not got through by the end.`) ||
+    (shed(run) > messages.published * TOLERATED_SHEDDING && `The broker shed ${plural(shed(run), 'message')}.`);
+  if ((symptom || missed.length > 0) && generator.busy >= SATURATED) {
+    return failure('generator', `The generator was ${formatShare(generator.busy)} busy. ${symptom || missed[0]}`);
+  }
+  if (symptom) return failure('backlog', symptom, growth.share > PLAIN_OVERLOAD);
+  if (missed.length > 0) return failure('objective', missed.join(' '));
+  // What is left of invalid is an objective that only our own lag made the run miss.
+  const ours = evidence.find(({ outcome }) => outcome === 'invalid');
+  return ours ? failure('generator', ours.text) : { outcome: 'held', text: '', held: true, conclusive: true };
+}
+
+/** Says whether a run held its rate: every objective met, and no backlog growing. */
+export function judgeStep(run: RunResult, index: number, rate: number): Trial & { step: RampStep } {
+  const { outcome, text, ...trial } = find(run);
+  const { consumers, topology } = run.workload;
+  const readers = fansOut(run.workload) ? consumers.count : 1;
+  const carried = run.rate.consumed / (topology.spread ? Math.max(1, readers / (run.copies?.length ?? 1)) : readers);
+  const latencyMicros = run.latencyMicros[headlineKind(run.workload)] ?? NO_VALUES;
+  return { ...trial, step: { run: index, rate, carried, latencyMicros, outcome, text } };
+}

@@ -1,0 +1,106 @@
+import { type Comparison, compareResults, type NamedResult, variationsIn } from '../compare/compare.js';
+import { variationsOf } from '../compare/variations.js';
+import { formatRate, plural } from '../result/format.js';
+import type { Ramp, Result, RunResult } from '../result/schema.js';
+import { brokerName } from '../result/text.js';
+import { type Block, notes, type Report } from './document.js';
+import { comparisonBlocks, overlaidPercentiles, overview, summarizeComparison } from './sections/comparison.js';
+import { rampBlocks } from './sections/ramp.js';
+import { complaints, runBlocks, summarizeRun } from './sections/run.js';
+
+const distinct = (texts: string[]) => [...new Set(texts)];
+
+function heading(results: readonly Result[]): Pick<Report, 'title' | 'subtitle' | 'footer'> {
+  const runs = results.flatMap((result) => result.runs);
+  const names = distinct(runs.map(({ name }) => name));
+  const protocols = distinct(runs.flatMap((run) => [run.protocol, run.consumerProtocol]));
+  const tools = results.map(
+    ({ tool }) => `amqpwire ${tool.version} on Node.js ${tool.node}, ${tool.platform}, ${plural(tool.cpus, 'CPU')}`,
+  );
+  return {
+    title: names.length > 4 ? plural(names.length, 'workload') : names.join(', '),
+    subtitle: [
+      distinct(runs.map(({ broker }) => brokerName(broker))).join(' and '),
+      `AMQP ${protocols.join(' and ')}`,
+      `${(runs[0] as RunResult).startedAt.slice(0, 16).replace('T', ' ')} UTC`,
+    ].join(' · '),
+    footer: `Measured by ${distinct(tools).join('; ')}.`,
+  };
+}
+
+const folded = (title: string, run: RunResult, verdict = run.verdict): Block => ({
+  kind: 'section',
+  title,
+  verdict,
+  folded: true,
+  blocks: runBlocks(run),
+});
+
+function rampReport({ runs }: Result, ramps: Ramp[]): Pick<Report, 'summary' | 'blocks'> {
+  const blocksOf = (ramp: Ramp): Block[] => [
+    ...rampBlocks(ramp, runs.find(({ name }) => name === ramp.name)?.workload),
+    ...ramp.steps.flatMap(({ run, rate, outcome }, index) => {
+      const verdict = outcome === 'held' ? 'passed' : outcome === 'generator' ? 'invalid' : 'failed';
+      return runs[run] ? folded(`Step ${index + 1}: ${formatRate(rate)}`, runs[run], verdict) : [];
+    }),
+  ];
+  const [only] = ramps as [Ramp];
+  if (ramps.length === 1) return { summary: only.text, blocks: blocksOf(only) };
+  const limit = ({ name, rate }: Ramp) => `${name}: ${rate === undefined ? 'none' : formatRate(rate)}`;
+  return {
+    summary: `The highest rates that held. ${ramps.map(limit).join('; ')}.`,
+    blocks: ramps.map((ramp) => ({
+      kind: 'section',
+      title: ramp.name,
+      verdict: ramp.verdict,
+      blocks: [...notes([ramp.text]), ...blocksOf(ramp)],
+    })),
+  };
+}
+
+/** A result's variations against its first, if it has several. */
+export const innerComparison = (result: Result): Comparison | undefined =>
+  variationsOf(result).length > 1 ? compareResults([{ label: '', result }]) : undefined;
+
+function suiteReport(result: Result): Pick<Report, 'summary' | 'blocks'> {
+  const { runs } = result;
+  const variations = variationsOf(result);
+  const comparison = innerComparison(result);
+  const passed = runs.filter(({ verdict }) => verdict === 'passed').length;
+  const worst = runs.find(({ verdict }) => verdict === result.verdict);
+  return {
+    summary: [
+      passed === runs.length ? `All ${runs.length} runs passed.` : `${passed} of ${runs.length} runs passed.`,
+      ...(worst ? complaints(worst).map((text) => `${worst.name}: ${text}`) : []),
+      ...(comparison ? [summarizeComparison(comparison)] : []),
+    ].join(' '),
+    blocks: [
+      ...overview(variations),
+      ...(comparison ? comparisonBlocks(comparison) : []),
+      ...overlaidPercentiles(variations),
+      ...variations.flatMap(({ name, runs: repeats }) =>
+        repeats.map((run, index) => folded(repeats.length > 1 ? `${name}, run ${index + 1}` : name, run)),
+      ),
+    ],
+  };
+}
+
+export function outlineResult(result: Result): Report {
+  const { runs, ramps, verdict } = result;
+  const [first] = runs as [RunResult];
+  const common = { ...heading([result]), verdict };
+  if (ramps) return { ...common, ...rampReport(result, ramps) };
+  if (runs.length > 1) return { ...common, ...suiteReport(result) };
+  const cut = verdict === first.verdict ? '' : 'The runs after this one could not be made. ';
+  return { ...common, summary: cut + summarizeRun(first), blocks: runBlocks(first) };
+}
+
+export function outlineComparison(results: readonly NamedResult[], comparison: Comparison): Report {
+  const variations = variationsIn(results).flat();
+  return {
+    ...heading(results.map(({ result }) => result)),
+    verdict: comparison.verdict,
+    summary: summarizeComparison(comparison),
+    blocks: [...overview(variations), ...comparisonBlocks(comparison), ...overlaidPercentiles(variations)],
+  };
+}
