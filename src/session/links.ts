@@ -9,9 +9,10 @@ import type { Topology } from './topology.js';
 /** A message as bytes that belong to no connection, so that it can wait, or be sent again on another. */
 export interface Encoded {
   bytes: Buffer;
-  /** 0-9-1: where the properties end, and the message's own routing key. */
+  /** 0-9-1: where the properties end, the message's own routing key, and whether a return of it would look different. */
   bodyOffset: number;
   key: string | undefined;
+  isUnmatchable: boolean;
 }
 
 export type OnOutcome<T> = (error: AmqpError | undefined, context: T) => void;

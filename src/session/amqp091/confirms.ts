@@ -1,6 +1,7 @@
 import { AmqpError, protocolViolation } from '../../errors.js';
 import type { OutgoingEvents, Send } from '../links.js';
 import { Window } from '../support/window.js';
+import { UNMATCHABLE } from './fingerprint.js';
 
 /** Unanswered sends that a return cannot tell apart. */
 interface Lookalikes {
@@ -54,7 +55,8 @@ export class Confirms {
       this.join(number, this.groups.has(undefined) ? undefined : send.fingerprint);
     });
     this.groupedUpTo = this.sequence;
-    const group = this.groups.get(fingerprint) ?? this.groups.get(undefined) ?? this.mergeGroups();
+    const match = this.groups.has(UNMATCHABLE) ? undefined : this.groups.get(fingerprint);
+    const group = match ?? this.groups.get(undefined) ?? this.mergeGroups();
     if (group === undefined) return;
     group.returns++;
     group.error = error;

@@ -5,6 +5,9 @@
 import { PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
 import { BODY_SIZE_OFFSET } from '../../codec/amqp091/unrolled.js';
 
+/** For a send or a return that could be mistaken for any other. */
+export const UNMATCHABLE = 0;
+
 const BODY_SAMPLE = 64;
 
 function mix(view: DataView, start: number, end: number, seed: number): number {

@@ -6,7 +6,7 @@ import { AmqpError, codecError, protocolViolation } from '../../errors.js';
 import { tooLarge } from '../refusals.js';
 import type { Channel } from './channel.js';
 import { Content, type ContentSink } from './content.js';
-import { bodyPrint, headerPrint, routePrint } from './fingerprint.js';
+import { bodyPrint, headerPrint, routePrint, UNMATCHABLE } from './fingerprint.js';
 import type { Incoming091 } from './incoming.js';
 import { Message091, payloadReader } from './message.js';
 
@@ -67,7 +67,7 @@ export class Inbound implements ContentSink {
   oversized(content: Content): void {
     const { announced } = this;
     if (announced?.kind === 'basic.return') {
-      this.returned(announced, 0);
+      this.returned(announced, UNMATCHABLE);
       return;
     }
     this.link?.decline(this.tag, tooLarge(content.bodySize, this.channel.carrier.maxMessageSize, 'our'));

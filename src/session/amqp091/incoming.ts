@@ -31,7 +31,7 @@ export function consumeMethod(spec: IncomingSpec, consumerTag: string): MethodIn
   return { kind: 'basic.consume', queue, consumerTag, noAck: presettled, exclusive, arguments: table };
 }
 
-/** A consumer; or, with no method to start it by, the holder of what one `basic.get` brings. */
+/** A consumer; or, with no tag, the holder of what one `basic.get` brings. */
 export class Incoming091 implements IncomingLink {
   readonly address: string;
   readonly tag: string;
@@ -147,7 +147,8 @@ export class Incoming091 implements IncomingLink {
   }
 
   private regulate(): void {
-    if (!this.presettled || this.state !== 'open') return;
+    const isGetter = this.tag === '';
+    if (!this.presettled || this.state !== 'open' || isGetter) return;
     const isBehind = this.backlogBytes > NO_ACK_BACKLOG_BYTES && this.unsettled > 1;
     // A reply address does not survive a cancel.
     if (isBehind || (this.isPaused && this.address !== DIRECT_REPLY_TO)) this.cancel();

@@ -18,7 +18,7 @@ import type { Target } from '../endpoints.js';
 import type { Encoded, Obstacle, OutgoingEvents, OutgoingLink, Send } from '../links.js';
 import { unsupported } from '../refusals.js';
 import type { Channel } from './channel.js';
-import { bodyPrint, headerPrint, routePrint } from './fingerprint.js';
+import { bodyPrint, headerPrint, routePrint, UNMATCHABLE } from './fingerprint.js';
 
 /** Past the method's ids and its reserved field. */
 const ROUTE_OFFSET = PAYLOAD_OFFSET + 6;
@@ -35,6 +35,11 @@ function routeOf(target: Target): Route {
   if ('exchange' in target) return { exchange: target.exchange, key: target.key ?? '', override: 'key' };
   if ('dynamic' in target) throw unsupported('dynamic nodes need AMQP 1.0; declare a queue without a name');
   return { exchange: '', key: target.address ?? '', override: target.address === null ? 'to' : undefined };
+}
+
+/** RabbitMQ strips this header from a message that it returns. */
+function isAlteredInReturn({ headers }: AnyMessage): boolean {
+  return headers?.BCC !== undefined;
 }
 
 export class Outgoing091 implements OutgoingLink {
@@ -87,6 +92,7 @@ export class Outgoing091 implements OutgoingLink {
       const header = beginContentHeader(output, this.channel.channel);
       writeMessageProperties(output, message);
       this.writeRest(header, checkBody(message.body), print, send);
+      if (isAlteredInReturn(message)) send.fingerprint = UNMATCHABLE;
     } catch (error) {
       output.offset = start;
       throw error;
@@ -103,15 +109,16 @@ export class Outgoing091 implements OutgoingLink {
       this.checkHeaderSize(PROPERTIES_OFFSET + bodyOffset + 1);
       writer.content(checkBody(message.body));
     }, undefined);
-    return { bytes, bodyOffset, key };
+    return { bytes, bodyOffset, key, isUnmatchable: isAlteredInReturn(message) };
   }
 
-  writeEncoded({ bytes, bodyOffset, key }: Encoded, send: Send): void {
+  writeEncoded({ bytes, bodyOffset, key, isUnmatchable }: Encoded, send: Send): void {
     this.output.send((writer) => {
       const print = this.writeMethod(key);
       const header = beginContentHeader(writer, this.channel.channel);
       writer.raw(bytes.subarray(0, bodyOffset));
       this.writeRest(header, bytes.subarray(bodyOffset), print, send);
+      if (isUnmatchable) send.fingerprint = UNMATCHABLE;
     }, undefined);
   }
 

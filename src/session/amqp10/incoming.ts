@@ -6,7 +6,9 @@ import type { Batch, Output } from '../carrier.js';
 import type { CreditControl, IncomingEvents, IncomingLink, IncomingSpec, LinkState, Settlement } from '../links.js';
 import { unsupported } from '../refusals.js';
 import { Pending } from '../support/waiting.js';
+import type { Dialect } from './dialects.js';
 import { Message10 } from './message.js';
+import { checkAnnotations } from './outgoing.js';
 import { ReceiverEndpoint, type ReceiverEvents } from './receiver-endpoint.js';
 import type { Session10 } from './session.js';
 import { receiverAttach } from './source.js';
@@ -14,11 +16,12 @@ import { tableOf } from './topology.js';
 
 const RELEASED: Outcome = { kind: 'released' };
 
-function outcomeOf(settlement: Settlement): Outcome {
+function outcomeOf(settlement: Settlement, dialect: Dialect): Outcome {
   if (settlement === 'accept') return ACCEPTED;
   if (settlement === 'requeue') return RELEASED;
   if (settlement === 'reject') return { kind: 'rejected' };
   const { failed: deliveryFailed, undeliverableHere, annotations: messageAnnotations } = settlement;
+  if (messageAnnotations !== undefined) checkAnnotations(messageAnnotations, dialect);
   return { kind: 'modified', deliveryFailed, undeliverableHere, messageAnnotations };
 }
 
@@ -60,18 +63,13 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
     const wanted = Object.keys(attach.source.filter ?? {});
     if (wanted.length > 0 && dialect.isRabbit) await this.checkIsStream(attach.source.address);
     const remote = await this.receiver.attach(attach);
-    const dropped = wanted.filter((name) => remote.source?.filter?.[name] === undefined);
-    const isNotBrowsing = this.spec.browse && remote.source?.distributionMode !== 'copy';
-    if (dropped.length > 0 || isNotBrowsing) {
+    const shortfall = this.shortfall(remote, wanted);
+    if (shortfall !== undefined) {
       void this.close(false);
-      throw unsupported(
-        isNotBrowsing
-          ? 'the broker does not browse this source'
-          : `the broker dropped the filter ${dropped.join(', ')}: it is invalid or unknown there`,
-      );
+      throw unsupported(shortfall);
     }
     this.address = remote.source?.address ?? attach.source.address ?? '';
-    this.receiver.settlesSecond = this.spec.settleSecond === true && remote.rcvSettleMode === 1;
+    this.receiver.settlesSecond = this.spec.settleSecond === true;
     this.flush();
   }
 
@@ -102,7 +100,7 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
 
   settle(receipt: number, settlement: Settlement): boolean {
     if (!this.holds(receipt)) return false;
-    const outcome = settlement === 'accept' ? ACCEPTED : outcomeOf(settlement);
+    const outcome = settlement === 'accept' ? ACCEPTED : outcomeOf(settlement, this.session.dialect);
     const { transactions } = this.session;
     if (transactions !== undefined && outcome === ACCEPTED)
       transactions.accept(this.receiver, receipt, () => this.replenish());
@@ -134,6 +132,7 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
   }
 
   async echo(): Promise<LinkState> {
+    if (this.session.dialect.lacks.includes('echo')) throw unsupported('this broker does not answer an echo');
     if (this.failure !== undefined) throw this.failure;
     this.echoing ??= new Pending();
     this.receiver.grant(this.receiver.credit, this.draining !== undefined || undefined, true);
@@ -166,6 +165,17 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
       this.receiver.settleAll(RELEASED);
     }
     return this.receiver.detach(undefined, undefined, unsubscribe || this.spec.subscription === undefined);
+  }
+
+  /** What we asked for, and the broker's attach does not grant. */
+  private shortfall({ source, rcvSettleMode }: Composite<'attach'>, filters: string[]): string | undefined {
+    const dropped = filters.filter((name) => source?.filter?.[name] === undefined);
+    if (dropped.length > 0)
+      return `the broker dropped the filter ${dropped.join(', ')}: it is invalid or unknown there`;
+    if (this.spec.browse && source?.distributionMode !== 'copy') return 'the broker does not browse this source';
+    return this.spec.settleSecond && rcvSettleMode !== 1
+      ? 'the broker does not let a receiver settle second'
+      : undefined;
   }
 
   private replenish(): void {

@@ -38,7 +38,8 @@ export class Message10 extends ReceivedMessage {
     const { annotations = {}, headers = {}, subject } = this.readableFields();
     return {
       redelivered: deliveryCount > 0 || (this.marksFirstDelivery && !firstAcquirer),
-      deliveryCount,
+      // The header counts only failed attempts, but a quorum queue's limit counts every one.
+      deliveryCount: Math.max(deliveryCount, countIn(annotations['x-delivery-count']) ?? 0),
       offset: countIn(annotations['x-stream-offset']),
       ...originalRoute(annotations['x-exchange'], annotations['x-routing-key'] ?? subject, headers),
     };

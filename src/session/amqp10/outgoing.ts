@@ -3,6 +3,7 @@ import { ACCEPTED, TRANSFER_SIZE } from '../../codec/amqp10/unrolled.js';
 import { writeMessage } from '../../codec/amqp10/write-message.js';
 import { encodeWith } from '../../codec/byte-writer.js';
 import type { AnyMessage } from '../../codec/message.js';
+import type { Table } from '../../codec/values.js';
 import { AmqpError, invalidArgument } from '../../errors.js';
 import type { Output } from '../carrier.js';
 import type { Target } from '../endpoints.js';
@@ -26,6 +27,14 @@ function terminusOf(target: Target, dialect: Dialect): Terminus {
   return keyIsInAddress && target.key === undefined
     ? { address: undefined }
     : dialect.exchange(target.exchange, target.key);
+}
+
+/** RabbitMQ ends the session over any other name, which the specification reserves. */
+export function checkAnnotations(annotations: Table, dialect: Dialect): void {
+  if (!dialect.isRabbit) return;
+  for (const name in annotations) {
+    if (!name.startsWith('x-')) throw invalidArgument("the name of an annotation must start with 'x-'");
+  }
 }
 
 export class Outgoing10 implements OutgoingLink {
@@ -100,7 +109,7 @@ export class Outgoing10 implements OutgoingLink {
     }
     const start = sender.startTransfer(!this.confirms);
     try {
-      writeMessage(output, this.withSubject(message), this.addressOf(message));
+      writeMessage(output, this.inDialect(message), this.addressOf(message));
       this.checkSize(output.offset - start - TRANSFER_SIZE);
     } catch (error) {
       output.offset = start;
@@ -111,11 +120,11 @@ export class Outgoing10 implements OutgoingLink {
 
   encode(message: AnyMessage): Encoded {
     const bytes = encodeWith(
-      (writer) => writeMessage(writer, this.withSubject(message), this.addressOf(message)),
+      (writer) => writeMessage(writer, this.inDialect(message), this.addressOf(message)),
       undefined,
     );
     this.checkSize(bytes.length);
-    return { bytes, bodyOffset: 0, key: undefined };
+    return { bytes, bodyOffset: 0, key: undefined, isUnmatchable: false };
   }
 
   writeEncoded({ bytes }: Encoded, send: Send): void {
@@ -138,9 +147,16 @@ export class Outgoing10 implements OutgoingLink {
     if (size > this.maxSize) throw tooLarge(size, this.maxSize, "the broker's");
   }
 
-  /** On a topic the key travels as the subject. */
-  private withSubject(message: AnyMessage): AnyMessage {
-    if (this.exchange === undefined || this.session.dialect.isRabbit || this.exchange.exchange === '') return message;
+  /** The message as this broker needs it. On a topic the key travels as the subject. */
+  private inDialect(message: AnyMessage): AnyMessage {
+    const { dialect } = this.session;
+    if (message.annotations !== undefined) checkAnnotations(message.annotations, dialect);
+    if (this.exchange === undefined || dialect.isRabbit) return message;
+    if (this.exchange.exchange === '') {
+      return this.isRelay
+        ? { ...message, annotations: { ...dialect.relayAnnotations, ...message.annotations } }
+        : message;
+    }
     const key = message.key ?? this.exchange.key;
     if (key === undefined || key === message.subject) return message;
     if (message.subject !== undefined) throw invalidArgument('on this broker the key is the subject, so give only one');
