@@ -371,7 +371,7 @@ export class Publisher<P extends Protocol = Protocol> {
     this.unanswered -= unanswered.length;
     if (wasOpen) this.backlog.beginBreak(resends);
     this.watchBacklog();
-    const verdict = inDoubt(error);
+    const verdict = inDoubt(error.code === 'CLOSED' ? (this.refusal ?? error) : error);
     if (!resend) for (const send of unanswered) this.finish(send, verdict);
     this.progress.open();
   }
