@@ -154,7 +154,6 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
       this.socket.outbox.flush();
       this.sendClose(undefined);
       this.socket.outbox.flush();
-      this.socket.outbox.disconnect();
       this.state = 'closing';
       this.abandonSessions(closedError('connection'));
     }

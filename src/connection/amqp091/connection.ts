@@ -34,6 +34,11 @@ function lower(ours: number, theirs: number): number {
   return Math.min(ours, theirs || ours);
 }
 
+function frameType(view: DataView, start: number, end: number): number {
+  if (view.getUint8(end - 1) !== FRAME_END) throw codecError('a frame does not end in 0xCE');
+  return view.getUint8(start);
+}
+
 export class Connection091 extends WireConnection<Channel> {
   private readonly calls = new Calls((method) => this.send(method));
 
@@ -76,8 +81,7 @@ export class Connection091 extends WireConnection<Channel> {
 
   protected route(slab: Slab, start: number, end: number): void {
     const { view } = slab;
-    if (view.getUint8(end - 1) !== FRAME_END) throw codecError('a frame does not end in 0xCE');
-    const type = view.getUint8(start);
+    const type = frameType(view, start, end);
     const number = view.getUint16(start + 1);
     const channel = number === 0 ? undefined : this.sessions.get(number);
     if (channel !== undefined) channel.frame(type, slab, start, end);
@@ -125,9 +129,11 @@ export class Connection091 extends WireConnection<Channel> {
   private async expect<Kind extends Method['kind']>(...kinds: Kind[]): Promise<Method<Kind>> {
     const arrival = await this.next();
     if (arrival instanceof Uint8Array) throw protocolMismatch('0-9-1', arrival);
-    const type = arrival.slab.view.getUint8(arrival.start);
+    const { slab, start, end } = arrival;
+    const type = frameType(slab.view, start, end);
     if (type === HEARTBEAT_FRAME) return this.expect(...kinds);
-    const method = type === METHOD_FRAME ? decodeMethod(arrival.slab, arrival.start) : undefined;
+    const method =
+      type === METHOD_FRAME && slab.view.getUint16(start + 1) === 0 ? decodeMethod(slab, start) : undefined;
     if (kinds.includes(method?.kind as Kind)) return method as Method<Kind>;
     if (method?.kind !== 'connection.close') throw protocolViolation(`${kinds.join(' or ')} was due`);
     this.send({ kind: 'connection.close-ok' });

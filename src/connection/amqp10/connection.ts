@@ -105,6 +105,9 @@ export class Connection10 extends WireConnection<Session10> {
   protected sendClose(fault: AmqpError | undefined): void {
     const condition = fault?.code === 'CODEC' ? 'amqp:decode-error' : 'amqp:connection:framing-error';
     sendPerformative(this, 0, { kind: 'close', error: fault && wireError(condition, fault.message) });
+    // Nothing may follow a close, not even a heartbeat.
+    this.socket.outbox.flush();
+    this.socket.outbox.disconnect();
   }
 
   private lookUp(channel: number): Session10 | undefined {
