@@ -1,0 +1,24 @@
+/** RabbitMQ's addresses: /queues/Q, /exchanges/X and /exchanges/X/KEY, with each name percent-encoded. */
+import type { AmqpError } from '../../errors.js';
+import { type WireError, wireError } from '../../session/amqp10/errors.js';
+import { unescapeSegment } from '../conversion.js';
+import { checkName } from '../declarations.js';
+import { Route } from '../message.js';
+import { refuse, spellingOf } from '../refusals.js';
+
+export function errorFor(error: AmqpError): WireError {
+  return wireError(spellingOf(error).condition, error.message);
+}
+
+export function routeOf(address: string): Route {
+  const [, queue, exchange, key = ''] = /^\/(?:queues\/([^/]+)|exchanges\/([^/]+)(?:\/([^/]*))?)$/.exec(address) ?? [];
+  if (queue !== undefined) return new Route('', checkName('the queue name', unescapeSegment(queue)));
+  if (exchange !== undefined) return new Route(unescapeSegment(exchange), checkName('the key', unescapeSegment(key)));
+  throw refuse('INVALID_ARGUMENT', `an address is /queues/Q, /exchanges/X or /exchanges/X/KEY, not '${address}'`);
+}
+
+export function queueNameOf(address: string): string {
+  const { exchange, key } = routeOf(address);
+  if (exchange !== '') throw refuse('INVALID_ARGUMENT', `a source address is /queues/Q, not '${address}'`);
+  return key;
+}

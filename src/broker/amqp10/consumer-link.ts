@@ -1,0 +1,88 @@
+import type { Composite, DeliveryState } from '../../codec/amqp10/definitions.js';
+import { withWireTypes } from '../../codec/values.js';
+import type { AmqpError } from '../../errors.js';
+import { wireError } from '../../session/amqp10/errors.js';
+import type { Attach } from '../../session/amqp10/link-endpoint.js';
+import { SETTLED, UNSETTLED } from '../../session/amqp10/outgoing.js';
+import { SenderEndpoint, type SenderEvents } from '../../session/amqp10/sender-endpoint.js';
+import type { Output } from '../../session/carrier.js';
+import { withAnnotations } from '../history.js';
+import type { Message } from '../message.js';
+import type { Consumer, Queue } from '../queue.js';
+import { named } from '../refusals.js';
+import { writePayload } from './payload.js';
+import type { Session } from './session.js';
+
+/** A link on which the client consumes from one queue. */
+export class ConsumerLink implements Consumer, SenderEvents<Message> {
+  private readonly session: Session;
+  private readonly output: Output;
+  private readonly sender: SenderEndpoint<Message>;
+  private readonly queue: Queue;
+  private readonly isTemporary: boolean;
+  private isPresettled = false;
+  private defaultOutcome: DeliveryState | undefined = undefined;
+
+  constructor(session: Session, queue: Queue, isTemporary: boolean) {
+    this.session = session;
+    this.output = session.peer.output;
+    this.queue = queue;
+    this.isTemporary = isTemporary;
+    this.sender = new SenderEndpoint(session.endpoint, this);
+  }
+
+  attach(remote: Attach, source: Composite<'source'>): void {
+    const { name, target, rcvSettleMode } = remote;
+    this.isPresettled = remote.sndSettleMode === SETTLED;
+    this.defaultOutcome = source.defaultOutcome;
+    const sndSettleMode = this.isPresettled ? SETTLED : UNSETTLED;
+    void this.sender.attach({ name, source, target, sndSettleMode, rcvSettleMode }, remote);
+    this.queue.subscribe(this);
+  }
+
+  get isReady(): boolean {
+    return this.sender.hasCredit && !this.output.congested;
+  }
+
+  deliver(message: Message): void {
+    const { sender, isPresettled } = this;
+    const start = sender.startTransfer(isPresettled);
+    writePayload(this.output, message, this.queue.isQuorum);
+    sender.finishTransfer(start, isPresettled ? undefined : message);
+    if (isPresettled) this.queue.remove(message);
+  }
+
+  queueDeleted(): void {
+    void this.sender.detach(wireError('amqp:resource-deleted', `${named('queue', this.queue.name)} was deleted`));
+  }
+
+  /** At once, and not by `wake`: on a drain, the credit that is left when this returns is given up. */
+  resumed(): void {
+    this.queue.dispatch();
+  }
+
+  outcome(message: Message, state = this.defaultOutcome): void {
+    const { queue } = this;
+    if (state?.kind === 'accepted') {
+      queue.remove(message);
+    } else if (state?.kind === 'rejected') {
+      queue.discard(message, 'rejected');
+    } else if (state?.kind !== 'modified') {
+      queue.requeue(message, false);
+    } else {
+      const { messageAnnotations, undeliverableHere, deliveryFailed = false } = state;
+      if (messageAnnotations !== undefined && queue.isQuorum) {
+        message.route = withAnnotations(message.route, withWireTypes(messageAnnotations));
+      }
+      if (undeliverableHere) queue.discard(message, 'rejected');
+      else queue.requeue(message, deliveryFailed);
+    }
+  }
+
+  stopped(_error: AmqpError, unsettled: Message[]): void {
+    const { queue } = this;
+    queue.unsubscribe(this);
+    if (this.isTemporary) this.session.peer.host.dropQueue(queue);
+    for (const message of unsettled) queue.requeue(message, true);
+  }
+}

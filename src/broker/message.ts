@@ -1,0 +1,136 @@
+import type { ByteWriter } from '../codec/byte-writer.js';
+import type { Protocol } from '../codec/message.js';
+import { Slab } from '../codec/slab.js';
+import type { Table } from '../codec/values.js';
+import type { Page } from './memory.js';
+import type { Queue } from './queue.js';
+
+export const MAX_MESSAGE_SIZE = 16 * 2 ** 20;
+
+/** Up to here a loop beats making a view to copy from. */
+const SHORT_COPY = 96;
+const NOWHERE = new Slab(new Uint8Array(0));
+
+export interface Death {
+  queue: string;
+  reason: 'rejected' | 'expired' | 'delivery_limit';
+  exchange: string;
+  key: string;
+  count: number;
+  first: Date;
+  last: Date;
+}
+
+/** What has been added to a message since it was published. Deaths are listed latest first. */
+export interface History {
+  deaths: readonly Death[];
+  annotations: Table;
+}
+
+/** An exchange and a routing key, shared by all the messages sent to them, with what was worked out for the pair. */
+export class Route {
+  readonly exchange: string;
+  readonly key: string;
+  readonly history: History | undefined;
+  /** Where it leads, for as long as the host's topology is at `version`. */
+  queues: readonly Queue[] = [];
+  version = -1;
+  /** The pair as each protocol tells it to consumers. */
+  encoded091: Buffer | undefined = undefined;
+  encoded10: Buffer | undefined = undefined;
+
+  constructor(exchange: string, key: string, history?: History) {
+    this.exchange = exchange;
+    this.key = key;
+    this.history = history;
+  }
+}
+
+/**
+ * A message on its way in, still lying in the socket's memory. Each publisher fills one again and again.
+ * The head is the 0-9-1 properties, or the 1.0 header and annotations; the rest is the body, or the bare message.
+ */
+export class Arrival {
+  readonly protocol: Protocol;
+  headSlab = NOWHERE;
+  headStart = 0;
+  headEnd = 0;
+  restSlab = NOWHERE;
+  restStart = 0;
+  restEnd = 0;
+  headers: Table | undefined = undefined;
+  ttl: number | undefined = undefined;
+
+  constructor(protocol: Protocol) {
+    this.protocol = protocol;
+  }
+
+  setHead(slab: Slab, start: number, end: number): void {
+    this.headSlab = slab;
+    this.headStart = start;
+    this.headEnd = end;
+  }
+
+  setRest(slab: Slab, start: number, end: number): void {
+    this.restSlab = slab;
+    this.restStart = start;
+    this.restEnd = end;
+  }
+
+  /** Lets go of the last message's memory, which an idle publisher would otherwise pin. */
+  release(): void {
+    this.headSlab = NOWHERE;
+    this.restSlab = NOWHERE;
+    this.headers = undefined;
+  }
+}
+
+/** A message in one queue: its bytes as they came, with the head from `start` and the rest from `split`. */
+export class Message {
+  readonly protocol: Protocol;
+  readonly page: Page;
+  readonly start: number;
+  readonly split: number;
+  readonly end: number;
+  /** Its place in the queue, to which it goes back. */
+  readonly position: number;
+  readonly expiresAt: number | undefined;
+  route: Route;
+  /** How often it has come back, and how often because a delivery failed. */
+  returns = 0;
+  failures = 0;
+  /** Who has it, while it is unsettled. */
+  owner: unknown = undefined;
+
+  constructor(arrival: Arrival, route: Route, page: Page, position: number) {
+    const { headSlab, headStart, headEnd, restSlab, restStart, restEnd, ttl } = arrival;
+    this.protocol = arrival.protocol;
+    this.page = page;
+    this.end = page.filled;
+    this.split = this.end - (restEnd - restStart);
+    this.start = this.split - (headEnd - headStart);
+    this.position = position;
+    this.expiresAt = ttl === undefined ? undefined : performance.now() + ttl;
+    this.route = route;
+    copy(headSlab, headStart, headEnd, page.slab, this.start);
+    copy(restSlab, restStart, restEnd, page.slab, this.split);
+  }
+}
+
+function copy(source: Slab, start: number, end: number, target: Slab, at: number): void {
+  if (end - start > SHORT_COPY) {
+    target.bytes.set(source.slice(start, end), at);
+    return;
+  }
+  const from = source.view;
+  const to = target.view;
+  const shift = at - start;
+  let index = start;
+  for (; index + 4 <= end; index += 4) to.setInt32(index + shift, from.getInt32(index, true), true);
+  for (; index < end; index++) to.setUint8(index + shift, from.getUint8(index));
+}
+
+export function append(writer: ByteWriter, source: Slab, start: number, end: number): void {
+  const at = writer.claim(end - start);
+  copy(source, start, end, writer.slab, at);
+}
