@@ -73,6 +73,7 @@ export abstract class Consumer {
         opened: (link) => this.adopt(link),
         lost: (error) => this.detached(error),
         isPatient: () => host.connection.isRestoring,
+        repair: ({ code }) => (code === 'NOT_FOUND' ? host.connection.restoreAutoDeleted() : undefined),
         gaveUp: (error) => this.fail(error),
       },
       host.connection.recovery,
@@ -263,7 +264,8 @@ export abstract class Consumer {
     const protocolSession = await this.host.protocolSession(signal);
     const source = 'queue' in given ? { queue: connection.record.currentName(given.queue) } : given;
     const { options, presettled } = this;
-    if (options.offset !== undefined) this.position ??= new StreamPosition(options.offset);
+    const start = options.offset ?? ('queue' in given && connection.record.isStream(given.queue) ? 'next' : undefined);
+    if (start !== undefined) this.position ??= new StreamPosition(start);
     const offset = this.position?.rewind();
     const startedAt = new Date();
     try {

@@ -24,6 +24,8 @@ export interface SessionHost {
   /** Waits out any break first, as does `administer`. */
   openProtocolSession(lost: Lost, signal: AbortSignal): Promise<ProtocolSession>;
   administer<T>(task: (topology: Topology) => Promise<T>, signal: AbortSignal): Promise<T>;
+  /** Declares again what is auto-delete, which goes when a consumer does. Never rejects. */
+  restoreAutoDeleted(): Promise<void>;
   openSession(): Promise<Session>;
   report(error: AmqpError): void;
   forget(session: Session): void;

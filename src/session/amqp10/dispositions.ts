@@ -58,7 +58,9 @@ export class Dispositions implements Batch {
 
   onOutcome(first: number, last: number, settled: boolean, state: DeliveryState | undefined): void {
     if (!settled && !isTerminal(state)) return;
-    if (!settled) this.session.send({ kind: 'disposition', role: SENDER, first, last, settled: true, state });
+    // Any other outcome may hold text too long for the peer's own frames.
+    const echoed = state?.kind === 'accepted' ? state : undefined;
+    if (!settled) this.session.send({ kind: 'disposition', role: SENDER, first, last, settled: true, state: echoed });
     const [from, to] = unwrapRange(first, last, this.nextDelivery);
     this.sent.each(from, to, (number, sent) => {
       this.sent.take(number);

@@ -75,7 +75,9 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
 
   message(slab: Slab, start: number, end: number, receipt: number): void {
     this.events.delivered(this, new Message10(slab, start, end, this.marksFirstDelivery), receipt);
-    if (this.draining !== undefined) this.checkDrained();
+    if (this.receiver.credit > 0) return;
+    this.checkDrained();
+    this.replenish();
   }
 
   creditChanged(flow: Composite<'flow'> | undefined): void {
