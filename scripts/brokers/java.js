@@ -1,10 +1,10 @@
 // ActiveMQ Classic and Artemis: jars listed in a pom.xml, run by a one-file launcher from an XML configuration.
-import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { KEY_STORE_PASSWORD, makeCertificates } from './certificates.js';
-import { cached, freePorts, HOST, launch, run } from './system.js';
+import { installJars } from './packages.js';
+import { freePorts, HOST, launch } from './system.js';
 
 const JVM_OPTIONS = ['-Xmx768m', '-XX:+UseSerialGC', '-Dorg.slf4j.simpleLogger.defaultLogLevel=warn'];
 const beside = (path) => fileURLToPath(new URL(path, import.meta.url));
@@ -12,13 +12,9 @@ const beside = (path) => fileURLToPath(new URL(path, import.meta.url));
 /** `listeners` maps each URL that the broker offers to its scheme and the name of its port in the configuration. */
 function javaBroker(product, configuration, listeners) {
   function install() {
-    const pom = beside(`${product}/pom.xml`);
-    const digest = createHash('sha256').update(readFileSync(pom)).digest('hex').slice(0, 8);
-    const copyJars = ['--batch-mode', '--quiet', '--file', pom, 'dependency:copy-dependencies'];
-    return cached(`${product}-${digest}`, (jars) =>
-      run('mvn', [...copyJars, '-DincludeScope=runtime', `-DoutputDirectory=${jars}`], {
-        missing: `Install Maven and a JDK (17 or later), or set AMQPWIRE_${product.toUpperCase()}_URL to a broker of your own.`,
-      }),
+    return installJars(
+      product,
+      `Install Maven and a JDK (17 or later), or set AMQPWIRE_${product.toUpperCase()}_URL to a broker of your own.`,
     );
   }
 

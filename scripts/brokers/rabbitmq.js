@@ -2,18 +2,18 @@ import { randomBytes, randomUUID } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { CLIENT_NAME, makeCertificates } from './certificates.js';
+import { installFromConda } from './packages.js';
 import { configFiles, environment } from './rabbitmq-config.js';
-import { cached, end, freePorts, HOST, isListening, launch, run, until } from './system.js';
+import { end, freePorts, HOST, isListening, launch, run, until } from './system.js';
 
 const VERSION = '4.2.5';
 const SECOND_VHOST = 'team/blue';
 
 export function install() {
-  const wanted = ['--override-channels', '--channel', 'conda-forge', `rabbitmq-server=${VERSION}`];
-  return cached(`rabbitmq-${VERSION}`, (prefix) =>
-    run('micromamba', ['create', '--yes', '--quiet', '--prefix', prefix, ...wanted], {
-      missing: 'It installs RabbitMQ: put it on the PATH, or set AMQPWIRE_RABBITMQ_URL to a RabbitMQ 4.2 of your own.',
-    }),
+  return installFromConda(
+    `rabbitmq-${VERSION}`,
+    [`rabbitmq-server=${VERSION}`],
+    'It installs RabbitMQ: put it on the PATH, or set AMQPWIRE_RABBITMQ_URL to a RabbitMQ 4.2 of your own.',
   );
 }
 

@@ -2,8 +2,11 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { hidePasswords } from '../workload/spec/error.js';
+import { brokerCommand } from './broker.js';
 import { compareCommand } from './compare.js';
 import { EXIT, reportError } from './exit.js';
+import { mergeCommand } from './merge.js';
+import { perftestCommand } from './perftest.js';
 import { rampCommand } from './ramp.js';
 import { receiveCommand } from './receive.js';
 import { reportCommand } from './report.js';
@@ -16,8 +19,11 @@ const commands: (() => Command)[] = [
   rampCommand,
   compareCommand,
   reportCommand,
+  mergeCommand,
+  perftestCommand,
   sendCommand,
   receiveCommand,
+  brokerCommand,
 ];
 
 const program = new Command('amqpwire')

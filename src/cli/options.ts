@@ -13,6 +13,11 @@ export const protocolOption = (): Option =>
     return protocol;
   });
 
+export const wholeNumber = (min: number, max: number) => (text: string) => {
+  if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
+  throw new InvalidArgumentError(`Use a whole number from ${min} to ${max}.`);
+};
+
 interface WorkloadFlag {
   option: Option;
   /** The key that it sets in a workload. */

@@ -4,9 +4,10 @@ import { percentage } from './compare.js';
 import { UsageError } from './exit.js';
 import { addWorkloadOptions, workloadsFrom } from './options.js';
 import { addOutputOptions, type OutputFlags, runAndReport } from './run.js';
+import { executeOn, threadsOption } from './scale.js';
 
 type RampFlags = Record<string, unknown> &
-  OutputFlags & { from?: string; to?: string; precision?: number; p99Below?: string };
+  OutputFlags & { from?: string; to?: string; precision?: number; p99Below?: string; threads?: number };
 
 function parsed<Value>(flag: string, text: string | undefined, schema: z.ZodType<Value>): Value | undefined {
   const { data, error } = schema.optional().safeParse(text);
@@ -26,6 +27,7 @@ async function ramp(file: string | undefined, flags: RampFlags): Promise<void> {
   );
   await runAndReport(workloads, flags, {
     brief: true,
+    execute: await executeOn(flags.threads),
     run: (all, options, view) =>
       runRamp(all, {
         ...options,
@@ -44,6 +46,7 @@ export function rampCommand(): Command {
     .option('--to <rate>', 'try nothing higher')
     .option('--precision <percent>', 'how closely to bracket the limit (default: 2%)', percentage)
     .option('--p99-below <time>', 'an objective for every step, such as 50ms')
+    .addOption(threadsOption())
     .addHelpText('after', '\n--duration and --warmup are those of each step.');
   return addOutputOptions(addWorkloadOptions(command)).action(ramp);
 }

@@ -1,21 +1,21 @@
-import { Command, InvalidArgumentError } from 'commander';
+import { Command } from 'commander';
 import type { View } from '../workload/live/view.js';
 import type { Result, RunResult } from '../workload/result/schema.js';
 import type { RunOptions } from '../workload/run.js';
 import type { Workload } from '../workload/spec/schema.js';
 import { EXIT, onInterrupt, UsageError } from './exit.js';
-import { addWorkloadOptions, workloadsFrom } from './options.js';
+import { type MetricsFlags, startMetrics } from './metrics.js';
+import { addWorkloadOptions, wholeNumber, workloadsFrom } from './options.js';
+import { addScaleOptions, executeOn, runAsShard, type ScaleFlags } from './scale.js';
 import { traceIf, traceOption } from './trace.js';
 
 const MOST_REPEATS = 1000;
 
-export interface OutputFlags {
+export interface OutputFlags extends MetricsFlags {
   json?: boolean;
   plain?: boolean;
   trace?: boolean;
   out?: string;
-  metricsPort?: number;
-  metricsHost?: string;
 }
 
 /** Listeners in here are called as well as the view and the metrics. */
@@ -28,11 +28,6 @@ export interface Presentation extends RunOptions {
   perftestMetrics?: boolean;
 }
 
-export const wholeNumber = (min: number, max: number) => (text: string) => {
-  if (/^\d+$/.test(text) && Number(text) >= min && Number(text) <= max) return Number(text);
-  throw new InvalidArgumentError(`Use a whole number from ${min} to ${max}.`);
-};
-
 export const addOutputOptions = (command: Command): Command =>
   command
     .option('--json', 'print the result, and nothing else, on standard output')
@@ -41,13 +36,6 @@ export const addOutputOptions = (command: Command): Command =>
     .option('--out <dir>', 'keep the result as a new file in this directory')
     .option('--metrics-port <port>', 'serve Prometheus metrics at /metrics', wholeNumber(0, 65_535))
     .option('--metrics-host <address>', 'where to serve them (default: 127.0.0.1)');
-
-async function startMetrics({ metricsPort: port, metricsHost: host }: OutputFlags, perftest?: boolean) {
-  if (port === undefined && host !== undefined) throw new UsageError('--metrics-host needs --metrics-port');
-  if (port === undefined) return undefined;
-  const { serveMetrics } = await import('../workload/live/metrics.js');
-  return serveMetrics({ port, host, perftest });
-}
 
 /** Runs workloads with the live view and the metrics, prints and keeps the result, and sets the exit code. */
 export async function runAndReport(
@@ -107,7 +95,7 @@ export async function runAndReport(
   return result;
 }
 
-type RunFlags = Record<string, unknown> & OutputFlags & { dryRun?: boolean; repeat?: number };
+type RunFlags = Record<string, unknown> & OutputFlags & ScaleFlags & { dryRun?: boolean; repeat?: number };
 
 async function run(file: string | undefined, flags: RunFlags): Promise<void> {
   const workloads = await workloadsFrom(file, flags);
@@ -118,11 +106,13 @@ async function run(file: string | undefined, flags: RunFlags): Promise<void> {
   }
   // Round by round, so that a machine that drifts treats every variation alike.
   const rounds = Array.from({ length: flags.repeat ?? 1 }, () => workloads).flat();
-  await runAndReport(rounds, flags);
+  if (flags.shard) return runAsShard(rounds, flags.shard, flags);
+  if (flags.startAt !== undefined) throw new UsageError('--start-at needs --shard; on one machine, use --shard 1/1');
+  await runAndReport(rounds, flags, { runId: flags.runId, execute: await executeOn(flags.threads) });
 }
 
 export function runCommand(): Command {
-  return addOutputOptions(addWorkloadOptions(new Command('run')))
+  return addScaleOptions(addOutputOptions(addWorkloadOptions(new Command('run'))))
     .description('put a broker under load, and report rates, latency and the fate of every message')
     .option('--repeat <n>', 'run every variation this many times, interleaved', wholeNumber(1, MOST_REPEATS))
     .option('--dry-run', 'print the resolved workload, and connect to nothing')

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { wholeNumber } from './run.js';
+import { wholeNumber } from './options.js';
 import { inMillis, repeated, shellCommand } from './shell/flags.js';
 
 export function sendCommand(): Command {

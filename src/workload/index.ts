@@ -2,6 +2,7 @@ export { type CompareOptions, type Comparison, compareResults, type NamedResult 
 export { type PartOptions, type RunStart, runPart } from './engine/part.js';
 export { type MetricsOptions, type MetricsServer, serveMetrics } from './live/metrics.js';
 export { addHistograms, decodeHistogram } from './measure/histogram.js';
+export { fromPerfTest } from './perftest/index.js';
 export { type RampOptions, runRamp } from './ramp/ramp.js';
 export { type ReportFormat, renderComparison, renderReport } from './report/render.js';
 export { loadResult, parseResult, saveResult } from './report/store.js';
@@ -9,6 +10,9 @@ export type * from './result/schema.js';
 export { summarize, toResult } from './result/summarize.js';
 export { formatInterval, formatResult, formatRun } from './result/text.js';
 export { type RunOptions, runWorkload, runWorkloads } from './run.js';
+export { mergeRecords, type ShardRecord } from './scale/merge.js';
+export { runShard, ShardError, type ShardOptions } from './scale/shard.js';
+export { onThreads } from './scale/threads.js';
 export { TopologyBuilder, topology } from './spec/builder.js';
 export { type Problem, WorkloadError } from './spec/error.js';
 export { formatWorkloads, loadWorkloads, parseWorkloads } from './spec/file.js';

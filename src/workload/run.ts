@@ -29,7 +29,9 @@ export async function withBroker<Value>(
   }
 }
 
-const onThisThread = async (workload: Workload, options: PartOptions) => [await runPart(workload, options)];
+export const onThisThread = async (workload: Workload, options: PartOptions): Promise<Part[]> => [
+  await runPart(workload, options),
+];
 
 /** Runs resolved workloads in turn. After an interrupt, the rest are skipped. */
 export async function runWorkloads(workloads: readonly Workload[], options: RunOptions = {}): Promise<Result> {

@@ -85,6 +85,9 @@ export class Admin {
   }
 
   async prepare(path: Path): Promise<void> {
+    if (!this.#run.workload.topology.declare && path.plan.exchange !== '' && (await this.#lacks(path.plan.exchange))) {
+      throw new WorkloadError(`the exchange ${path.plan.exchange} does not exist, and topology.declare is false`);
+    }
     for (const source of path.sources) {
       const state = await this.inspect(source.queue);
       if (state === 'unreachable') throw new AmqpError('TIMEOUT', 'connection', 'the broker did not answer');
@@ -105,7 +108,7 @@ export class Admin {
     let allGone = true;
     for (const path of paths) {
       for (const source of path.sources) {
-        if (workload.topology.keep && source.kind !== 'replies') continue;
+        if (workload.topology.keep === true && source.kind !== 'replies') continue;
         if (!this.#madeQueues.delete(source.queue)) continue;
         const why = await this.#remove(path, source);
         allGone &&= why === undefined;
@@ -125,8 +128,9 @@ export class Admin {
   }
 
   /** A queue that is named for the run is the run's, whichever shard declared it. */
-  #isPrivate(kind: Source['kind']): boolean {
-    const { queue, mirror = '' } = this.#run.workload.topology;
+  #isPrivate(kind: Source['kind'], name: string): boolean {
+    const { queue, mirror = '', extraQueues } = this.#run.workload.topology;
+    if (extraQueues?.includes(name)) return false;
     return kind === 'replies' || isNamedForRun(kind === 'mirror' ? mirror : queue);
   }
 
@@ -138,7 +142,7 @@ export class Admin {
         `${product} has no exchanges, queue types or queue arguments that a client can declare: name only a queue`,
       );
     }
-    if (declare && !keep && plan === this.#run.plan.paths[0]) {
+    if (declare && keep !== true && plan === this.#run.plan.paths[0]) {
       this.#run.notes.add(
         `${product} makes a queue on first use and lets no client delete it, so ${plan.queue} may remain.`,
       );
@@ -162,11 +166,9 @@ export class Admin {
     }
     let doing = `declare the queue ${queue}`;
     try {
-      await this.#session.declareQueue(
-        queue,
-        kind === 'replies' ? {} : { type: topology.queueType, arguments: topology.arguments },
-      );
-      if (isNew || this.#isPrivate(kind)) this.#madeQueues.add(queue);
+      const settings = kind === 'replies' ? {} : { type: topology.queueType, arguments: topology.arguments };
+      if (isNew || !topology.reuse) await this.#session.declareQueue(queue, settings);
+      if (isNew || this.#isPrivate(kind, queue)) this.#madeQueues.add(queue);
       if (kind === 'replies' || exchange === '') return;
       doing = `declare the exchange ${exchange}`;
       if (topology.declare) await this.#declareExchange(exchange);
@@ -177,15 +179,20 @@ export class Admin {
     }
   }
 
+  /** False if the broker cannot tell. */
+  #lacks(exchange: string): Promise<boolean> {
+    return this.#session.checkExchange(exchange).then(
+      () => false,
+      (error) => hasCode(error, 'NOT_FOUND'),
+    );
+  }
+
   async #declareExchange(exchange: string): Promise<void> {
     const { topology } = this.#run.workload;
     if (exchange.startsWith('amq.') || this.#knownExchanges.has(exchange) || topology.exchangeType === 'default')
       return;
-    const isNew = await this.#session.checkExchange(exchange).then(
-      () => false,
-      (error) => hasCode(error, 'NOT_FOUND'),
-    );
-    await this.#session.declareExchange(exchange, { type: topology.exchangeType });
+    const isNew = await this.#lacks(exchange);
+    if (isNew || !topology.reuse) await this.#session.declareExchange(exchange, { type: topology.exchangeType });
     this.#knownExchanges.add(exchange);
     if (isNew || isNamedForRun(topology.exchange)) this.#madeExchanges.add(exchange);
   }
@@ -201,7 +208,7 @@ export class Admin {
     const holdsOthers =
       this.#run.stopped?.reason === 'foreign'
         ? received.foreign > 0
-        : !this.#isPrivate(kind) && state.messageCount > ours;
+        : !this.#isPrivate(kind, queue) && state.messageCount > ours;
     if (holdsOthers) return 'it holds messages that this run did not send';
     return within(ANSWER_TIMEOUT_MS, this.#session.deleteQueue(queue)).then(
       () => undefined,

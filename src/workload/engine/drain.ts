@@ -86,19 +86,6 @@ export async function drain(
   return exhausted;
 }
 
-const FILL_CHECK_MS = 500;
-
-/** A shard cannot ask the others whether they have finished filling the backlog, but it can see the queue stop growing. */
-export async function untilFilled(run: RunState, fleet: Fleet, admin: Admin): Promise<void> {
-  const [source] = fleet.sources;
-  if (run.shard.count === 1 || source === undefined) return;
-  for (let depth = -1; run.stopped?.reason !== 'interrupted'; await sleep(FILL_CHECK_MS)) {
-    const state = await admin.inspect(source.queue);
-    if (typeof state === 'string' || state.messageCount <= depth) return;
-    depth = state.messageCount;
-  }
-}
-
 /** A quorum queue takes a moment to get back what closed consumers held. */
 const RECOUNTS = 5;
 const RECOUNT_DELAY_MS = 100;

@@ -23,6 +23,8 @@ export class Fleet {
   readonly workers: Receiver[] = [];
   readonly #run: RunState;
   readonly #clients: Client[] = [];
+  /** Connections dealt to the shards so far. Each role takes up the deal where the last left off. */
+  #dealt = 0;
 
   constructor(run: RunState) {
     this.#run = run;
@@ -114,7 +116,8 @@ export class Fleet {
   async #open(role: string, count: number, perConnection: number, protocol: Protocol, join: Join): Promise<void> {
     const run = this.#run;
     const connections = Array.from({ length: Math.ceil(count / perConnection) }, (_, index) => index);
-    const mine = connections.filter((index) => index % run.shard.count === run.shard.index);
+    const mine = connections.filter((index) => (this.#dealt + index) % run.shard.count === run.shard.index);
+    this.#dealt += connections.length;
     await inParallel(mine, DIAL_WIDTH, async (number) => {
       if (run.stopped) return;
       const client = await Client.open(run, role, protocol, number);

@@ -8,7 +8,7 @@ import { WorkloadError } from '../spec/error.js';
 import { withoutPasswords } from '../spec/resolve.js';
 import type { Workload } from '../spec/schema.js';
 import { Admin } from './admin.js';
-import { closeBooks, type DrainSignals, drain, untilFilled } from './drain.js';
+import { closeBooks, type DrainSignals, drain } from './drain.js';
 import { Fleet } from './fleet.js';
 import { RunState } from './run-state.js';
 import { Sampler, shareBusy, workedMicros } from './sampler.js';
@@ -29,6 +29,9 @@ export interface RunStart {
   protocol: Protocol;
 }
 
+/** Where the parts of a run wait for each other: when publishing has ended, and when the consumers have gone. */
+export type Meeting = 'published' | 'drained';
+
 export interface PartOptions extends DrainSignals {
   /** The parts of one run share it. */
   runId: string;
@@ -36,6 +39,8 @@ export interface PartOptions extends DrainSignals {
   shard?: Shard;
   /** Epoch milliseconds. A function is called once this part is ready. */
   startAt?: number | (() => Promise<number>);
+  /** Resolves once every part has come this far. A part that was spoiled says so, since the others should stop. */
+  meet?(meeting: Meeting, spoiled: boolean): Promise<void>;
   /** Added to this part's clock, and how wrong that may leave it. */
   clockOffsetMicros?: number;
   clockErrorMicros?: number;
@@ -104,7 +109,9 @@ async function measure(run: RunState, fleet: Fleet, admin: Admin, options: PartO
       run.stop('client-failed', `onInterval threw: ${error}`);
     }
   });
-  const watchdog = new Watchdog(run, fleet);
+  const meet = async (meeting: Meeting) => options.meet?.(meeting, run.spoiled);
+  // A part that has done its share of a count goes on for as long as the others need it.
+  const watchdog = new Watchdog(run, fleet, () => meet('published').then(() => run.stop('count')));
   const startConsuming = async () => {
     if (!consumersFirst && !run.spoiled) await fleet.startReceivers();
     watchdog.consuming = true;
@@ -115,7 +122,7 @@ async function measure(run: RunState, fleet: Fleet, admin: Admin, options: PartO
     if (!consumersFirst) await until(() => run.stopped !== undefined || clock.now() >= run.start);
     if (!isBacklog) await startConsuming();
     const [first, last] = await publishing;
-    if (isBacklog) await untilFilled(run, fleet, admin);
+    await meet('published');
     const consumeFrom = isBacklog ? snapshot(run, fleet) : first;
     if (isBacklog) await startConsuming();
     const exhausted = await drain(run, fleet, admin, options);
@@ -130,6 +137,7 @@ async function measure(run: RunState, fleet: Fleet, admin: Admin, options: PartO
     const toTheLast = (isBacklog || run.stopped?.reason === 'count') && (isBacklog || first !== last);
     const consumeTo = toTheLast ? { ...snapshot(run, fleet), at: Math.max(consumeFrom.at, lastDeliveryAt) } : last;
     const { user, system } = process.cpuUsage(cpuBefore);
+    await meet('drained');
     const ends = fleet.paths.flatMap((path) => path.sources.map((source) => ({ path, source })));
     await inParallel(ends, 16, ({ path, source }) => closeBooks(run, admin, path, source, exhausted));
     return {

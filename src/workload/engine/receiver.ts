@@ -1,6 +1,6 @@
 import type { Consumer, Delivery, Message, Publisher, Session } from '../../index.js';
 import type { Recorder } from '../measure/histogram.js';
-import { PREFIX_SIZE, prefixTime, StampReader } from '../measure/stamp.js';
+import { hasPrefix, prefixTime, StampReader } from '../measure/stamp.js';
 import { millis } from '../spec/units.js';
 import type { Client } from './client.js';
 import type { Task } from './pacer.js';
@@ -195,7 +195,7 @@ export class Receiver implements Task {
   #handleForeign(delivery: Delivery, now: number): void {
     const { consumers, topology } = this.#run.workload;
     const { body } = delivery.message;
-    if (consumers.foreign === 'perftest' && body.length >= PREFIX_SIZE) {
+    if (consumers.foreign === 'perftest' && hasPrefix(body)) {
       const age = now - prefixTime(body);
       if (Math.abs(age) < PLAUSIBLE_AGE_MICROS) this.#latency.record(age, now >= this.#run.measureFrom);
       if (this.#acks) delivery.accept();

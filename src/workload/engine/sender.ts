@@ -211,10 +211,12 @@ export class Sender implements Task {
   };
 
   #onFailure(error: AmqpError): void {
-    if (error.code === 'UNROUTABLE') this.#sent.returned++;
-    else if (error.code === 'REFUSED') this.#sent.refused++;
-    else if (error.code !== 'IN_DOUBT') this.#sent.notSent++;
-    if (error.code !== 'UNROUTABLE' && !error.retryable && error.code !== 'IN_DOUBT') this.#fail(error);
+    const { code } = error;
+    if (code === 'UNROUTABLE') this.#sent.returned++;
+    else if (code === 'REFUSED') this.#sent.refused++;
+    else if (code !== 'IN_DOUBT') this.#sent.notSent++;
+    // A refusal that no retry can mend would only be repeated for every message.
+    if (code !== 'UNROUTABLE' && code !== 'IN_DOUBT' && !error.retryable) this.#fail(error);
     this.answered();
   }
 
@@ -240,7 +242,7 @@ export class Sender implements Task {
   };
 
   readonly #fail = (error: unknown): void => {
-    if (!this.finished) this.#client.fail(error);
+    this.#client.fail(error);
     this.finished = true;
   };
 }

@@ -18,17 +18,23 @@ export class Watchdog {
   consuming = false;
   readonly #run: RunState;
   readonly #fleet: Fleet;
+  readonly #onCount: () => void;
+  #counted = false;
   readonly #suspectSince = new Map<object, number>();
 
-  constructor(run: RunState, fleet: Fleet) {
+  constructor(run: RunState, fleet: Fleet, onCount: () => void) {
     this.#run = run;
     this.#fleet = fleet;
+    this.#onCount = onCount;
   }
 
   check(): void {
     const run = this.#run;
     const { senders, paths } = this.#fleet;
-    if (run.stopped === undefined && this.#countReached()) run.stop('count');
+    if (run.stopped === undefined && !this.#counted && this.#countReached()) {
+      this.#counted = true;
+      this.#onCount();
+    }
     const blocked = !this.consuming && senders.some((sender) => sender.heldBy === 'alarm');
     if (this.#persists(this, blocked)) run.stop('full', 'The broker would take no more, so the backlog ends here.');
     for (const path of paths) {

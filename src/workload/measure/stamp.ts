@@ -99,6 +99,9 @@ const int32 = (bytes: Uint8Array, at: number) =>
 export const prefixTime = (bytes: Uint8Array): number =>
   ((int32(bytes, 4) >>> 0) * U32 + (int32(bytes, 8) >>> 0)) * 1000;
 
+/** PerfTest's time is epoch milliseconds, or nanoseconds since boot: for 20 years it starts below any byte of text. */
+export const hasPrefix = (bytes: Uint8Array): boolean => bytes.length >= PREFIX_SIZE && (bytes[4] as number) < 9;
+
 /** Holds the fields of the stamp that it last read. */
 export class StampReader {
   tag = 0;

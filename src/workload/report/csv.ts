@@ -9,7 +9,7 @@ type Row = Record<string, Value>;
 
 const PERCENTILES = ['p50', 'p90', 'p99', 'p999', 'max'] as const;
 
-function field(value: Value): string {
+export function field(value: Value): string {
   if (typeof value !== 'string') return value === undefined ? '' : String(Number(value.toFixed(3)));
   // A spreadsheet runs a cell that starts like a formula, even in quotes. Some split at a semicolon.
   const text = printable(value).replace(/(^|[;\n])(?=[\s"]*[=+\-@])/g, "$1'");

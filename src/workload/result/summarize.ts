@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { NO_VALUES } from '../measure/histogram.js';
 import { WorkloadError } from '../spec/error.js';
 import { planOf } from '../spec/plan.js';
-import { settleAccounts } from './accounts.js';
+import { historyOf, settleAccounts } from './accounts.js';
 import type { Measurements } from './limiter.js';
 import { type Figures, type Histograms, HOLDS, type Part, type Result, type RunResult } from './schema.js';
 import { mergeHistograms, mergeSeries } from './series.js';
@@ -69,16 +69,16 @@ function describeGenerator(parts: readonly Part[], window: Span): RunResult['gen
 export function summarize(parts: readonly Part[]): RunResult {
   const { workload, runId, shard, startedAt, broker, protocols } = checkParts(parts);
   const plan = planOf(workload, runId);
-  const window = spanning(parts.map((part) => part.window));
+  // A part without publishers hears only a little later that a count has been reached.
+  const publishing = parts.filter((part) => part.publishers > 0);
+  const window = spanning((publishing.length > 0 ? publishing : parts).map((part) => part.window));
   const consumeWindow = spanning(parts.map((part) => part.consumeWindow));
   const series = mergeSeries(parts.map((part) => part.series));
-  const longestWait = greatest(series, ({ latencyMicros }) => latencyMicros.endToEnd?.max ?? -1);
-  // Where messages were made to wait, those that expired may have left no slow survivor.
-  const waited = longestWait < 0 || workload.pattern === 'backlog' || parts.some((part) => part.outages.length > 0);
+  const history = historyOf(series, parts);
 
   const paths = plan.paths.map((path, index) => {
     const own = parts.map((part) => part.paths[index] as Part['paths'][number]);
-    const accounts = settleAccounts(parts, index, path, waited ? Number.POSITIVE_INFINITY : longestWait / 1000);
+    const accounts = settleAccounts(parts, index, path, history);
     return {
       queue: path.queue,
       accounts,

@@ -40,12 +40,13 @@ export function planOf(workload: Workload, runId: string): Plan {
   const scale = topology.spread ? 1 : copies;
   const paths = pathNames(workload, runId).map((names, index) => {
     const readers = shareOf(consumers.count * scale, copies, index);
+    const queues = [names.queue, ...(topology.extraQueues ?? [])];
     const sources = Array.from(
-      { length: fansOut(workload) ? Math.max(1, readers) : 1 },
+      { length: Math.max(queues.length, fansOut(workload) ? readers : 0) },
       (_, reader): SourcePlan => ({
         id: `queue ${reader}`,
         kind: 'queue',
-        queue: topology.queuePerConsumer ? `${names.queue}.${reader + 1}` : names.queue,
+        queue: topology.queuePerConsumer ? `${names.queue}.${reader + 1}` : (queues[reader % queues.length] as string),
       }),
     );
     if (names.mirror !== undefined) sources.push({ id: 'mirror', kind: 'mirror', queue: names.mirror });

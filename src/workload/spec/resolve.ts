@@ -43,12 +43,15 @@ function conflicts(workload: Workload): [boolean, string, string][] {
   const fromFile = typeof publishers.body === 'object';
   const bothSides = publishers.count > 0 && consumers.count > 0;
   const clients = (publishers.count + consumers.count) * (topology.spread ? 1 : countCopies(topology));
+  const queues = 1 + (topology.extraQueues?.length ?? 0);
   const isStream = topology.queueType === 'stream';
-  const readsOthers = consumers.count > 0 && !topology.queuePerConsumer && !isNamedForRun(topology.queue);
+  const readsOthers =
+    consumers.count > 0 && !topology.queuePerConsumer && (queues > 1 || !isNamedForRun(topology.queue));
   const latencyGoal = (['p50Below', 'p99Below', 'p999Below', 'maxBelow'] as const).find((key) => expect[key]);
   return [
     [clients === 0, 'publishers.count', 'with no publishers and no consumers there is nothing to run'],
     [clients > MAX_CLIENTS, 'publishers.count', `${clients} clients in all is past the limit of ${MAX_CLIENTS}`],
+    [consumers.count > 0 && consumers.count < queues, 'consumers.count', `${queues} queues need a consumer each`],
     [!bothSides && pattern !== 'flow', 'pattern', `${pattern} needs both publishers and consumers`],
     [
       pattern === 'backlog' && workload.messages === undefined && workload.runFor === 'forever',
@@ -56,7 +59,7 @@ function conflicts(workload: Workload): [boolean, string, string][] {
       'a backlog needs an end: set messages or runFor',
     ],
     [
-      pattern === 'request-reply' && (isStream || topology.queuePerConsumer),
+      pattern === 'request-reply' && (isStream || topology.queuePerConsumer || queues > 1),
       'pattern',
       'every consumer would answer each request: use one classic or quorum queue',
     ],

@@ -25,7 +25,11 @@ export const topologySchema = z.strictObject({
   bindingArguments: table().default({}).describe('What a headers exchange matches.'),
   mirror: text().optional().describe('A second queue that should get a copy of every message.'),
   declare: flag().default(true).describe('False uses what exists and declares nothing.'),
-  keep: flag().optional().describe('Leave what the run declared on the broker.'),
+  reuse: flag().optional().describe('Take a queue or exchange that exists as it is, and declare only what is missing.'),
+  keep: z
+    .union([word('exchange'), flag()])
+    .optional()
+    .describe('Leave what the run declared on the broker, or only the exchange.'),
   copies: z
     .union([count(1, MAX_COPIES), z.array(text()).min(1).max(MAX_COPIES)])
     .default(1)
@@ -34,6 +38,11 @@ export const topologySchema = z.strictObject({
     .default(false)
     .describe('Deal the clients, rate and messages over the copies, not all of them to each.'),
   queuePerConsumer: flag().default(false).describe('Give each consumer a queue of its own, bound in the same way.'),
+  extraQueues: z
+    .array(text())
+    .max(MAX_COPIES)
+    .optional()
+    .describe('More queues that get every message. The consumers are dealt over all the queues.'),
 });
 
 const clients = {

@@ -88,6 +88,12 @@ export function resolveTopology(given: z.output<typeof topologySchema>, problems
   if (given.mirror === queue || given.mirror === '') refuse('mirror', 'name a second queue');
   if (given.queuePerConsumer && isDefault)
     refuse('queuePerConsumer', 'the default exchange reaches one queue only: name an exchange');
+  if (given.extraQueues?.length) {
+    if (isDefault) refuse('extraQueues', 'the default exchange reaches one queue only: name an exchange');
+    if (given.queuePerConsumer || given.copies !== 1) refuse('extraQueues', 'leave out copies and queuePerConsumer');
+    if (new Set([queue, given.mirror, '', ...given.extraQueues]).size < given.extraQueues.length + 3)
+      refuse('extraQueues', 'each queue needs a name of its own');
+  }
   if (Array.isArray(given.copies) && new Set(given.copies).size < given.copies.length)
     refuse('copies', 'each copy needs a name of its own');
   return topology;

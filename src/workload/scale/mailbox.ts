@@ -1,0 +1,87 @@
+import type { z } from 'zod';
+import { AmqpError, type Connection, connect, type Publisher, type Session } from '../../index.js';
+import { asWorkloadError } from '../engine/admin.js';
+import { hangUp } from '../engine/client.js';
+import { within } from '../engine/waiting.js';
+import type { Workload } from '../spec/schema.js';
+
+/** The broker removes what a shard that was killed leaves behind. */
+const QUEUE = { arguments: { 'x-expires': 60_000 } };
+const LETTER_TTL_MS = 10_000;
+const DELETE_TIMEOUT_MS = 2000;
+
+const queueOf = (runId: string, shard: number) => `amqpwire.${runId}.shard.${shard + 1}`;
+const ignore = () => {};
+
+/** ActiveMQ and Artemis make a queue on first use. */
+const unlessUnsupported = (error: unknown) => {
+  if (!(error instanceof AmqpError && error.code === 'UNSUPPORTED')) throw error;
+};
+
+/** A shard's own queue on the broker, and its way to the others'. Any letter may be lost, so each says everything. */
+export class Mailbox {
+  readonly #connection: Connection;
+  readonly #runId: string;
+  readonly #shard: number;
+  readonly #outgoing = new Map<number, Publisher | 'opening'>();
+  #session!: Session;
+
+  private constructor(connection: Connection, runId: string, shard: number) {
+    this.#connection = connection;
+    this.#runId = runId;
+    this.#shard = shard;
+  }
+
+  static async open(workload: Workload, runId: string, shard: number): Promise<Mailbox> {
+    const connection = await connect(workload.broker ?? [], {
+      protocol: workload.protocol ?? workload.publishers.protocol ?? workload.consumers.protocol,
+      name: `amqpwire ${workload.name} shard ${shard + 1}`,
+      recovery: { minDelay: 50, maxDelay: 500 },
+      // The load's own connections report on the broker. Here a fault is only a silence.
+      onError: ignore,
+    });
+    return new Mailbox(connection, runId, shard);
+  }
+
+  async listen<Letter>(schema: z.ZodType<Letter>, onLetter: (letter: Letter) => void): Promise<void> {
+    const queue = queueOf(this.#runId, this.#shard);
+    try {
+      this.#session = await this.#connection.openSession();
+      await this.#session.declareQueue(queue, QUEUE).catch(unlessUnsupported);
+      await this.#session.consume({ queue }, ({ message }) => onLetter(schema.parse(JSON.parse(`${message.body}`))), {
+        settle: 'none',
+        onError: ignore,
+      });
+    } catch (error) {
+      throw asWorkloadError(error, `use the queue ${queue}, through which the shards keep in step`);
+    }
+  }
+
+  /** Drops the letter if it cannot go at once. */
+  post(shard: number, letter: object): void {
+    const publisher = this.#outgoing.get(shard);
+    if (publisher === undefined) void this.#reach(shard);
+    else if (publisher !== 'opening' && publisher.writable) {
+      const message = { body: JSON.stringify(letter), durable: false, ttl: LETTER_TTL_MS };
+      publisher.write(message, ignore, undefined);
+    }
+  }
+
+  async close(): Promise<void> {
+    const deleted = this.#session?.deleteQueue(queueOf(this.#runId, this.#shard)).catch(ignore);
+    await within(DELETE_TIMEOUT_MS, Promise.resolve(deleted));
+    await hangUp(this.#connection);
+  }
+
+  async #reach(shard: number): Promise<void> {
+    this.#outgoing.set(shard, 'opening');
+    try {
+      const publisher = await this.#session.publisher({ queue: queueOf(this.#runId, shard) }, { confirm: false });
+      this.#outgoing.set(shard, publisher);
+      await publisher.closed;
+    } catch {
+      // That shard has not come up yet, or has gone. The next letter tries again.
+    }
+    this.#outgoing.delete(shard);
+  }
+}
