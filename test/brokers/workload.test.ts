@@ -1,7 +1,8 @@
 import { readFileSync } from 'node:fs';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { connect } from '../../src/index.js';
 import { parseWorkloads } from '../../src/workload/index.js';
-import { activemq, artemis, rabbitmq, startActiveMQMirror } from '../support/brokers.js';
+import { activemq, artemis, rabbitmq, startActiveMQMirror, startRabbit } from '../support/brokers.js';
 import { evidenceOf, expectWhole, runOne, unique, witness, workloadScenarios } from '../workload/scenarios.js';
 
 const example = (name, options) => parseWorkloads(readFileSync(`examples/workloads/${name}.yaml`, 'utf8'), options);
@@ -76,7 +77,6 @@ describe.each([activemq, artemis])('$name', (broker) => {
   });
 
   test.skipIf(!broker.available)("gets someone else's message back", async () => {
-    const { connect } = await import('../../src/index.js');
     const connection = await connect(broker.url, { protocol: '1.0' });
     onTestFinished(() => connection.close());
     const session = await connection.openSession();
@@ -114,4 +114,69 @@ test.skipIf(!activemq.managed)(
     );
   },
   120_000,
+);
+
+test.skipIf(!rabbitmq.managed)(
+  'a drill on a node of its own: an alarm is named, and a crash loses only what was transient',
+  async () => {
+    const node = await startRabbit();
+    onTestFinished(node.stop);
+
+    /** Runs each spec until `trouble`, which begins once all are publishing, has passed. */
+    async function through(trouble, specs) {
+      const stop = new AbortController();
+      const latest = specs.map(() => undefined);
+      const all = (test) => vi.waitUntil(() => latest.every((interval) => interval && test(interval)), 60_000);
+      const runs = specs.map((spec, index) =>
+        runOne(
+          { broker: node.url, runFor: 'forever', interval: '100ms', ...spec },
+          { signal: stop.signal, onInterval: (interval) => latest.splice(index, 1, interval) },
+        ),
+      );
+      await all(({ confirmed }) => confirmed > 0);
+      await trouble(all);
+      await all(({ confirmed, disconnected }) => confirmed > 0 && disconnected === 0);
+      stop.abort();
+      return Promise.all(runs);
+    }
+
+    // The queues outlive the first drill: a quorum queue that is declared just before a crash may never answer again.
+    const steady = ['0-9-1', '1.0'].map((protocol) => ({
+      protocol,
+      topology: { queue: `drill-${protocol}`, queueType: 'quorum', keep: true },
+      publishers: { rate: 500, maxInFlight: 50 },
+    }));
+    const alarm = async (all) => {
+      await node.setMemoryAlarm(true);
+      await all(({ published }) => published === 0);
+      await node.setMemoryAlarm(false);
+    };
+    // AMQP 1.0 has no word for an alarm: RabbitMQ just closes the session's window.
+    expect((await through(alarm, steady)).map(({ limiter }) => limiter.kind)).toEqual([
+      'alarm',
+      expect.stringMatching(/alarm|credit/),
+    ]);
+
+    const transient = {
+      publishers: { rate: 100, durable: false },
+      consumers: { prefetch: 1, handlerTime: '1s' },
+      drainFor: '0s',
+    };
+    const crash = async () => {
+      await node.kill();
+      await node.restart();
+    };
+    const [over091, over10, lossy] = await through(crash, [...steady, transient]);
+    for (const run of [over091, over10]) {
+      expect(run, evidenceOf(run)).toMatchObject({
+        verdict: 'passed',
+        messages: { lost: 0, queued: 0 },
+        limiter: { kind: 'outage' },
+      });
+      expect(run.outages).toHaveLength(2);
+    }
+    expect(lossy.verdict).toBe('failed');
+    expect(lossy.messages.lost).toBeGreaterThan(0);
+  },
+  180_000,
 );

@@ -144,6 +144,18 @@ export function workloadScenarios(urlOf, protocol) {
       const queue = other.name();
       await expect(run({ topology: { declare: false, queue } })).rejects.toThrow(`the queue ${queue} does not exist`);
       expect(await other.hasQueue(queue)).toBe(false);
+      const exchange = unique();
+      await expect(run({ topology: { declare: false, exchange }, consumers: { count: 0 } })).rejects.toThrow(exchange);
+    });
+
+    test('an exchange that the run made is deleted, unless the run is told to keep it', async () => {
+      const other = await witness(urlOf());
+      const [exchange, queue] = [unique(), other.name()];
+      await run({ topology: { exchange, queue }, messages: 1 });
+      expect(await other.hasExchange(exchange)).toBe(false);
+      await run({ topology: { exchange, queue, keep: true }, messages: 1 });
+      expect([await other.hasExchange(exchange), await other.hasQueue(queue)]).toEqual([true, true]);
+      await other.channel.deleteExchange(exchange);
     });
   });
 

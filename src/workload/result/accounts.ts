@@ -4,8 +4,8 @@ import type { PathPlan } from '../spec/plan.js';
 import { messageSizes } from '../spec/resolve.js';
 import type { Workload } from '../spec/schema.js';
 import { millis } from '../spec/units.js';
-import type { Figures, Part, Receipts, SourceEnd } from './schema.js';
-import { addUp, sum } from './terms.js';
+import type { Figures, Interval, Part, Receipts, SourceEnd } from './schema.js';
+import { addUp, greatest, sum } from './terms.js';
 
 /** RabbitMQ's quorum queues drop a message that has been returned this often. */
 const DEFAULT_DELIVERY_LIMIT = 20;
@@ -58,10 +58,33 @@ function lastWord(ends: readonly SourceEnd[]): Omit<SourceEnd, 'atMs'> {
   return { depth, exhausted: ends.every((end) => end.exhausted), doubt: ends.find((end) => end.doubt)?.doubt };
 }
 
+/** Upper bounds, over all the copies, on how far the queues can have grown and how long a message can have waited. */
+export interface History {
+  peakBacklog: number;
+  peakMirrorBacklog: number;
+  longestWaitMs: number;
+}
+
+export function historyOf(series: readonly Interval[], parts: readonly Part[]): History {
+  const [{ workload }] = parts as [Part];
+  const unconfirmed = sum(parts, (part) => part.publishers) * workload.publishers.maxInFlight;
+  let [backlog, unmirrored, peakBacklog, peakMirrorBacklog] = [0, 0, 0, 0];
+  for (const interval of series) {
+    peakBacklog = Math.max(peakBacklog, backlog + interval.published + unconfirmed);
+    peakMirrorBacklog = Math.max(peakMirrorBacklog, unmirrored + interval.published);
+    backlog = interval.backlog;
+    unmirrored += interval.published - interval.mirrored;
+  }
+  const longestWait = greatest(series, ({ latencyMicros }) => latencyMicros.endToEnd?.max ?? -1);
+  // Where messages were made to wait, those that expired may have left no slow survivor.
+  const waited = longestWait < 0 || workload.pattern === 'backlog' || parts.some((part) => part.outages.length > 0);
+  return { peakBacklog, peakMirrorBacklog, longestWaitMs: waited ? Number.POSITIVE_INFINITY : longestWait / 1000 };
+}
+
 export type Accounts = Pick<Figures, 'messages' | 'mirror' | 'replies'> & { doubts: string[] };
 
 /** Reconciles one path's ledger across all the parts. */
-export function settleAccounts(parts: readonly Part[], index: number, plan: PathPlan, longestWaitMs: number): Accounts {
+export function settleAccounts(parts: readonly Part[], index: number, plan: PathPlan, history: History): Accounts {
   const [{ workload, runId, shard }] = parts as [Part];
   const paths = parts.map((part) => part.paths[index] as Part['paths'][number]);
   const ledger = new Ledger(tagOf(runId, index));
@@ -74,9 +97,15 @@ export function settleAccounts(parts: readonly Part[], index: number, plan: Path
     const end = lastWord(paths.flatMap((path) => path.sources[source] ?? []));
     if (parts.length < shard.count) end.doubt = 'a shard is missing';
     else if (plan.consumers === 0) end.doubt ??= 'the run has no consumers';
+    // One part knows its queue's peak exactly, but the sum of several parts' peaks can be far above it.
     const peakBacklog =
-      source === 'mirror' ? ledger.total((sent) => sent.published) : sum(paths, (path) => path.peakBacklog);
-    const allowance = dropAllowance(workload, { peakBacklog, longestWaitMs, handlerFailures });
+      source === 'mirror'
+        ? history.peakMirrorBacklog
+        : Math.min(
+            history.peakBacklog,
+            sum(paths, (path) => path.peakBacklog),
+          );
+    const allowance = dropAllowance(workload, { peakBacklog, longestWaitMs: history.longestWaitMs, handlerFailures });
     const fates = explainMissing(Math.max(0, ledger.reconcile(source).missing - excused), end, allowance);
     if (fates.unaccounted > 0) doubts.add(end.doubt as string);
     return { consumed, ...fates, dropped: fates.dropped + rejected, duplicated, outOfOrder, redelivered };

@@ -76,7 +76,8 @@ function* accounting(run: Measurements, { doubts }: Circumstances): Generator<Ev
         `${list('unaccounted', 'unaccounted for')}: ${doubts.join('; ')}.`,
       );
     }
-    if (total('lost') + total('unaccounted') === 0) yield found('noMessagesLost', 'passed', 'No message was lost.');
+    if (total('lost') + total('unaccounted') === 0 && total('consumed') + total('queued') > 0)
+      yield found('noMessagesLost', 'passed', 'No message was lost.');
     if (total('queued') > 0) yield found('backlog', 'note', `${list('queued', 'still queued')} at the end.`);
   }
   if (total('dropped') > 0) yield found('dropped', 'note', `${list('dropped', 'dropped, as the workload allows')}.`);

@@ -47,27 +47,32 @@ export function parseWorkloads(
   { file = 'workload', overrides = {}, env = process.env }: ParseOptions = {},
 ): Workload[] {
   const lineCounter = new LineCounter();
+  const text = hideVariables(source.replace(/\r\n?/g, '\n'));
   // Pretty errors quote the line, which may hold a password.
-  const document = parseDocument(hideVariables(source), { lineCounter, prettyErrors: false, merge: true });
+  const document = parseDocument(text, { lineCounter, prettyErrors: false, merge: true });
   const at = (offset: number) => `${file}:${lineCounter.linePos(offset).line}`;
-  const problems: Problem[] = document.errors.slice(0, 1).map(({ code, message, pos }) => ({
-    origin: at(pos[0]),
-    path: [],
-    message: code === 'MULTIPLE_DOCS' ? 'a file holds one document: list variations under workloads' : message,
-  }));
-  if (problems.length > 0) throw new WorkloadError(problems);
+  const [syntax] = document.errors;
+  if (syntax?.code === 'MULTIPLE_DOCS')
+    throw new WorkloadError(`${at(syntax.pos[0])}: a file holds one document: list variations under workloads`);
+  if (syntax) {
+    const invisible = text.indexOf('\u00a0');
+    const hint =
+      invisible < 0 ? '' : `\n${at(invisible)}: this line has a no-break space, which YAML does not take for a space`;
+    throw new WorkloadError(`${at(syntax.pos[0])}: ${syntax.message}${hint}`);
+  }
   if (document.contents === null) throw new WorkloadError(`${file} is empty`);
 
+  const problems: Problem[] = [];
   visit(document, {
     Scalar(role, node, ancestors) {
       const keys = ancestors.filter(isPair).map(({ key }) => String(key));
       if (typeof node.value === 'string') {
         // A flag stands in for a value, so that value's variables need not be set.
         const overridden = valueAt(overrides, keys[0] === 'workloads' ? keys.slice(1) : keys) !== undefined;
-        const text = substitute(showVariables(node.value), env, (message) => {
+        const value = substitute(showVariables(node.value), env, (message) => {
           if (!overridden) problems.push({ origin: at(node.range?.[0] ?? 0), path: keys, message });
         });
-        node.value = role !== 'key' && keys.slice(-2).join('.') === 'body.file' ? resolve(dirname(file), text) : text;
+        node.value = role !== 'key' && keys.slice(-2).join('.') === 'body.file' ? resolve(dirname(file), value) : value;
       } else if (typeof node.value === 'number' && !keys.some((key) => FREE_FORM.has(key))) {
         // A routing key written 1.10 is not 1.1.
         if (String(node.value) !== node.source) node.value = node.source;

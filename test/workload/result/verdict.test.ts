@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { resolveWorkload } from '../../../src/workload/index.js';
 import { NO_VALUES } from '../../../src/workload/measure/histogram.js';
-import { dropAllowance, explainMissing } from '../../../src/workload/result/accounts.js';
+import { dropAllowance, explainMissing, historyOf } from '../../../src/workload/result/accounts.js';
 import { judge } from '../../../src/workload/result/verdict.js';
 
 const latency = (micros) => ({ ...NO_VALUES, count: 10_000, p50: micros, p99: micros, p999: micros, max: micros });
@@ -113,4 +113,14 @@ test('a limit excuses only the drops that it could have caused', () => {
   expect(allowed({ 'x-max-length-bytes': '120KiB' })).toBe(30);
   expect(allowed({ 'x-message-ttl': 60_000 })).toBe(0);
   expect(allowed({ 'x-message-ttl': 60_000 }, { longestWaitMs: 59_000 })).toBe(Infinity);
+});
+
+test('the backlog of a long run is bounded by its series, not by all that it published', () => {
+  const interval = { published: 500, mirrored: 490, backlog: 20, latencyMicros: { endToEnd: { max: 3000 } } };
+  const part = { workload: resolveWorkload({ publishers: { maxInFlight: 100 } }), publishers: 1, outages: [] };
+  expect(historyOf(Array(11).fill(interval), [part, part])).toEqual({
+    peakBacklog: 720,
+    peakMirrorBacklog: 600,
+    longestWaitMs: 3,
+  });
 });

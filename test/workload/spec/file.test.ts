@@ -55,6 +55,8 @@ test.each([
   ['protocol: 0.10', 'expected 0-9-1 or 1.0'],
   ['name: a\nbroker: amqp://u:${SECRET}@h', 'w.yaml:2: broker: the variable SECRET is not set'],
   ['name: a\nname: b', 'w.yaml:2: Map keys must be unique'],
+  ['# old line ends\rname: a\rwarmup: 5', 'w.yaml:3: warmup: 5 has no unit'],
+  ['name:\u00a0a\nwarmup: 5s', 'w.yaml:1: this line has a no-break space'],
   ['name: *nothing', 'w.yaml: Unresolved alias'],
   ['name: a\n---\nname: b', 'list variations under workloads'],
   ['# nothing', 'w.yaml is empty'],
