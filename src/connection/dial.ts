@@ -50,27 +50,28 @@ async function negotiate(
     } catch (error) {
       const { code } = error as AmqpError;
       const isRefusal = code === 'PROTOCOL_MISMATCH' || (code === 'CONNECTION_LOST' && !wire.wasAnswered);
-      if (protocol !== undefined || !isRefusal) throw explained(error as AmqpError);
+      if (protocol !== undefined || !isRefusal) throw explained(error as AmqpError, settings);
     }
   }
   let wire = new Connection10(settings, events, settings.options.mechanisms?.length !== 0);
   try {
     await wire.open(credentials, signal);
   } catch (error) {
-    if (!wire.declinedSasl) throw explained(error as AmqpError);
+    if (!wire.declinedSasl) throw explained(error as AmqpError, settings);
     wire = new Connection10(settings, events, false);
     await wire.open(credentials, signal);
   }
   return wire;
 }
 
-/** Bytes that are not AMQP first show as an absurd frame. */
-function explained(error: AmqpError): AmqpError {
-  if (error.code !== 'LIMIT_EXCEEDED' && error.code !== 'CODEC') return error;
-  return causedBy(
-    error,
-    error.code,
-    'connection',
-    'the peer does not seem to speak AMQP; check the port, and whether it wants TLS',
-  );
+/** Bytes that are not AMQP first show as an absurd frame, and some refusals are only a closed socket. */
+function explained(error: AmqpError, { vhost }: Settings): AmqpError {
+  const { code } = error;
+  const advice = 'check the port, and whether it wants TLS';
+  if (code === 'LIMIT_EXCEEDED' || code === 'CODEC') {
+    return causedBy(error, code, 'connection', `the peer does not seem to speak AMQP; ${advice}`);
+  }
+  if (code !== 'CONNECTION_LOST') return error;
+  const orVhost = vhost === undefined ? '' : `, and that the vhost '${vhost}' exists and lets this user in`;
+  return causedBy(error, code, 'connection', `the peer hung up during the handshake; ${advice}${orVhost}`);
 }

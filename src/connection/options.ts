@@ -9,7 +9,7 @@ import { checkChoice, checkKeys, checkRange } from '../session/support/options.j
 import { MAX_TIMER } from '../session/support/waiting.js';
 import type { Credentials, Mechanism } from './sasl.js';
 import type { TraceEvent } from './trace.js';
-import { type BrokerUrl, parseUrl } from './url.js';
+import { type BrokerUrl, isWebSocket, parseUrl, TLS_PARAMETERS } from './url.js';
 
 export type ConnectionState = 'open' | 'recovering' | 'closing' | 'closed';
 
@@ -30,7 +30,7 @@ export interface ConnectOptions<P extends Protocol = Protocol> {
   properties?: Table | undefined;
   /** For `amqps://` and `wss://`. */
   tls?: TlsOptions | undefined;
-  /** Makes the stream to talk over, in place of dialling. It is called again for each reconnect. */
+  /** Makes the stream to talk over, in place of dialling. `amqps://` puts TLS on top. Called for each dial. */
   stream?: ((to: { host: string; port: number }, signal: AbortSignal) => Duplex | Promise<Duplex>) | undefined;
   /** Seconds. A peer that is silent for twice this is dead. 30 unless told; 0 turns it off. */
   heartbeat?: number | undefined;
@@ -95,12 +95,15 @@ export function settingsFor(text: string, options: ConnectOptions): Settings {
   checkKeys('connection options', options, optionNames, 'connection');
   checkChoice('protocol', options.protocol ?? '1.0', ['0-9-1', '1.0'], 'connection');
   const url = parseUrl(text);
-  const usesTls = options.tls !== undefined || ['cacertfile', 'certfile'].some((name) => url.parameters.has(name));
+  const usesTls = options.tls !== undefined || TLS_PARAMETERS.some((name) => url.parameters.has(name));
   if (usesTls && !isSecure(url)) {
     throw invalidArgument(
       `TLS settings were given, but ${url.scheme}:// is not encrypted; use ${url.scheme}s://`,
       'connection',
     );
+  }
+  if (options.stream !== undefined && isWebSocket(url)) {
+    throw invalidArgument('a stream of your own carries AMQP itself; use amqp:// or amqps:// with it', 'connection');
   }
   const number = (
     name: keyof ConnectOptions,

@@ -4,6 +4,7 @@ import type { Protocol } from '../codec/message.js';
 import type { Slab } from '../codec/slab.js';
 import { type DecodedFrame, frameReaders } from '../frame-reader/frame-decoder.js';
 import { FrameReader, type FrameSink } from '../frame-reader/frame-reader.js';
+import { TOKEN_PATH } from '../session/amqp10/management.js';
 
 export interface TraceEvent {
   direction: 'in' | 'out';
@@ -13,7 +14,8 @@ export interface TraceEvent {
   frame: DecodedFrame | { type: 'undecodable'; problem: string };
 }
 
-export const TOKEN_PATH = '/auth/tokens';
+export { TOKEN_PATH };
+
 const SECRET_FIELDS = ['response', 'initialResponse', 'newSecret'];
 const BLANK = Buffer.from('(hidden)');
 

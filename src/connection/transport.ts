@@ -9,7 +9,7 @@ import { checkChoice } from '../session/support/options.js';
 import { noop } from '../session/support/waiting.js';
 import { isSecure, type Settings } from './options.js';
 import type { Sink } from './outbox.js';
-import { hostAndPort } from './url.js';
+import { hostAndPort, isWebSocket } from './url.js';
 
 export interface Transport {
   stream: Duplex;
@@ -19,19 +19,24 @@ export interface Transport {
 /** Where a transport puts what it reads. Neither `advance` nor `push` may throw. */
 export type Inlet = Pick<FrameReader, 'space' | 'advance' | 'push'>;
 
+/** Artemis drops a connection that sends it a larger WebSocket message. */
+const LARGEST_CHUNK = 64 * 1024;
+
 export async function openTransport(settings: Settings, inlet: Inlet, signal: AbortSignal): Promise<Transport> {
   const { url, options } = settings;
   const { host, port } = url;
   let stream: Duplex | undefined;
   try {
+    const tls = isSecure(url) ? await tlsOptions(settings) : undefined;
     if (options.stream !== undefined) {
-      stream = await options.stream({ host, port }, signal);
-      stream.on('error', noop);
+      stream = (await options.stream({ host, port }, signal)).on('error', noop);
       signal.throwIfAborted();
+      if (tls === undefined) return overForeignStream(stream, inlet);
+      stream = (await import('node:tls')).connect({ host, ...tls, socket: stream }).on('error', noop);
+      await once(stream, 'secureConnect', { signal });
       return overForeignStream(stream, inlet);
     }
-    const tls = isSecure(url) ? await tlsOptions(settings) : undefined;
-    if (url.scheme === 'ws' || url.scheme === 'wss') {
+    if (isWebSocket(url)) {
       const { WebSocket, createWebSocketStream } = await import('ws');
       const address = `${url.scheme}://${hostAndPort(url)}${url.path}`;
       const socket = new WebSocket(address, 'amqp', { ...(tls as object), perMessageDeflate: false });
@@ -65,7 +70,12 @@ function overForeignStream(stream: Duplex, inlet: Inlet): Transport {
     get writableLength() {
       return stream.writableLength;
     },
-    write: (chunk, written) => stream.write(Buffer.from(chunk), written),
+    write(chunk, written) {
+      const copy = Buffer.from(chunk);
+      let at = 0;
+      for (; at + LARGEST_CHUNK < copy.length; at += LARGEST_CHUNK) stream.write(copy.subarray(at, at + LARGEST_CHUNK));
+      return stream.write(copy.subarray(at), written);
+    },
   };
   return { stream, sink };
 }
@@ -81,6 +91,7 @@ async function tlsOptions({ url, options }: Settings): Promise<TlsOptions> {
     );
   };
   const verify = parameters.get('verify') ?? 'verify_peer';
+  const serverName = parameters.get('server_name_indication') ?? host;
   const fromUrl: TlsOptions = {
     ca: await file('cacertfile'),
     cert: await file('certfile'),
@@ -88,7 +99,7 @@ async function tlsOptions({ url, options }: Settings): Promise<TlsOptions> {
     passphrase: parameters.get('password') ?? undefined,
     rejectUnauthorized: checkChoice('verify', verify, ['verify_peer', 'verify_none'], 'connection') === 'verify_peer',
     // An address is not a legal server name.
-    servername: parameters.get('server_name_indication') ?? (net.isIP(host) === 0 ? host : undefined),
+    servername: serverName === 'disable' || net.isIP(serverName) !== 0 ? '' : serverName,
   };
   return {
     ...fromUrl,

@@ -15,19 +15,8 @@ export interface BrokerUrl {
   parameters: URLSearchParams;
 }
 
-const PARAMETERS = [
-  'heartbeat',
-  'connection_timeout',
-  'channel_max',
-  'frame_max',
-  'auth_mechanism',
-  'cacertfile',
-  'certfile',
-  'keyfile',
-  'password',
-  'verify',
-  'server_name_indication',
-];
+export const TLS_PARAMETERS = ['cacertfile', 'certfile', 'keyfile', 'password', 'verify', 'server_name_indication'];
+const PARAMETERS = ['heartbeat', 'connection_timeout', 'channel_max', 'frame_max', 'auth_mechanism', ...TLS_PARAMETERS];
 
 /** No part of a bad URL is quoted, as there is no telling which part is the password. */
 function bad(problem: string): AmqpError {
@@ -59,21 +48,26 @@ export function parseUrl(text: string): BrokerUrl {
   if (host === undefined || (port && (Number(port) < 1 || Number(port) > 65_535))) {
     throw bad('needs a host, and a port from 1 to 65535 if it has one');
   }
-  const isWebSocket = scheme === 'ws' || scheme === 'wss';
-  if (!isWebSocket && path.lastIndexOf('/') > 0) throw bad('has a / inside its vhost; write it as %2F');
-  const parameters = new URLSearchParams(query);
+  const hasPath = isWebSocket({ scheme });
+  if (!hasPath && path.lastIndexOf('/') > 0) throw bad('has a / inside its vhost; write it as %2F');
+  // A + is a space only in forms; here it may be part of a passphrase or a path.
+  const parameters = new URLSearchParams(query.replaceAll('+', '%2B'));
   const foreign = query.split('&').filter((pair) => pair !== '' && !PARAMETERS.includes(pair.split('=')[0] as string));
-  if (!isWebSocket && foreign.length > 0) throw bad(`has a parameter other than ${PARAMETERS.join(', ')}`);
+  if (!hasPath && foreign.length > 0) throw bad(`has a parameter other than ${PARAMETERS.join(', ')}`);
   return {
     scheme,
     host: unescaped('host', host.replace(/^\[|\]$/g, '')) || 'localhost',
     port: port ? Number(port) : defaultPorts[scheme],
     username: unescaped('user name', username),
     password: unescaped('password', password),
-    vhost: isWebSocket ? undefined : unescaped('vhost', path.slice(1)) || undefined,
-    path: isWebSocket ? `${path || '/'}${foreign.length > 0 ? '?' : ''}${foreign.join('&')}` : '',
+    vhost: hasPath ? undefined : unescaped('vhost', path.slice(1)) || undefined,
+    path: hasPath ? `${path || '/'}${foreign.length > 0 ? '?' : ''}${foreign.join('&')}` : '',
     parameters,
   };
+}
+
+export function isWebSocket({ scheme }: Pick<BrokerUrl, 'scheme'>): boolean {
+  return scheme === 'ws' || scheme === 'wss';
 }
 
 export function hostAndPort({ host, port }: BrokerUrl): string {

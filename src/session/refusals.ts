@@ -1,8 +1,8 @@
 import { AmqpError, type ErrorCode, type ErrorScope } from '../errors.js';
 
-/** RabbitMQ gives these passing states the same codes as lasting ones. */
+/** Brokers give these passing states the same codes as lasting ones. */
 const PASSING =
-  /home node|is down|stopped by supervisor|has crashed|timed? ?out|in exclusive use|limit \(\d+\) is reached/i;
+  /home node|is down|stopped by supervisor|has crashed|timed? ?out|in exclusive use|already connected|limit \(\d+\) is reached/i;
 
 /** The error for a broker's refusal, in its own words. */
 export function refusal(

@@ -1,4 +1,6 @@
 /** AMQP 1.0 leaves addresses to each broker. This is what each makes of queues and exchanges. */
+import type { Table } from '../../codec/values.js';
+import { wire } from '../../codec/wire.js';
 import { invalidArgument } from '../../errors.js';
 import type { BrokerInfo } from '../carrier.js';
 
@@ -10,6 +12,10 @@ export interface Terminus {
 export interface Dialect {
   /** RabbitMQ's address scheme, management link and use of `released`, which the embedded broker shares. */
   isRabbit: boolean;
+  /** What the broker would pass over in silence or stall on, and so is never asked of it. */
+  lacks: readonly ('abort' | 'browse' | 'echo' | 'priority' | 'settleSecond' | 'subscription')[];
+  /** Says that a relayed message's `to` is a queue, where the address cannot. */
+  relayAnnotations?: Table;
   queue(name: string): Terminus;
   /** Elsewhere than on RabbitMQ an exchange is a topic, and the routing key travels as the subject. */
   exchange(name: string, key: string | undefined): Terminus;
@@ -23,6 +29,7 @@ export function escapeSegment(text: string): string {
 
 const rabbit: Dialect = {
   isRabbit: true,
+  lacks: ['browse', 'settleSecond', 'subscription'],
   queue: (name) => ({ address: `/queues/${escapeSegment(name)}` }),
   exchange(name, key = '') {
     if (name === '') return rabbit.queue(key);
@@ -43,15 +50,21 @@ function jms(broker: string, special: RegExp | undefined, prefixed: boolean): Di
   };
   return {
     isRabbit: false,
+    lacks: [],
     queue: (name) => node('queue', name),
     exchange: (name, key = '') => (name === '' ? node('queue', key) : node('topic', name)),
   };
 }
 
 export const dialects: Record<BrokerInfo['kind'], Dialect> = {
-  rabbitmq: rabbit,
+  rabbitmq: { ...rabbit, lacks: [...rabbit.lacks, 'abort'] },
   amqpwire: rabbit,
-  activemq: jms('ActiveMQ', /[,?*>]/, true),
-  artemis: jms('Artemis', /::|[?*#]/, false),
+  activemq: { ...jms('ActiveMQ', /[,?*>]|^\s|\s$/, true), lacks: ['abort', 'echo', 'priority', 'settleSecond'] },
+  artemis: {
+    ...jms('Artemis', /::|[?*#]/, false),
+    lacks: ['echo', 'settleSecond'],
+    // Without this it would make a topic of a new name, and accept the message for nobody.
+    relayAnnotations: { 'x-opt-jms-dest': wire.byte(0) },
+  },
   unknown: jms('the broker', undefined, false),
 };

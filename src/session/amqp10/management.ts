@@ -1,8 +1,8 @@
-import { ACCEPTED } from '../../codec/amqp10/unrolled.js';
+import { ACCEPTED, TRANSFER_SIZE } from '../../codec/amqp10/unrolled.js';
 import { writeMessage } from '../../codec/amqp10/write-message.js';
 import { encodeWith } from '../../codec/byte-writer.js';
 import type { Value } from '../../codec/values.js';
-import { type AmqpError, asAmqpError, type ErrorCode } from '../../errors.js';
+import { AmqpError, asAmqpError, type ErrorCode } from '../../errors.js';
 import { refusal } from '../refusals.js';
 import { Pending } from '../support/waiting.js';
 import { Message10 } from './message.js';
@@ -11,6 +11,7 @@ import { ReceiverEndpoint } from './receiver-endpoint.js';
 import { RequestLink } from './requests.js';
 import type { SessionEndpoint } from './session-endpoint.js';
 
+export const TOKEN_PATH = '/auth/tokens';
 const NODE = '/management';
 const REPLY_CREDIT = 100;
 
@@ -19,7 +20,15 @@ const codes: Record<number, ErrorCode> = {
   404: 'NOT_FOUND',
   400: 'PRECONDITION_FAILED',
   409: 'PRECONDITION_FAILED',
+  501: 'UNSUPPORTED',
 };
+
+/** Its statuses are coarser than 0-9-1's reply codes, and its words tell the rest. */
+function codeOf(status: number, text: string): ErrorCode {
+  if (/^no (queue|exchange) '/.test(text)) return 'NOT_FOUND';
+  if (/^cannot obtain exclusive access/.test(text)) return 'RESOURCE_LOCKED';
+  return codes[status] ?? 'CLOSED_BY_PEER';
+}
 
 /** RabbitMQ's management node: HTTP-like requests over a pair of links. */
 export class Management {
@@ -28,9 +37,11 @@ export class Management {
   private readonly replies: ReceiverEndpoint;
   private readonly attached: Promise<unknown>;
   private readonly awaited = new Map<string, Pending<Message10>>();
+  private readonly maxRequestSize: number;
   private sent = 0;
 
   constructor(session: SessionEndpoint) {
+    this.maxRequestSize = session.carrier.frameSize - TRANSFER_SIZE;
     this.requests = new RequestLink(session, (error) => this.fail(error));
     this.replies = new ReceiverEndpoint(session, {
       message: (slab, start, end, receipt) => {
@@ -61,6 +72,10 @@ export class Management {
     const messageId = String(++this.sent);
     const request = { messageId, subject: verb, replyTo: '$me', value, durable: false };
     const payload = encodeWith((writer) => writeMessage(writer, request, path), undefined);
+    if (payload.length > this.maxRequestSize) {
+      const message = `a management request must fit one frame, and takes ${payload.length} bytes; raise frameSize`;
+      throw new AmqpError('LIMIT_EXCEEDED', 'session', message);
+    }
     const pending = new Pending<Message10>();
     this.awaited.set(messageId, pending);
     // A reply that finds no credit ends the session.
@@ -70,8 +85,7 @@ export class Management {
     const status = Number(reply.subject);
     if (status >= 200 && status < 300) return reply.value;
     const text = typeof reply.value === 'string' ? reply.value : '';
-    const code = /exclusive access/.test(text) ? 'RESOURCE_LOCKED' : (codes[status] ?? 'CLOSED_BY_PEER');
-    throw refusal(code, 'session', status, text, undefined, 'refused');
+    throw refusal(codeOf(status, text), 'session', status, text, undefined, 'refused');
   }
 
   private answer(reply: Message10): void {

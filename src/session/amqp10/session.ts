@@ -103,8 +103,9 @@ export class Session10 implements ProtocolSession {
     this.endpoint.resume();
   }
 
-  close(): Promise<void> {
+  async close(): Promise<void> {
     this.isClosing = true;
+    if (this.transactions !== undefined) await this.transactions.close();
     return this.endpoint.end();
   }
 
@@ -116,7 +117,7 @@ export class Session10 implements ProtocolSession {
     if (this.dialect.isRabbit) return;
     const broker = this.carrier.broker.product ?? 'this broker';
     throw unsupported(
-      `${broker} has no way to declare, inspect or delete over AMQP; most make a queue on its first use`,
+      `${broker} has no way to declare, inspect or delete, or to replace a secret, over AMQP; most make a queue on its first use`,
       'session',
     );
   }

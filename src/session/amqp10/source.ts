@@ -3,6 +3,7 @@ import { randomUUID } from 'node:crypto';
 import type { Composite } from '../../codec/amqp10/definitions.js';
 import type { Table, Value } from '../../codec/values.js';
 import { wire } from '../../codec/wire.js';
+import { invalidArgument } from '../../errors.js';
 import type { BrokerInfo } from '../carrier.js';
 import type { Filter, Source } from '../endpoints.js';
 import type { IncomingSpec } from '../links.js';
@@ -63,8 +64,13 @@ export function receiverAttach(
   broker: BrokerInfo,
 ): AttachFields & { source: Composite<'source'> } {
   const { subscription, priority, browse, settleSecond } = spec;
-  const lacking = Object.entries({ subscription, browse, settleSecond }).find(([, value]) => value);
-  if (dialect.isRabbit && lacking !== undefined) throw unsupported(`${broker.product} does not support ${lacking[0]}`);
+  const asked: Record<string, unknown> = { subscription, browse, settleSecond, priority: priority !== undefined };
+  const lacking = dialect.lacks.find((name) => asked[name]);
+  if (lacking !== undefined) throw unsupported(`${broker.product} does not support the option ${lacking}`);
+  // On a queue, a subscription's distribution mode would mean browsing.
+  if (subscription !== undefined && !('exchange' in spec.source || 'address' in spec.source)) {
+    throw invalidArgument('a subscription needs a topic as its source: { exchange } or { address }', 'link');
+  }
   const durability = subscription === undefined ? {} : { durable: UNSETTLED_STATE, expiryPolicy: 'never' };
   const properties = { ...spec.arguments };
   if (priority !== undefined) properties[dialect.isRabbit ? 'rabbitmq:priority' : 'priority'] = wire.int(priority);

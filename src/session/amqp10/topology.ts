@@ -2,9 +2,11 @@ import { randomUUID } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
 import { decodeValue, encodeValue } from '../../codec/amqp10/index.js';
 import { isTable, type Table, type Value } from '../../codec/values.js';
+import type { AmqpError } from '../../errors.js';
 import { unsupported } from '../refusals.js';
 import type { BindingSpec, DeleteOptions, QueueInfo, Topology } from '../topology.js';
 import { escapeSegment } from './dialects.js';
+import { TOKEN_PATH } from './management.js';
 import type { Session10 } from './session.js';
 
 export function tableOf(value: Value | undefined): Table {
@@ -34,7 +36,11 @@ export function topologyOver(session: Session10): Topology {
       const path = queue(name || `amqpwire.gen-${randomUUID()}`);
       return infoOf(await session.manage('PUT', path, { ...rest, auto_delete: autoDelete }));
     },
-    manage: (verb, path, body) => session.manage(verb, path, body),
+    async manage(verb, path, body) {
+      // The broker answers before it has looked at a token, and closes if it is bad: a second answer is the verdict.
+      if (path === TOKEN_PATH) await session.manage(verb, path, body);
+      return session.manage(verb, path, body);
+    },
     checkQueue: async (name) => infoOf(await session.manage('GET', queue(name))),
     purgeQueue: async (name) => infoOf(await session.manage('DELETE', `${queue(name)}/messages`)).messageCount,
     async deleteQueue(name, options) {
@@ -44,7 +50,11 @@ export function topologyOver(session: Session10): Topology {
     async declareExchange(name, { autoDelete, ...rest }) {
       await session.manage('PUT', exchange(name), { ...rest, auto_delete: autoDelete });
     },
-    checkExchange: (name) => session.probe(exchange(name)),
+    // The node has no request for this, so a link is tried. An internal exchange refuses it, and so exists.
+    checkExchange: (name) =>
+      session.probe(exchange(name)).catch((error: AmqpError) => {
+        if (!error.brokerText?.startsWith('forbidden to publish to internal exchange')) throw error;
+      }),
     async deleteExchange(name, options) {
       refuseConditions(options);
       await session.manage('DELETE', exchange(name));

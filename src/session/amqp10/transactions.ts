@@ -19,6 +19,8 @@ export class Transactions10 implements Transaction {
   private readonly session: SessionEndpoint;
   private readonly coordinator: RequestLink;
   private readonly heldAccepts = new Map<number, () => void>();
+  /** The links that have accepted something in this transaction, each with its detach if that is waiting. */
+  private readonly enlisted = new Map<ReceiverEndpoint, () => unknown>();
   private txnId: Uint8Array = new Uint8Array(0);
   private last: Promise<unknown> = Promise.resolve();
 
@@ -50,11 +52,19 @@ export class Transactions10 implements Transaction {
   accept(receiver: ReceiverEndpoint, receipt: number, afterwards: () => void): void {
     const accept = (): void => {
       if (!receiver.holds(receipt)) return;
+      if (!this.enlisted.has(receiver)) this.enlisted.set(receiver, noop);
       receiver.settle(receipt, { kind: 'transactional-state', txnId: this.txnId, outcome: ACCEPTED });
       afterwards();
     };
     if (this.isEnding) this.heldAccepts.set(receipt, accept);
     else accept();
+  }
+
+  /** ActiveMQ would undo a detached link's accepts and still commit, so its detach waits for the transaction's end. */
+  postpones(receiver: ReceiverEndpoint, detach: () => unknown): boolean {
+    if (!this.enlisted.has(receiver)) return false;
+    this.enlisted.set(receiver, detach);
+    return true;
   }
 
   commit(): Promise<void> {
@@ -65,22 +75,41 @@ export class Transactions10 implements Transaction {
     return this.end(true);
   }
 
+  /** Artemis keeps a transaction, and the messages that it accepted, until the connection ends unless told. */
+  async close(): Promise<void> {
+    if (this.isEnding) await this.last;
+    if (this.isEnding) return;
+    await this.discharge(true).catch(noop);
+  }
+
   private end(fail: boolean): Promise<void> {
     const ended = this.last.then(async () => {
-      this.isEnding = true;
-      const outcome = await this.control({ kind: 'discharge', txnId: this.txnId, fail });
+      const outcome = await this.discharge(fail);
       // The outcome stands whether or not another transaction can be had.
       await this.declare().catch((error: AmqpError) => void this.session.end(undefined, error));
       if (outcome?.kind === 'accepted') return;
       const cause = peerError(outcome?.kind === 'rejected' ? outcome.error : undefined, 'session');
       const { brokerCode, brokerText } = cause;
-      throw new AmqpError('ROLLED_BACK', 'session', `the broker rolled the transaction back: ${brokerText}`, {
-        brokerCode,
-        brokerText,
-      });
+      throw new AmqpError(
+        'ROLLED_BACK',
+        'session',
+        `the broker rolled the transaction back: ${brokerText ?? brokerCode ?? 'it gave no reason'}`,
+        {
+          brokerCode,
+          brokerText,
+        },
+      );
     });
     this.last = ended.catch(noop);
     return ended;
+  }
+
+  private async discharge(fail: boolean): Promise<DeliveryState | undefined> {
+    this.isEnding = true;
+    const outcome = await this.control({ kind: 'discharge', txnId: this.txnId, fail });
+    for (const detach of this.enlisted.values()) detach();
+    this.enlisted.clear();
+    return outcome;
   }
 
   private async declare(): Promise<void> {

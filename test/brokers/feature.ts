@@ -1,0 +1,13 @@
+import { test } from 'vitest';
+import { Rig, type Setup } from './rig.js';
+
+/**
+ * One test for each setup, named "SETUP: TITLE". A row of the table in docs/brokers.md is such a title.
+ * `needsControl` is for tests that rely on how we configure the broker, and so cannot use one that was given by URL.
+ */
+export function feature(title: string, setups: Setup[], body: (rig: Rig) => Promise<void>, needsControl = false) {
+  for (const setup of setups) {
+    const canRun = needsControl ? setup.broker.managed : setup.broker.available;
+    test.skipIf(!canRun)(`${setup.label}: ${title}`, () => body(new Rig(setup)));
+  }
+}
