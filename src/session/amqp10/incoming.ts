@@ -166,7 +166,9 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
       this.pause();
       this.receiver.settleAll(RELEASED);
     }
-    return this.receiver.detach(undefined, undefined, unsubscribe || this.spec.subscription === undefined);
+    const detach = (): Promise<void> =>
+      this.receiver.detach(undefined, undefined, unsubscribe || this.spec.subscription === undefined);
+    return this.session.transactions?.postpones(this.receiver, detach) ? this.stop() : detach();
   }
 
   /** What we asked for, and the broker's attach does not grant. */

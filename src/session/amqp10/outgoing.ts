@@ -132,9 +132,9 @@ export class Outgoing10 implements OutgoingLink {
     this.sender.transfer(bytes, this.confirms ? send : undefined, this.session.transactions?.enlist());
   }
 
-  /** RabbitMQ ignores the flag, and would queue the part that it had. */
+  /** Not on RabbitMQ, which ignores the flag and would queue the part that it had, nor on ActiveMQ, which stalls. */
   abort(send: Send): boolean {
-    if (this.sender.unfinished?.sent !== send || this.session.carrier.broker.kind === 'rabbitmq') return false;
+    if (this.sender.unfinished?.sent !== send || this.session.dialect.lacks.includes('abort')) return false;
     this.sender.abort();
     return true;
   }
