@@ -144,7 +144,7 @@ describe('the examples and the JSON Schema', () => {
   test.each(readdirSync('examples/workloads'))('%s fits the schema, and reads back as it is printed', (name) => {
     const text = readFileSync(join('examples/workloads', name), 'utf8');
     expect(valid(parse(text)), JSON.stringify(valid.errors)).toBe(true);
-    const workloads = read(text, { overrides: { broker: 'amqp://host' } });
+    const workloads = read(text, { overrides: { broker: 'amqp://host:5672' } });
     expect(read(formatWorkloads(workloads))).toEqual(workloads);
     expect(read(formatWorkloads(workloads, 'json'))).toEqual(workloads);
   });
