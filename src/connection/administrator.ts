@@ -14,7 +14,7 @@ export interface SessionSource {
 export class Administrator {
   private readonly source: SessionSource;
   private readonly timeout: number;
-  private session: ProtocolSession | undefined = undefined;
+  private session: Promise<ProtocolSession | undefined> | undefined = undefined;
   private last: Promise<unknown> = Promise.resolve();
 
   constructor(source: SessionSource, timeout: number) {
@@ -48,15 +48,22 @@ export class Administrator {
   }
 
   private async open(): Promise<ProtocolSession> {
-    this.session ??= await this.source.openSpare(() => {
-      this.session = undefined;
+    const forget = (): void => {
+      if (this.session === opening) this.session = undefined;
+    };
+    const opening = this.session ?? this.source.openSpare(forget);
+    this.session = opening;
+    const session = await opening.catch((error: AmqpError) => {
+      forget();
+      throw error;
     });
-    return this.session ?? this.source.anySession();
+    if (session === undefined) forget();
+    return session ?? this.source.anySession();
   }
 
   private async closeSession(): Promise<void> {
     const { session } = this;
     this.session = undefined;
-    await session?.close();
+    await (await session?.catch(() => undefined))?.close();
   }
 }

@@ -10,6 +10,7 @@ import type { Topology } from '../session/topology.js';
 import { TopologyRecord } from '../session/topology-record.js';
 import { CredentialSource } from './credentials.js';
 import { type Dialled, dial } from './dial.js';
+import { blameStall } from './heartbeat.js';
 import {
   type ConnectionState,
   type ConnectOptions,
@@ -20,6 +21,9 @@ import {
 } from './options.js';
 import { Restoration } from './restore.js';
 import type { WireConnection, WireEvents } from './wire-connection.js';
+
+/** How long a URL that has refused us is left alone while the others are tried. */
+const REST_MILLIS = 60_000;
 
 /** Keeps a connection up over a list of URLs, and holds the sessions that outlive each socket. */
 export class Supervisor implements SessionHost {
@@ -37,6 +41,7 @@ export class Supervisor implements SessionHost {
   private readonly candidates: Settings[];
   private readonly sessions = new Set<Session>();
   private readonly announce: (what: ConnectionState | 'blocked' | 'unblocked', error?: AmqpError) => void;
+  private readonly refusedAt = new Map<Settings, number>();
   private restoration: Restoration | undefined = undefined;
 
   constructor(urls: readonly string[], options: ConnectOptions, announce: Supervisor['announce']) {
@@ -105,6 +110,12 @@ export class Supervisor implements SessionHost {
     return (await this.keeper.get(signal)).administer(task, signal);
   }
 
+  async restoreAutoDeleted(): Promise<void> {
+    const wire = this.keeper.current;
+    if (wire === undefined || this.recovery === undefined) return;
+    await new Restoration(wire, this.record.replay('consumer'), (error) => this.report(error)).tryAll();
+  }
+
   forget(session: Session): void {
     this.sessions.delete(session);
     if (this.state !== 'closed') this.record.sessionClosed(session);
@@ -133,31 +144,38 @@ export class Supervisor implements SessionHost {
 
   /** Tries each URL once, from the one after the last in use. */
   private async connect(lost: Lost, signal: AbortSignal): Promise<WireConnection> {
-    const { candidates } = this;
-    const first = candidates.indexOf(this.wire?.settings) + 1;
-    let failure: AmqpError | undefined;
-    for (let index = 0; index < candidates.length && !signal.aborted; index++) {
+    const first = this.candidates.indexOf(this.wire?.settings) + 1;
+    const inTurn = [...this.candidates.slice(first), ...this.candidates.slice(0, first)];
+    const refusals = new Map<Settings, AmqpError>();
+    let outage: AmqpError | undefined;
+    for (const settings of inTurn) {
+      if (signal.aborted) break;
+      if (Date.now() - (this.refusedAt.get(settings) ?? -Infinity) < REST_MILLIS) continue;
       try {
-        const settings = candidates[(first + index) % candidates.length] as Settings;
         return await this.prepare(await this.dial(settings, lost, signal), signal);
       } catch (error) {
-        // A refusal says more than a dead node does, but must not end recovery while another node may come back.
-        const isRetryable = (error as AmqpError).retryable;
-        if (failure === undefined || isRetryable === (this.wire !== undefined)) failure = error as AmqpError;
+        if ((error as AmqpError).retryable) outage = error as AmqpError;
+        else refusals.set(settings, error as AmqpError);
       }
     }
-    throw failure ?? closedError('connection');
+    // A refusal says more than a dead node does, but must not end recovery while another node may come back.
+    if (outage === undefined || this.wire === undefined || signal.aborted) {
+      this.refusedAt.clear();
+      throw [...refusals.values()][0] ?? outage ?? closedError('connection');
+    }
+    for (const [settings, refusal] of refusals) {
+      this.refusedAt.set(settings, Date.now());
+      this.report(refusal);
+    }
+    throw outage;
   }
 
   private async dial(settings: Settings, lost: Lost, signal: AbortSignal): Promise<Dialled> {
-    const { trace, onBlocked } = this.options;
+    const { trace } = this.options;
     let onLost: Lost = noop;
     const events: WireEvents = {
-      lost: (error) => onLost(error),
-      blocked: (reason) => {
-        this.announce(reason === undefined ? 'unblocked' : 'blocked');
-        this.guard('onBlocked', () => onBlocked?.(reason));
-      },
+      lost: (error) => onLost(blameStall(error)),
+      blocked: (reason) => this.announceAlarm(reason),
       trace: trace && ((event) => this.guard('trace', () => trace(event))),
     };
     const protocol = this.wire?.protocol ?? this.options.protocol;
@@ -171,7 +189,7 @@ export class Supervisor implements SessionHost {
     this.credentials.keepFresh(wire, credentials);
     if (this.wire !== undefined && this.recovery !== undefined) {
       const unwatch = onAbort(signal, () => void wire.close(signal));
-      this.restoration = new Restoration(wire, this.record, (error) => this.report(error));
+      this.restoration = new Restoration(wire, this.record.replay('connection'), (error) => this.report(error));
       await this.restoration.start(this.recovery).finally(unwatch);
     }
     return wire;
@@ -181,6 +199,7 @@ export class Supervisor implements SessionHost {
     const isFirst = this.wire === undefined;
     this.wire = wire;
     this.lastError = undefined;
+    this.refusedAt.clear();
     if (isFirst) this.announce('open');
     else if (this.state === 'recovering') this.setState('open');
   }
@@ -194,7 +213,7 @@ export class Supervisor implements SessionHost {
     if (this.state === 'open' && this.recovery !== undefined) this.setState('recovering', error);
     queueMicrotask(() => {
       this.report(error);
-      if (wasBlocked) this.guard('onBlocked', () => this.options.onBlocked?.(undefined));
+      if (wasBlocked) this.announceAlarm(undefined);
     });
   }
 
@@ -204,7 +223,10 @@ export class Supervisor implements SessionHost {
     this.setState('closed', reason);
     this.credentials.stop();
     this.restoration?.stop();
-    for (const session of this.sessions) void session.end(reason);
+    // The links hear of a break from the socket first, so that their errors name it.
+    queueMicrotask(() => {
+      for (const session of this.sessions) void session.end(reason);
+    });
     this.ended.resolve(reason);
   }
 
@@ -214,6 +236,11 @@ export class Supervisor implements SessionHost {
       this.announce(state, error);
       this.guard('onStateChange', () => this.options.onStateChange?.(state, error));
     });
+  }
+
+  private announceAlarm(reason: string | undefined): void {
+    this.announce(reason === undefined ? 'unblocked' : 'blocked');
+    this.guard('onBlocked', () => this.options.onBlocked?.(reason));
   }
 
   private guard(name: string, callback: () => void): void {

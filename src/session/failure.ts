@@ -1,7 +1,7 @@
 /** What happens to a message whose handler or decoder threw. */
 import { hash } from 'node:crypto';
 import type { AnyMessage } from '../codec/message.js';
-import { withWireTypes } from '../codec/values.js';
+import { type Table, withWireTypes } from '../codec/values.js';
 import { type AmqpError, causedBy } from '../errors.js';
 import type { Delivery } from './delivery.js';
 import type { SessionHost } from './host.js';
@@ -37,29 +37,52 @@ const RETRY_BACKOFF: Backoff = { minDelay: 200, maxDelay: 30_000 };
 /** Well short of the counts at which brokers drop a message by default: 10 on Artemis, 20 on a quorum queue. */
 const SPARE_DELIVERIES = 5;
 const REMEMBERED_FAILURES = 10_000;
+/** The broker's count, and what would have a copy dropped as a duplicate or routed elsewhere too. */
+const NOT_COPIED = ['x-delivery-count', '_AMQ_DUPL_ID', 'x-deduplication-header', 'CC', 'x-cc'];
 
 /** The default: back to the queue after a growing delay, and never discarded. */
 async function requeueLater(failure: Failure): Promise<'again' | undefined> {
   const { delivery, queue, signal } = failure;
-  await sleep(delay(RETRY_BACKOFF, failure.failures), signal);
+  const isCopiable = queue !== undefined && !failure.isStream && isReadable(delivery);
+  const pause = (): Promise<void> => sleep(delay(RETRY_BACKOFF, failure.failures), signal);
+  // Breaks and restarts have added to the count, and during a delay they could use up the rest.
+  const isUrgent = isCopiable && delivery.deliveryCount > SPARE_DELIVERIES;
+  if (!isUrgent) await pause();
   if (signal.aborted || !delivery.pending) return undefined;
   if (failure.isStream) return 'again';
-  if (delivery.deliveryCount < SPARE_DELIVERIES) {
+  // The count may be among what cannot be read.
+  if (isReadable(delivery) ? delivery.deliveryCount < SPARE_DELIVERIES : !delivery.redelivered) {
     delivery.modify({ failed: true });
     return undefined;
   }
-  if (queue === undefined) return 'again';
+  if (!isCopiable) return 'again';
   // A fresh copy at the end of the queue starts the broker's count again.
-  await failure.forward(queue, copyOf(delivery));
+  await failure.forward(queue, copyOf(delivery)).catch(async (error) => {
+    if (isUrgent) await pause();
+    throw error;
+  });
   delivery.accept();
   return undefined;
 }
 
-/** The message without the broker's count, and with the route by which it first came. */
+function isReadable({ message }: Delivery): boolean {
+  try {
+    message.toObject();
+    return true;
+  } catch {
+    return false;
+  }
+}
+
+function copiable(table: Table): Table {
+  return Object.fromEntries(Object.entries(withWireTypes(table)).filter(([name]) => !NOT_COPIED.includes(name)));
+}
+
+/** The message, with the route by which it first came. */
 function copyOf({ message, exchange, routingKey }: Delivery): AnyMessage {
-  const { 'x-delivery-count': _count, ...headers } = withWireTypes(message.headers);
   const route = exchange ? { [ORIGINAL_EXCHANGE]: exchange, [ORIGINAL_KEY]: routingKey } : {};
-  return { ...message.toObject(), headers: { ...headers, ...route } };
+  const annotations = message.annotations && { annotations: copiable(message.annotations) };
+  return { ...message.toObject(), ...annotations, headers: { ...copiable(message.headers), ...route } };
 }
 
 /** Applies a consumer's policy to its failures. */

@@ -38,6 +38,8 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
   /** The break that cut the present transaction in two. */
   private interruption: AmqpError | undefined = undefined;
   private channelPrefetch = 0;
+  /** The broker closed this session alone, which ended its consumers and so their auto-delete queues. */
+  private lostConsumers = false;
 
   /** @internal */
   constructor(host: SessionHost, options: SessionOptions) {
@@ -51,7 +53,8 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
         discard: (session) => void session.close(),
         lost: (error) => {
           this.interruption = error;
-          if (error.scope !== 'connection' && this.consumers.size > 0) host.report(error);
+          this.lostConsumers = error.scope !== 'connection' && this.consumers.size > 0;
+          if (this.lostConsumers) host.report(error);
         },
         gaveUp: (error) => void this.end(error),
       },
@@ -226,6 +229,7 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
   }
 
   private async attach(lost: Lost, signal: AbortSignal): Promise<ProtocolSession> {
+    if (this.lostConsumers) await this.host.restoreAutoDeleted();
     const session = await this.host.openProtocolSession(lost, signal);
     try {
       if (this.options.transactional) this.transaction = await session.beginTransactions();

@@ -25,7 +25,7 @@ export class StreamPosition {
 
   /** A start that is relative to the present must not move on while the consumer is away. */
   pinToTime(attachedAt: Date): void {
-    if (this.start === 'next') this.start = attachedAt;
+    if (this.start === 'next' || this.start === 'last') this.start = attachedAt;
   }
 
   delivered(delivery: Delivery): void {

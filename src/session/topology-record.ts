@@ -1,17 +1,30 @@
 import { inspect } from 'node:util';
+import { plain } from '../codec/values.js';
 import type { AmqpError } from '../errors.js';
 import type { BindingSpec, ExchangeSpec, QueueSpec, Topology } from './topology.js';
 
+export type Administer = <T>(task: (topology: Topology) => Promise<T>) => Promise<T>;
+export type Step = (administer: Administer) => Promise<void>;
+/** Anything may have gone with a connection. With a consumer, only what is auto-delete. */
+export type Loss = 'connection' | 'consumer';
+
+const FIRST_SWEEP = 100;
+
 interface Declared<Spec> {
   spec: Spec;
-  /** The session that declared it. */
-  owner: object;
+  /** The open sessions that have declared it. */
+  owners: Set<object>;
 }
 
 interface DeclaredQueue extends Declared<QueueSpec> {
   serverNamed: boolean;
   /** Its name on the broker now, which for a server-named queue changes with each connection. */
   current: string;
+  usedAt: number;
+}
+
+function declaredBy<Spec>(owner: object, spec: Spec, earlier: Declared<Spec> | undefined): Declared<Spec> {
+  return { spec, owners: (earlier?.owners ?? new Set()).add(owner) };
 }
 
 function outlivesBreak(spec: QueueSpec | ExchangeSpec): boolean {
@@ -26,16 +39,21 @@ function keyOf({ source, destination, to, key, arguments: table }: BindingSpec):
 
 /**
  * What a connection's sessions have declared, to be declared again after a break. Queues go by the name that the user
- * was first given. What the broker keeps by itself is remembered only while the session that declared it is open.
+ * was first given. What the broker keeps by itself is remembered only while a session that declared it is open.
  */
 export class TopologyRecord {
   private readonly exchanges = new Map<string, Declared<ExchangeSpec>>();
   private readonly queues = new Map<string, DeclaredQueue>();
   private readonly bindings = new Map<string, Declared<BindingSpec>>();
   private readonly consumerCounts = new Map<string, number>();
+  private sweepAt = FIRST_SWEEP;
 
   currentName(queue: string): string {
     return this.queues.get(queue)?.current ?? queue;
+  }
+
+  isStream(queue: string): boolean {
+    return this.queues.get(queue)?.spec.arguments['x-queue-type'] === 'stream';
   }
 
   current(binding: BindingSpec): BindingSpec {
@@ -43,15 +61,19 @@ export class TopologyRecord {
   }
 
   queueDeclared(name: string, spec: QueueSpec, serverNamed: boolean, owner: object): void {
-    this.queues.set(name, { serverNamed, current: name, ...this.queues.get(name), spec, owner });
+    const earlier = this.queues.get(name);
+    const renewed = { ...declaredBy(owner, spec, earlier), usedAt: Date.now() };
+    this.queues.set(name, Object.assign(earlier ?? { serverNamed, current: name }, renewed));
+    if (this.queues.size > this.sweepAt) this.forgetExpired();
   }
 
   exchangeDeclared(name: string, spec: ExchangeSpec, owner: object): void {
-    this.exchanges.set(name, { spec, owner });
+    this.exchanges.set(name, declaredBy(owner, spec, this.exchanges.get(name)));
   }
 
   bound(spec: BindingSpec, owner: object): void {
-    this.bindings.set(keyOf(spec), { spec, owner });
+    const key = keyOf(spec);
+    this.bindings.set(key, declaredBy(owner, spec, this.bindings.get(key)));
   }
 
   unbound(spec: BindingSpec): void {
@@ -78,45 +100,75 @@ export class TopologyRecord {
     const left = (this.consumerCounts.get(queue) ?? 1) - 1;
     if (left > 0) this.consumerCounts.set(queue, left);
     else this.consumerCounts.delete(queue);
-    if (left === 0 && this.queues.get(queue)?.spec.autoDelete) this.queueDeleted(queue);
+    const declared = this.queues.get(queue);
+    if (declared === undefined) return;
+    declared.usedAt = Date.now();
+    if (left === 0 && declared.spec.autoDelete) this.queueDeleted(queue);
   }
 
   sessionClosed(session: object): void {
+    const isOrphaned = ({ owners }: Declared<unknown>): boolean => owners.delete(session) && owners.size === 0;
     for (const declared of [this.exchanges, this.queues]) {
-      for (const [name, { spec, owner }] of declared)
-        if (owner === session && outlivesBreak(spec)) declared.delete(name);
+      for (const [name, each] of declared) if (isOrphaned(each) && outlivesBreak(each.spec)) declared.delete(name);
     }
-    const isTransient = (end: Declared<QueueSpec | ExchangeSpec> | undefined): boolean =>
-      end !== undefined && !outlivesBreak(end.spec);
-    for (const [key, { spec, owner }] of this.bindings) {
-      const destination = (spec.to === 'queue' ? this.queues : this.exchanges).get(spec.destination);
-      if (owner !== session || isTransient(destination) || isTransient(this.exchanges.get(spec.source))) continue;
-      this.bindings.delete(key);
+    for (const [key, binding] of this.bindings) {
+      if (!isOrphaned(binding)) continue;
+      if (this.endsOf(binding.spec).every((end) => end === undefined || outlivesBreak(end.spec)))
+        this.bindings.delete(key);
     }
   }
 
-  /** One step for each declaration, in an order that works. */
-  replay(): ((topology: Topology) => Promise<void>)[] {
-    const queueStep = (name: string, queue: DeclaredQueue) => async (topology: Topology) => {
-      if (!queue.serverNamed) {
-        await topology.declareQueue(name, queue.spec);
-      } else if (queue.spec.exclusive || !(await exists(topology, queue.current))) {
-        queue.current = (await topology.declareQueue('', queue.spec)).name;
-      }
-    };
-    return [
-      ...[...this.exchanges].map(
-        ([name, { spec }]) =>
-          (topology: Topology) =>
-            topology.declareExchange(name, spec),
-      ),
-      ...[...this.queues].map(([name, queue]) => queueStep(name, queue)),
-      ...[...this.bindings.values()].map(
-        ({ spec }) =>
-          (topology: Topology) =>
-            topology.bind(this.current(spec)),
-      ),
-    ];
+  /** One step for each declaration, in an order that works. A step does nothing once its subject has been deleted. */
+  replay(loss: Loss): Step[] {
+    this.forgetExpired();
+    const isLost = (declared: Declared<QueueSpec | ExchangeSpec> | undefined): boolean =>
+      loss === 'connection' || declared?.spec.autoDelete === true;
+    const steps: Step[] = [];
+    for (const [name, exchange] of this.exchanges) {
+      if (!isLost(exchange)) continue;
+      steps.push((administer) =>
+        administer(async (topology) => {
+          if (this.exchanges.has(name)) await topology.declareExchange(name, exchange.spec);
+        }),
+      );
+    }
+    for (const [name, queue] of this.queues) {
+      if (isLost(queue)) steps.push((administer) => this.restoreQueue(name, queue, loss, administer));
+    }
+    for (const [key, { spec }] of this.bindings) {
+      if (!this.endsOf(spec).some(isLost)) continue;
+      steps.push((administer) =>
+        administer(async (topology) => {
+          if (this.bindings.has(key)) await topology.bind(this.current(spec));
+        }),
+      );
+    }
+    return steps;
+  }
+
+  private async restoreQueue(name: string, queue: DeclaredQueue, loss: Loss, administer: Administer): Promise<void> {
+    const { serverNamed, current, spec } = queue;
+    // A broker's own names cannot be declared, so one that is still there is kept. Asking may cost the channel.
+    const mayRemain = serverNamed && !(spec.exclusive && loss === 'connection');
+    if (mayRemain && (await administer((topology) => exists(topology, current)))) return;
+    await administer(async (topology) => {
+      if (!this.queues.has(name) || queue.current !== current) return;
+      queue.current = (await topology.declareQueue(serverNamed ? '' : name, spec)).name;
+    });
+  }
+
+  private endsOf({ source, to, destination }: BindingSpec): (Declared<QueueSpec | ExchangeSpec> | undefined)[] {
+    return [this.exchanges.get(source), (to === 'queue' ? this.queues : this.exchanges).get(destination)];
+  }
+
+  /** A queue that has gone unused for its `x-expires` was meant to go. */
+  private forgetExpired(): void {
+    const now = Date.now();
+    for (const [name, { spec, usedAt }] of this.queues) {
+      const lease = Number(plain(spec.arguments['x-expires'] ?? Infinity));
+      if (now - usedAt > lease && !this.consumerCounts.has(name)) this.queueDeleted(name);
+    }
+    this.sweepAt = 2 * this.queues.size + FIRST_SWEEP;
   }
 
   private bindingsWhere(matches: (binding: Declared<BindingSpec>) => boolean): string[] {

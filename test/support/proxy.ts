@@ -17,8 +17,10 @@ const healthy = () => ({
 export async function startProxy(targetUrl: string) {
   const target = new URL(targetUrl);
   const sockets = new Set<Socket>();
+  const toBrokers = new WeakSet<Socket>();
+  const stranded = new WeakSet<Socket>();
   const faults = { toBroker: healthy(), toClient: healthy() };
-  const counts = { connections: 0, refused: 0, toBroker: 0, toClient: 0 };
+  const counts = { connections: 0, refused: 0, cuts: 0, toBroker: 0, toClient: 0 };
   let refusing = false;
 
   async function relay(from: Socket, to: Socket, direction: Direction) {
@@ -26,14 +28,17 @@ export async function startProxy(targetUrl: string) {
     for await (let chunk of from.iterator({ destroyOnReturn: false })) {
       while (chunk.length > 0) {
         await fault.stall;
-        if (fault.silent) break;
+        if (fault.silent || stranded.has(from)) break;
         if (to.destroyed) return;
         const piece = chunk.subarray(0, Math.min(fault.piece, fault.budget));
         chunk = chunk.subarray(piece.length);
         counts[direction] += piece.length;
         fault.budget -= piece.length;
         const last = fault.budget === 0;
-        if (last) fault.budget = Infinity;
+        if (last) {
+          fault.budget = Infinity;
+          counts.cuts++;
+        }
         await new Promise((written) => to.write(piece, written));
         if (last) return;
         if (fault.pauseMs) await delay(fault.pauseMs);
@@ -49,6 +54,7 @@ export async function startProxy(targetUrl: string) {
     }
     counts.connections++;
     const broker = connect({ host: target.hostname, port: Number(target.port), noDelay: true, allowHalfOpen: true });
+    toBrokers.add(broker);
     for (const [from, to, direction] of [
       [client, broker, 'toBroker'],
       [broker, client, 'toClient'],
@@ -56,7 +62,7 @@ export async function startProxy(targetUrl: string) {
       sockets.add(from.on('error', () => {}).on('close', () => sockets.delete(from)));
       const hangUp = () => {
         from.destroy();
-        if (!faults[direction].silent) to.destroy();
+        if (!faults[direction].silent && !stranded.has(to)) to.destroy();
       };
       relay(from, to, direction).then(hangUp, hangUp);
     }
@@ -71,6 +77,15 @@ export async function startProxy(targetUrl: string) {
     counts,
     cut() {
       for (const socket of sockets) socket.destroy();
+    },
+    /** Cuts the clients off and leaves the broker unaware, until the returned function is called. */
+    strand() {
+      const unaware = [...sockets].filter((socket) => toBrokers.has(socket));
+      for (const socket of unaware) stranded.add(socket);
+      for (const socket of sockets) if (!stranded.has(socket)) socket.destroy();
+      return () => {
+        for (const socket of unaware) socket.destroy();
+      };
     },
     /** Lets exactly this many more bytes through, then cuts the connection that carried the last. */
     cutAfter(bytes: number, direction: Direction) {

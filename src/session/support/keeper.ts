@@ -1,4 +1,5 @@
 import { type AmqpError, abortedError, asAmqpError, type ErrorScope } from '../../errors.js';
+import { collateral } from '../refusals.js';
 import { Gate, sleep, type Wait, within } from './waiting.js';
 
 export interface Backoff {
@@ -20,6 +21,8 @@ export interface Kept<T> {
   retrying?(error: AmqpError): void;
   /** While true, a refusal may pass: what the thing depends on is still being declared again. */
   isPatient?(): boolean;
+  /** Makes again what a larger loss may have taken with it. Called at most once for each loss, on a refusal. */
+  repair?(refusal: AmqpError): Promise<void> | undefined;
   gaveUp(error: AmqpError): void;
 }
 
@@ -80,7 +83,7 @@ export class Keeper<T> {
     return current;
   }
 
-  private async reopen(firstStep: number, shouldRetry: (error: AmqpError) => boolean): Promise<T> {
+  private async reopen(firstStep: number, shouldRetry: (error: AmqpError) => boolean | Promise<boolean>): Promise<T> {
     const attempts = new AbortController();
     this.attempts = attempts;
     for (let step = firstStep; ; step++) {
@@ -89,7 +92,7 @@ export class Keeper<T> {
         return await this.attempt(attempts.signal);
       } catch (thrown) {
         const error = this.ended ?? asAmqpError(thrown, 'CONNECT_FAILED', this.kept.scope);
-        if (this.ended !== undefined || !shouldRetry(error)) throw error;
+        if (this.ended !== undefined || !(await shouldRetry(error))) throw error;
       }
     }
   }
@@ -102,8 +105,12 @@ export class Keeper<T> {
       if (adopted === undefined) stillborn = error;
       else if (adopted === this.current) this.recover(error);
     }, signal);
-    if (this.ended !== undefined) this.kept.discard(thing);
-    if (this.ended ?? stillborn) throw this.ended ?? stillborn;
+    if (this.ended !== undefined) {
+      this.kept.discard(thing);
+      throw this.ended;
+    }
+    // It was let in, so whatever ended something larger was not a refusal of this.
+    if (stillborn !== undefined) throw stillborn.scope === this.kept.scope ? stillborn : collateral(stillborn);
     adopted = thing;
     this.current = thing;
     this.attempts = undefined;
@@ -123,10 +130,16 @@ export class Keeper<T> {
     // A connection always pauses, so that a broker's clients do not all come back in the same instant.
     const firstStep = Math.max(this.flaps - 1, this.kept.scope === 'connection' ? 1 : 0);
     let refusals = 0;
-    const shouldRetry = (error: AmqpError): boolean => {
+    let mayRepair = cause.scope !== this.kept.scope;
+    const shouldRetry = async (error: AmqpError): Promise<boolean> => {
       refusals = error.retryable || this.kept.isPatient?.() ? 0 : refusals + 1;
-      if (refusals < REFUSALS_TO_GIVE_UP) this.kept.retrying?.(error);
-      return refusals < REFUSALS_TO_GIVE_UP;
+      if (refusals >= REFUSALS_TO_GIVE_UP) return false;
+      this.kept.retrying?.(error);
+      if (refusals > 0 && mayRepair) {
+        mayRepair = false;
+        await this.kept.repair?.(error);
+      }
+      return true;
     };
     // Whatever else died with this is still being told, and must not be found alive.
     queueMicrotask(() => this.reopen(firstStep, shouldRetry).catch((error: AmqpError) => this.giveUp(error)));

@@ -1,0 +1,92 @@
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { recoveryScenarios } from '../connection/recovery-scenarios.js';
+import { Accounts } from '../support/accounts.js';
+import { activemq, artemis, rabbitmq, uniqueName } from '../support/brokers.js';
+import { eventually, numbers, PROTOCOLS, proxied, textOf, watched } from '../support/recovery.js';
+
+describe.skipIf(!rabbitmq.available).each(PROTOCOLS)('RabbitMQ over %s', (protocol) => {
+  recoveryScenarios(() => rabbitmq.url, protocol);
+
+  describe('a stream consumer', () => {
+    async function stage() {
+      const { session: witness } = await watched(rabbitmq.url, { protocol });
+      const { name: queue } = await witness.declareQueue(uniqueName('stream'), { type: 'stream' });
+      onTestFinished(() => witness.deleteQueue(queue));
+      const publisher = await witness.publisher({ queue });
+      const append = (bodies) => Promise.all(bodies.map((body) => publisher.send({ body: String(body) })));
+      return { queue, append, ...(await proxied(rabbitmq.url, { protocol })) };
+    }
+
+    test('resumes at the first message that it had not settled', async () => {
+      const { session, queue, append, bounce } = await stage();
+      await append(numbers(300));
+      const settled = [];
+      const cutAt = new Set([0, 7, 150]);
+      for await (const delivery of session.messages({ queue }, { offset: 'first', prefetch: 20 })) {
+        if (cutAt.delete(delivery.offset)) await bounce();
+        if (delivery.accept()) settled.push(Number(textOf(delivery)));
+        if (settled.length === 300) break;
+      }
+      expect([settled, cutAt.size]).toEqual([numbers(300), 0]);
+    });
+
+    test.each(['next', 'last', undefined])('from %s, misses nothing though it had had nothing', async (offset) => {
+      const { session, queue, append, sever, mend } = await stage();
+      if (offset === undefined) await session.declareQueue(queue, { type: 'stream' });
+      const loop = session.messages({ queue }, { offset });
+      await loop.ready();
+      await sever();
+      for (const body of ['a', 'b']) await append([body]);
+      await mend();
+      await loop.ready();
+      await append(['c']);
+      expect(textOf((await loop.next()).value)).toBe('a');
+    });
+  });
+});
+
+for (const broker of [activemq, artemis]) {
+  describe.skipIf(!broker.available)(broker.name, () => {
+    test('nothing confirmed is lost across cuts', async () => {
+      const { session, proxy } = await proxied(broker.url, { protocol: '1.0' });
+      const queue = uniqueName('cut');
+      const accounts = new Accounts(600);
+      await session.consume({ queue }, ({ message }) => accounts.received(message.body), { prefetch: 20 });
+      const publishers = [
+        await session.publisher({ queue }),
+        await session.publisher({ queue }, { atLeastOnce: true }),
+      ];
+      for (const cut of numbers(6)) {
+        proxy.cutAfter(1000 + 333 * cut, cut % 2 ? 'toBroker' : 'toClient');
+        for (const number of numbers(100)) accounts.send(publishers[number % 2]);
+        await eventually(() => expect(proxy.counts.cuts).toBe(cut + 1));
+        await Promise.all(publishers.map((publisher) => publisher.flush().then(() => publisher.ready())));
+        await accounts.drained();
+      }
+      expect(accounts.totals()).toMatchObject({ sent: 600, ...Accounts.CLEAN });
+      expect(accounts.totals((number) => number % 2 === 1).confirmed).toBe(300);
+    });
+
+    test('a delivery from before a cut cannot be settled, and comes again', async () => {
+      const { session, bounce } = await proxied(broker.url, { protocol: '1.0' });
+      const queue = uniqueName('stale');
+      await (await session.publisher({ queue })).send({ body: 'x' });
+      const loop = session.messages({ queue });
+      const { value: old } = await loop.next();
+      await bounce();
+      const { value: again } = await loop.next();
+      expect([old.accept(), textOf(again), again.accept()]).toEqual([false, 'x', true]);
+    });
+
+    test('a temporary queue is made afresh', async () => {
+      const { session, bounce } = await proxied(broker.url, { protocol: '1.0' });
+      const loop = session.messages({ dynamic: true });
+      await loop.ready();
+      await bounce();
+      await loop.ready();
+      await (await session.publisher({ address: loop.address })).send({ body: 'x' });
+      const { value: delivery } = await loop.next();
+      expect([textOf(delivery), delivery.accept()]).toEqual(['x', true]);
+    });
+  });
+}
