@@ -164,7 +164,6 @@ export class Receiver implements Task {
       return;
     }
     const seen = received.from(stamp.tag, stamp.publisher);
-    if (delivery.redelivered) received.redelivered++;
     const fails = this.#failureRate > 0 && Math.random() < this.#failureRate;
     if (fails) received.handlerFailures++;
     if (fails && this.#run.workload.consumers.onFailure === 'requeue') {
@@ -179,7 +178,8 @@ export class Receiver implements Task {
       received.duplicated++;
       return;
     }
-    if (!delivery.redelivered && seen.isLate(this.#reader, stamp.sequence)) received.outOfOrder++;
+    // In this order, since `redelivered` has to be decoded.
+    if (seen.isLate(this.#reader, stamp.sequence) && !delivery.redelivered) received.outOfOrder++;
     if (fails) {
       received.rejected++;
       return;

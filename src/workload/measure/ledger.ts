@@ -36,7 +36,6 @@ const COUNTERS = [
   'rejected',
   'duplicated',
   'outOfOrder',
-  'redelivered',
   'handlerFailures',
   'otherRuns',
   'foreign',
@@ -50,7 +49,6 @@ export class Received {
   rejected = 0;
   duplicated = 0;
   outOfOrder = 0;
-  redelivered = 0;
   handlerFailures = 0;
   otherRuns = 0;
   foreign = 0;

@@ -11,9 +11,11 @@
  *   28  f32  microseconds from then to the send
  *
  * A body too short for it keeps the first 12 bytes if it can, and the rest travels in base64 as the correlation id.
+ * If it has four more bytes they hold a hash of that rest, so that a batch's properties need be decoded only once.
  */
 export const STAMP_SIZE = 32;
 export const PREFIX_SIZE = 12;
+const HASHED_SIZE = 16;
 const MAGIC = 0x414d5157;
 const U32 = 2 ** 32;
 
@@ -39,6 +41,20 @@ export interface Body {
 const scratch = Buffer.alloc(STAMP_SIZE);
 const scratchView = viewOf(scratch);
 
+/** Buffer's own readers check their arguments, which costs more than the read. */
+const int32 = (bytes: Uint8Array, at: number) =>
+  ((bytes[at] as number) << 24) |
+  ((bytes[at + 1] as number) << 16) |
+  ((bytes[at + 2] as number) << 8) |
+  (bytes[at + 3] as number);
+
+function hashOfTail(stamp: Uint8Array): number {
+  let hash = 0;
+  for (let at = PREFIX_SIZE; at < STAMP_SIZE; at += 4)
+    hash = Math.imul(hash ^ (hash >>> 15) ^ int32(stamp, at), 0x9e3779b1);
+  return hash;
+}
+
 export class StampWriter {
   readonly #tag: number;
   readonly #publisher: number;
@@ -47,6 +63,7 @@ export class StampWriter {
   #tailDue = -1;
   #tailLag = -1;
   #tailHigh = -1;
+  #tailHash = 0;
 
   constructor(tag: number, publisher: number) {
     this.#tag = tag;
@@ -67,14 +84,19 @@ export class StampWriter {
       this.#writeTail(body.view, high, due - ms * 1000, lag);
       return undefined;
     }
-    if (room >= PREFIX_SIZE && due === this.#tailDue && lag === this.#tailLag && high === this.#tailHigh)
-      return this.#tail;
-    this.#writeTail(scratchView, high, due - ms * 1000, lag);
-    if (room < PREFIX_SIZE) return scratch.toString('base64');
-    this.#tailDue = due;
-    this.#tailLag = lag;
-    this.#tailHigh = high;
-    this.#tail = scratch.toString('base64', PREFIX_SIZE);
+    if (room < PREFIX_SIZE) {
+      this.#writeTail(scratchView, high, due - ms * 1000, lag);
+      return scratch.toString('base64');
+    }
+    if (due !== this.#tailDue || lag !== this.#tailLag || high !== this.#tailHigh) {
+      this.#writeTail(scratchView, high, due - ms * 1000, lag);
+      this.#tailDue = due;
+      this.#tailLag = lag;
+      this.#tailHigh = high;
+      this.#tailHash = hashOfTail(scratch);
+      this.#tail = scratch.toString('base64', PREFIX_SIZE);
+    }
+    if (room >= HASHED_SIZE) body.view.setInt32(PREFIX_SIZE, this.#tailHash);
     return this.#tail;
   }
 
@@ -87,13 +109,6 @@ export class StampWriter {
     view.setFloat32(28, lag);
   }
 }
-
-/** Buffer's own readers check their arguments, which costs more than the read. */
-const int32 = (bytes: Uint8Array, at: number) =>
-  ((bytes[at] as number) << 24) |
-  ((bytes[at + 1] as number) << 16) |
-  ((bytes[at + 2] as number) << 8) |
-  (bytes[at + 3] as number);
 
 /** Epoch microseconds from PerfTest's millisecond field. */
 export const prefixTime = (bytes: Uint8Array): number =>
@@ -110,22 +125,27 @@ export class StampReader {
   due = 0;
   lag = 0;
   readonly #decoded = Buffer.alloc(STAMP_SIZE);
-  #decodedFrom: string | undefined;
+  /** The hash of the tail in `#decoded`, and the time in the body that it came with. */
+  #hash: number | undefined;
+  #hashedAt = 0;
 
   /** False for a message that no load run sent. The correlation id is touched only if the body has no stamp. */
   read(message: { body: Uint8Array; correlationId?: unknown }): boolean {
     const { body } = message;
     if (body.length >= STAMP_SIZE && int32(body, 12) === MAGIC) return this.#take(body, body);
+    const hashed = body.length >= HASHED_SIZE && body.length < STAMP_SIZE;
+    if (hashed && int32(body, PREFIX_SIZE) === this.#hash && int32(body, 8) === this.#hashedAt)
+      return this.#take(body, this.#decoded);
+
     const id = message.correlationId;
-    if (typeof id !== 'string') return false;
+    if (typeof id !== 'string' || !id.startsWith(TAIL_START, id.length - TAIL_LENGTH)) return false;
     const whole = id.length === WHOLE_LENGTH;
-    if (id !== this.#decodedFrom) {
-      if (!(whole || id.length === TAIL_LENGTH) || !id.startsWith(TAIL_START, id.length - TAIL_LENGTH)) return false;
-      this.#decoded.write(id, whole ? 0 : PREFIX_SIZE, 'base64');
-      this.#decodedFrom = id;
-    }
-    if (int32(this.#decoded, 12) !== MAGIC || (!whole && body.length < PREFIX_SIZE)) return false;
-    return this.#take(whole ? this.#decoded : body, this.#decoded);
+    if (!whole && (id.length !== TAIL_LENGTH || body.length < PREFIX_SIZE)) return false;
+    this.#decoded.write(id, whole ? 0 : PREFIX_SIZE, 'base64');
+    const valid = int32(this.#decoded, 12) === MAGIC;
+    this.#hash = valid && hashed ? hashOfTail(this.#decoded) : undefined;
+    this.#hashedAt = hashed ? int32(body, 8) : 0;
+    return valid && this.#take(whole ? this.#decoded : body, this.#decoded);
   }
 
   #take(front: Uint8Array, tail: Uint8Array): true {

@@ -93,7 +93,7 @@ export function settleAccounts(parts: readonly Part[], index: number, plan: Path
 
   /** `excused` messages are missing here only because they are missing upstream. */
   const receiptsOf = (source: string, excused = 0): Receipts => {
-    const { consumed, rejected, duplicated, outOfOrder, redelivered, handlerFailures } = ledger.source(source);
+    const { consumed, rejected, duplicated, outOfOrder, handlerFailures } = ledger.source(source);
     const end = lastWord(paths.flatMap((path) => path.sources[source] ?? []));
     if (parts.length < shard.count) end.doubt = 'a shard is missing';
     else if (plan.consumers === 0) end.doubt ??= 'the run has no consumers';
@@ -108,7 +108,7 @@ export function settleAccounts(parts: readonly Part[], index: number, plan: Path
     const allowance = dropAllowance(workload, { peakBacklog, longestWaitMs: history.longestWaitMs, handlerFailures });
     const fates = explainMissing(Math.max(0, ledger.reconcile(source).missing - excused), end, allowance);
     if (fates.unaccounted > 0) doubts.add(end.doubt as string);
-    return { consumed, ...fates, dropped: fates.dropped + rejected, duplicated, outOfOrder, redelivered };
+    return { consumed, ...fates, dropped: fates.dropped + rejected, duplicated, outOfOrder };
   };
 
   const queues = plan.sources.filter(({ kind }) => kind === 'queue').map(({ id }) => id);

@@ -47,16 +47,7 @@ const outage = z.object({
 });
 
 /** What one queue's consumers saw of the messages that the broker took. */
-const receipts = numbers(
-  'consumed',
-  'queued',
-  'dropped',
-  'unaccounted',
-  'lost',
-  'duplicated',
-  'outOfOrder',
-  'redelivered',
-);
+const receipts = numbers('consumed', 'queued', 'dropped', 'unaccounted', 'lost', 'duplicated', 'outOfOrder');
 
 const messages = z.object({
   ...numbers('published', 'confirmed', 'refused', 'returned', 'notSent', 'inDoubt').shape,

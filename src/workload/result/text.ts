@@ -83,19 +83,10 @@ function counts(always: Record<string, number>, sometimes: Record<string, number
   return shown.map(([label, count]) => `${formatCount(count)} ${label}`).join(', ');
 }
 
-const formatReceipts = ({
-  consumed,
-  lost,
-  duplicated,
-  queued,
-  dropped,
-  unaccounted,
-  outOfOrder,
-  redelivered,
-}: Receipts) =>
+const formatReceipts = ({ consumed, lost, duplicated, queued, dropped, unaccounted, outOfOrder }: Receipts) =>
   counts(
     { consumed, lost, duplicated },
-    { 'still queued': queued, dropped, 'unaccounted for': unaccounted, 'out of order': outOfOrder, redelivered },
+    { 'still queued': queued, dropped, 'unaccounted for': unaccounted, 'out of order': outOfOrder },
   );
 
 function formatOutages(outages: readonly Outage[]): string[] {

@@ -50,3 +50,20 @@ test("other people's messages have no stamp, even right after one of ours", () =
     }),
   );
 });
+
+test("the properties of a batch of 16-byte messages are read once, and two publishers' batches are kept apart", () => {
+  const [reader, writers] = [new StampReader(), [new StampWriter(1, 0), new StampWriter(1, 1)]];
+  let reads = 0;
+  for (const [sequence, publisher] of [0, 0, 0, 1, 1, 0].entries()) {
+    const { body, correlationId } = stamped(writers[publisher], 16, sequence, 1.8e15, 0);
+    reader.read({
+      body,
+      get correlationId() {
+        reads++;
+        return correlationId;
+      },
+    });
+    expect(reader).toMatchObject({ sequence, publisher });
+  }
+  expect(reads).toBe(3);
+});
