@@ -87,7 +87,7 @@ export async function receive(flags: ReceiveFlags): Promise<void> {
     }
 
     const { done, kept, failure } = await printer.run(() => consumer.attached);
-    await settle(session, consumer, done, browse ? [] : kept, isJms);
+    await settle(session, consumer, done, browse ? [] : kept);
     if (failure !== undefined) throw failure;
     if (peek && flags.count === undefined && printer.written === count) warn(`showed only the first ${count} messages`);
   } finally {
@@ -97,15 +97,11 @@ export async function receive(flags: ReceiveFlags): Promise<void> {
 }
 
 /** Accepts what was written out and gives the rest back, without letting the broker send any more. */
-async function settle(session: Session, consumer: Consumer, done: Delivery[], kept: Delivery[], isJms: boolean) {
+async function settle(session: Session, consumer: Consumer, done: Delivery[], kept: Delivery[]): Promise<void> {
   consumer.pause();
   const renewed = await renewWorn(session, consumer.queue, kept);
   const closed = consumer.close();
   for (const delivery of [...done, ...renewed]) delivery.accept();
-  // Over 1.0, a quorum queue counts a released message against its limit without showing that count.
-  if (session.protocol === '1.0' && !isJms) {
-    for (const delivery of kept) if (delivery.offset === undefined) delivery.modify({ failed: true });
-  }
   await closed;
 }
 
