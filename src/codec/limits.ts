@@ -2,4 +2,4 @@
 export const MAX_NESTING = 100;
 
 /** How many elements one frame or one message section may hold, over all its containers. */
-export const MAX_ELEMENTS = 500_000;
+export const MAX_ELEMENTS = 200_000;

@@ -12,6 +12,8 @@ export const DIRECT_REPLY_TO = 'amq.rabbitmq.reply-to';
 
 /** Prefetch does not hold back a no-ack consumer, so it is cancelled for a while when it is about this far behind. */
 const NO_ACK_BACKLOG_BYTES = 64 * 2 ** 20;
+/** So many may cross the cancel, however large they are. */
+const MOST_ON_THEIR_WAY = 5000;
 const BYTES_PER_DELIVERY = 512;
 /** A stream delivers whole chunks past the prefetch. Past this, the broker is ignoring it. */
 const PREFETCH_SLACK = 100_000;
@@ -143,7 +145,11 @@ export class Incoming091 implements IncomingLink {
 
   private countBacklog(size: number): void {
     this.backlogBytes += size + BYTES_PER_DELIVERY;
-    if (this.backlogBytes > NO_ACK_BACKLOG_BYTES) this.regulate();
+    if (this.backlogBytes <= NO_ACK_BACKLOG_BYTES) return;
+    this.regulate();
+    if (this.backlogBytes > 4 * NO_ACK_BACKLOG_BYTES && this.unsettled > MOST_ON_THEIR_WAY) {
+      throw protocolViolation('it goes on delivering to a consumer that was cancelled');
+    }
   }
 
   private regulate(): void {
