@@ -3,7 +3,7 @@ import { sum } from '../result/terms.js';
 const CONFIDENCE = 0.95;
 /** Histograms keep three digits, so runs that agree to the digit are still not known more exactly than this. */
 const RESOLUTION = 0.002;
-const SLICES = 20_000;
+const SLICES = 2000;
 
 /**
  * The t within which 95% of Student's distribution lies, for any degrees of freedom from 1 up. With t = √ν·tan θ

@@ -77,12 +77,9 @@ class LatencyBuckets {
 
 function ownMetrics(registry: Registry): Pick<MetricsServer, 'onInterval' | 'onRun'> {
   const common = { labelNames: ['run'], registers: [registry] };
-  const counter = (key: string, help: string) => new Counter({ name: `amqpwire_${key}_total`, help, ...common });
+  const counter = (key: string) => new Counter({ name: `amqpwire_${key}_total`, help: `Messages ${key}.`, ...common });
   const gauge = (key: string, help: string) => new Gauge({ name: `amqpwire_${key}`, help, ...common });
-  const counts = INTERVAL_COUNTS.map((key) => [key, counter(key, `Messages ${key}.`)] as const);
-  const ledger = (['lost', 'duplicated'] as const).map(
-    (key) => [key, counter(key, `Messages ${key}, counted when a run ends.`)] as const,
-  );
+  const counts = INTERVAL_COUNTS.map((key) => [key, counter(key)] as const);
   const levels = [
     ['backlog', gauge('backlog_messages', 'Messages that the broker has taken and not yet delivered.')],
     ['disconnected', gauge('disconnected_connections', 'Connections that are down.')],
@@ -105,8 +102,7 @@ function ownMetrics(registry: Registry): Pick<MetricsServer, 'onInterval' | 'onR
         buckets.add(encoded);
       }
     },
-    onRun({ workload: { name: run }, messages }) {
-      for (const [key, metric] of ledger) metric.inc({ run }, messages[key]);
+    onRun({ name: run }) {
       for (const [, metric] of levels) metric.remove({ run });
     },
   };

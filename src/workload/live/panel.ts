@@ -71,6 +71,7 @@ export class Panel {
     const barWidth = Math.min(40, Math.max(0, width - 5));
     const filled = Math.round((done ?? 0) * barWidth);
     const bar = `${paint('green', '█'.repeat(filled))}${paint('dim', '░'.repeat(barWidth - filled))}`;
+    const totals = `${formatCount(this.#published)} published, ${formatCount(this.#consumed)} consumed`;
     const kind = headlineKind(this.#workload);
     const latency = (at: 'p50' | 'p99' | 'max') =>
       row(at, 'magenta', formatMicros, ({ latencyMicros }) => latencyMicros[kind]?.[at]);
@@ -86,10 +87,7 @@ export class Panel {
       latency('p99'),
       latency('max'),
       row('backlog', 'yellow', formatCount, ({ backlog }) => Math.max(0, backlog)),
-      paint(
-        'dim',
-        `${formatCount(this.#published)} published, ${formatCount(this.#consumed)} consumed; generator ${formatShare(last?.busy ?? 0)} busy`,
-      ),
+      paint('dim', `${totals}; generator ${formatShare(last?.busy ?? 0)} busy`.slice(0, columns - 1)),
       ...(last?.disconnected ? [paint(['red', 'bold'], `${formatCount(last.disconnected)} disconnected`)] : []),
     ];
   }

@@ -81,7 +81,8 @@ function find(run: RunResult): Finding {
   if ((symptom || missed.length > 0) && generator.busy >= SATURATED) {
     return failure('generator', `The generator was ${formatShare(generator.busy)} busy. ${symptom || missed[0]}`);
   }
-  if (symptom) return failure('backlog', symptom, growth.share > PLAIN_OVERLOAD);
+  const cause = limiter.kind === 'none' ? '' : ` ${limiter.text}`;
+  if (symptom) return failure('backlog', symptom + cause, growth.share > PLAIN_OVERLOAD);
   if (missed.length > 0) return failure('objective', missed.join(' '));
   // What is left of invalid is an objective that only our own lag made the run miss.
   const ours = evidence.find(({ outcome }) => outcome === 'invalid');

@@ -1,6 +1,6 @@
 import { headlineKind, perSecond } from '../live/readings.js';
 import { printable } from '../result/format.js';
-import type { Result, RunResult } from '../result/schema.js';
+import type { Interval, Result, RunResult } from '../result/schema.js';
 import { INTERVAL_COUNTS } from '../result/series.js';
 import { brokerName } from '../result/text.js';
 
@@ -16,15 +16,16 @@ export function field(value: Value): string {
   return /[",;\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
-const toCsv = (rows: Row[]) =>
-  [Object.keys(rows[0] ?? {}), ...rows.map(Object.values)].map((row) => `${row.map(field).join(',')}\r\n`).join('');
+/** The header is the keys of `model`. */
+const toCsv = (rows: Row[], model = rows[0] as Row) =>
+  [Object.keys(model), ...rows.map(Object.values)].map((row) => `${row.map(field).join(',')}\r\n`).join('');
 
 const snakeCase = (key: string) => key.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
 
 const columns = <Key extends string>(keys: readonly Key[], name: string, read: (key: Key) => Value): Row =>
   Object.fromEntries(keys.map((key) => [name.replace('*', snakeCase(key)), read(key)]));
 
-const latencyColumns = ({ workload }: RunResult, latencies: RunResult['series'][number]['latencyMicros']) => {
+const latencyColumns = ({ workload }: RunResult, latencies: Interval['latencyMicros']) => {
   const of = (kind: keyof typeof latencies) => (at: (typeof PERCENTILES)[number]) =>
     latencies[kind]?.count ? latencies[kind][at] : undefined;
   return {
@@ -34,22 +35,23 @@ const latencyColumns = ({ workload }: RunResult, latencies: RunResult['series'][
   };
 };
 
-/** A row for each interval of each run. */
+const intervalRow = (run: RunResult, index: number, interval: Interval): Row => ({
+  run: index + 1,
+  name: run.name,
+  start_s: interval.startMs / 1000,
+  end_s: interval.endMs / 1000,
+  phase: interval.phase,
+  ...columns([...INTERVAL_COUNTS, 'backlog', 'disconnected'], '*', (key) => interval[key]),
+  ...columns(['published', 'consumed'], '*_per_s', (key) => perSecond(interval, key)),
+  ...latencyColumns(run, interval.latencyMicros),
+  generator_busy: interval.busy,
+});
+
+/** A row for each interval of each run. A result with no intervals still has the header. */
 export const intervalsCsv = ({ runs }: Result): string =>
   toCsv(
-    runs.flatMap((run, index) =>
-      run.series.map((interval) => ({
-        run: index + 1,
-        name: run.name,
-        start_s: interval.startMs / 1000,
-        end_s: interval.endMs / 1000,
-        phase: interval.phase,
-        ...columns([...INTERVAL_COUNTS, 'backlog', 'disconnected'], '*', (key) => interval[key]),
-        ...columns(['published', 'consumed'], '*_per_s', (key) => perSecond(interval, key)),
-        ...latencyColumns(run, interval.latencyMicros),
-        generator_busy: interval.busy,
-      })),
-    ),
+    runs.flatMap((run, index) => run.series.map((interval) => intervalRow(run, index, interval))),
+    intervalRow(runs[0] as RunResult, 0, { latencyMicros: {} } as Interval),
   );
 
 /** A row for each run. */

@@ -60,7 +60,7 @@ export type Block =
 export interface Report {
   title: string;
   subtitle: string;
-  verdict: Verdict;
+  verdict?: Verdict;
   /** The answer, in a few sentences. */
   summary: string;
   blocks: Block[];

@@ -20,8 +20,11 @@ function tableOf(table: Omit<Table, 'title'>): string {
   ].join('\n');
 }
 
+const heading = (level: number, title: string, verdict?: string) =>
+  `${'#'.repeat(level)} ${inline(title)}${verdict ? `: ${verdict}` : ''}`;
+
 function paragraphs(block: Block, level: number): string[] {
-  const title = 'title' in block && block.title ? [`${'#'.repeat(level)} ${inline(block.title)}`] : [];
+  const title = 'title' in block && block.title ? [heading(level, block.title)] : [];
   switch (block.kind) {
     case 'chart':
       return [];
@@ -40,7 +43,7 @@ function paragraphs(block: Block, level: number): string[] {
       return [printable(block.text).trimEnd().replace(/^/gm, '    ')];
     case 'section':
       return [
-        `${title[0]}${block.verdict ? `: ${block.verdict}` : ''}`,
+        heading(level, block.title, block.verdict),
         ...block.blocks.flatMap((inner) => paragraphs(inner, level + 1)),
       ];
   }
@@ -48,7 +51,7 @@ function paragraphs(block: Block, level: number): string[] {
 
 export const toMarkdown = ({ title, subtitle, verdict, summary, blocks, footer }: Report): string =>
   `${[
-    `# ${inline(title)}: ${verdict}`,
+    heading(1, title, verdict),
     inline(summary),
     inline(subtitle),
     ...blocks.flatMap((block) => paragraphs(block, 2)),

@@ -1,11 +1,11 @@
 import { type Comparison, compareResults, type NamedResult, variationsIn } from '../compare/compare.js';
 import { variationsOf } from '../compare/variations.js';
 import { formatRate, plural } from '../result/format.js';
-import type { Ramp, Result, RunResult } from '../result/schema.js';
+import type { Ramp, Result, RunResult, Verdict } from '../result/schema.js';
 import { brokerName } from '../result/text.js';
 import { type Block, notes, type Report } from './document.js';
 import { comparisonBlocks, overlaidPercentiles, overview, summarizeComparison } from './sections/comparison.js';
-import { rampBlocks } from './sections/ramp.js';
+import { OUTCOMES, rampBlocks } from './sections/ramp.js';
 import { complaints, runBlocks, summarizeRun } from './sections/run.js';
 
 const distinct = (texts: string[]) => [...new Set(texts)];
@@ -28,21 +28,24 @@ function heading(results: readonly Result[]): Pick<Report, 'title' | 'subtitle' 
   };
 }
 
-const folded = (title: string, run: RunResult, verdict = run.verdict): Block => ({
+const folded = (title: string, blocks: Block[], verdict?: Verdict): Block => ({
   kind: 'section',
   title,
   verdict,
   folded: true,
-  blocks: runBlocks(run),
+  blocks,
 });
 
 function rampReport({ runs }: Result, ramps: Ramp[]): Pick<Report, 'summary' | 'blocks'> {
   const blocksOf = (ramp: Ramp): Block[] => [
     ...rampBlocks(ramp, runs.find(({ name }) => name === ramp.name)?.workload),
-    ...ramp.steps.flatMap(({ run, rate, outcome }, index) => {
-      const verdict = outcome === 'held' ? 'passed' : outcome === 'generator' ? 'invalid' : 'failed';
-      return runs[run] ? folded(`Step ${index + 1}: ${formatRate(rate)}`, runs[run], verdict) : [];
-    }),
+    folded(
+      'Every step',
+      ramp.steps.flatMap(({ run, rate, outcome, text }, index) => {
+        const blocks = [...notes(text ? [text] : []), ...(runs[run] ? runBlocks(runs[run]) : [])];
+        return folded(`Step ${index + 1}: ${formatRate(rate)}`, blocks, OUTCOMES[outcome].tone);
+      }),
+    ),
   ];
   const [only] = ramps as [Ramp];
   if (ramps.length === 1) return { summary: only.text, blocks: blocksOf(only) };
@@ -79,7 +82,9 @@ function suiteReport(result: Result): Pick<Report, 'summary' | 'blocks'> {
       ...(comparison ? comparisonBlocks(comparison) : []),
       ...overlaidPercentiles(variations),
       ...variations.flatMap(({ name, runs: repeats }) =>
-        repeats.map((run, index) => folded(repeats.length > 1 ? `${name}, run ${index + 1}` : name, run)),
+        repeats.map((run, index) =>
+          folded(repeats.length > 1 ? `${name}, run ${index + 1}` : name, runBlocks(run), run.verdict),
+        ),
       ),
     ],
   };
@@ -99,7 +104,8 @@ export function outlineComparison(results: readonly NamedResult[], comparison: C
   const variations = variationsIn(results).flat();
   return {
     ...heading(results.map(({ result }) => result)),
-    verdict: comparison.verdict,
+    // With no threshold there was nothing to pass.
+    verdict: comparison.threshold === undefined && comparison.verdict === 'passed' ? undefined : comparison.verdict,
     summary: summarizeComparison(comparison),
     blocks: [...overview(variations), ...comparisonBlocks(comparison), ...overlaidPercentiles(variations)],
   };

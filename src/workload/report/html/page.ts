@@ -25,7 +25,7 @@ function sourceOf(content: Content): string {
 const html = (parts: TemplateStringsArray, ...contents: Content[]) =>
   new Html(String.raw({ raw: parts }, ...contents.map(sourceOf)));
 
-const badge = (verdict: Verdict) => html`<span class="badge ${verdict}">${verdict}</span>`;
+const badge = (verdict: Verdict | undefined) => verdict && html`<span class="badge ${verdict}">${verdict}</span>`;
 const heading = (title: string | undefined) => title !== undefined && html`<h2>${title}</h2>`;
 const card = ({ half }: { half?: boolean }) => (half ? 'card half' : 'card');
 
@@ -63,7 +63,7 @@ function blockOf(block: Block): Content {
     case 'code':
       return html`<pre class="card">${block.text}</pre>\n`;
     case 'section':
-      return html`<details ${!block.folded && 'open'}><summary>${block.title} ${block.verdict && badge(block.verdict)}</summary>
+      return html`<details ${!block.folded && 'open'}><summary>${block.title} ${badge(block.verdict)}</summary>
 <div class="blocks">${block.blocks.map(blockOf)}</div></details>\n`;
   }
 }
@@ -83,7 +83,7 @@ export function toHtml({ title, subtitle, verdict, summary, blocks, footer }: Re
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-${digest}'">
-<title>${title}: ${verdict}</title>
+<title>${title}${verdict && `: ${verdict}`}</title>
 <style>${new Html(readUplot('dist/uPlot.min.css') + STYLE)}</style>
 </head>
 <body>
@@ -95,7 +95,7 @@ export function toHtml({ title, subtitle, verdict, summary, blocks, footer }: Re
 <main class="blocks">
 ${blocks.map(blockOf)}</main>
 <footer>${footer}</footer>
-<script>${new Html(script)}</script>
+${new Html(`<script>${script}</script>`)}
 </body>
 </html>
 `.source;

@@ -65,6 +65,7 @@ function draw(element, width) {
     height: HEIGHT,
     padding: [20, 26, 0, 0],
     cursor: { y: false, drag: { x: false }, sync: x.unit === 'seconds' ? { key: 'time' } : undefined },
+    legend: { markers: { dash: (_, index) => (lines[index - 1]?.guide ? 'dotted' : 'solid') } },
     scales: {
       x: { time: false, range: [0, x.values.at(-1) + (x.unit === 'seconds' ? step / 2 : x.values.at(-1) / 50) || 1] },
       y: logarithmic
@@ -80,7 +81,7 @@ function draw(element, width) {
       ...lines.map(({ label, guide, values }, index) => ({
         label,
         value: reading(unit),
-        stroke: guide ? '#566274' : COLOURS[index % COLOURS.length],
+        stroke: guide ? '#8793a5' : COLOURS[index % COLOURS.length],
         // Lines often coincide, so the first is the widest and shows from under the others.
         width: guide ? 1 : index === 0 && unit === 'rate' ? 3.5 : 1.75,
         dash: guide ? [5, 5] : undefined,

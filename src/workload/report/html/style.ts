@@ -10,7 +10,7 @@ body { max-width: 1120px; margin: 0 auto; padding: 24px; background: var(--paper
 h1, h2, p, dl, dd, ul, figure, pre { margin: 0; }
 h1, h2, p, li, summary, td.words { overflow-wrap: anywhere; }
 header, .card, .tiles > div { background: #fff; border: 1px solid var(--rule); border-radius: 8px; padding: 16px 20px; }
-header { border-top: 5px solid var(--tone); margin-bottom: 14px; }
+header { border-top: 5px solid var(--tone, var(--soft)); margin-bottom: 14px; }
 h1 { display: flex; flex-wrap: wrap; align-items: center; gap: 6px 14px; font-size: 25px; line-height: 1.2; }
 h2 { font-size: 16px; }
 .summary { margin: 12px 0 6px; font-size: 18px; }
@@ -22,7 +22,7 @@ h1 .badge { padding: 6px 12px; font-size: 16px; }
 .blocks > * { flex: 1 1 100%; min-width: 0; }
 .blocks > .half { flex-basis: 400px; }
 .tiles { display: flex; flex-wrap: wrap; gap: 14px; }
-.tiles > div { flex: 1 1 150px; padding: 12px 16px; }
+.tiles > div { flex: 1 1 140px; padding: 12px 16px; }
 .tiles .value { color: var(--tone, var(--ink)); font-size: 25px; font-weight: bold; white-space: nowrap; }
 figcaption { display: flex; flex-wrap: wrap; align-items: baseline; gap: 0 12px; }
 .chart { min-height: 230px; overflow: hidden; }
@@ -53,8 +53,10 @@ footer { margin-top: 20px; }
   .blocks, .tiles { gap: 10px; }
   h1, .tiles .value { font-size: 21px; }
   .summary { font-size: 16px; }
-  .scroll table { font-size: 13px; }
-  .scroll th, .scroll td { padding-left: 12px; }
+  .scroll table, .scroll th { font-size: 12px; }
+  .scroll th, .scroll td { padding-left: 8px; }
+  .scroll td.words { min-width: 0; overflow-wrap: break-word; }
+  .scroll td.words + .words { overflow-wrap: anywhere; }
 }
 @media print {
   body { padding: 0; background: none; print-color-adjust: exact; }

@@ -3,7 +3,7 @@ import { geometricMean } from '../../compare/statistics.js';
 import { type Figure, samplesOf, type Variation, validRuns } from '../../compare/variations.js';
 import { headlineKind } from '../../live/readings.js';
 import { formatCount, formatMicros, formatRate, plural } from '../../result/format.js';
-import { greatest, sum, worstOf } from '../../result/terms.js';
+import { sum, worstOf } from '../../result/terms.js';
 import { type Block, type Cell, type Chart, notes, type Table, table } from '../document.js';
 import { percentileChart } from './charts.js';
 
@@ -96,13 +96,13 @@ export function overview(variations: readonly Variation[]): Table[] {
   const cell = (variation: Variation, figure: Figure) => {
     const values = samplesOf(variation, figure);
     if (values.length === 0) return '-';
-    const mean = geometricMean(values);
-    const spread = greatest(values, (value) => Math.abs(value / mean - 1));
-    return `${formatFigure(figure, mean)}${values.length > 1 ? ` ±${Math.round(spread * 100)}%` : ''}`;
+    const mean = formatFigure(figure, geometricMean(values));
+    const range = [Math.min(...values), Math.max(...values)].map((value) => formatFigure(figure, value));
+    return values.length > 1 ? `${mean} (${range.join(' to ')})` : mean;
   };
   const repeated = variations.some((variation) => samplesOf(variation, 'throughput').length > 1);
   return table({
-    title: repeated ? 'Means, ± the furthest run' : 'Side by side',
+    title: repeated ? 'Means, with the range of the repeats' : 'Side by side',
     head: ['', 'runs', ...figures.map((figure) => LABELS[figure]), 'lost', 'verdict'],
     words: [0, 6],
     rows: variations.map((variation) => {

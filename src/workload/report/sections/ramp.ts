@@ -4,7 +4,7 @@ import type { Workload } from '../../spec/schema.js';
 import { millis } from '../../spec/units.js';
 import { type Block, type Cell, chart, type Table, type Tile, table } from '../document.js';
 
-const OUTCOMES: Record<RampStep['outcome'], { text: string; tone: 'passed' | 'failed' | 'invalid' }> = {
+export const OUTCOMES: Record<RampStep['outcome'], { text: string; tone: 'passed' | 'failed' | 'invalid' }> = {
   held: { text: 'held', tone: 'passed' },
   backlog: { text: 'fell behind', tone: 'failed' },
   objective: { text: 'missed an objective', tone: 'failed' },

@@ -26,11 +26,10 @@ export const complaints = ({ evidence, verdict }: RunResult): string[] =>
 export function summarizeRun(run: RunResult): string {
   if (run.verdict === 'invalid') return `These figures say nothing about the broker. ${complaints(run).join(' ')}`;
   const side = headlineSide(run.workload);
-  const broker = brokerName(run.broker).replace(/^(the|an) /, (article) =>
-    article.replace(/./, (c) => c.toUpperCase()),
-  );
+  const broker = brokerName(run.broker).replace(/^the /, 'The ');
   const rate = formatRate(run.rate[side]).replace('/s', ' messages a second');
   const outages = downtime(run).length;
+  const { inDoubt } = run.messages;
   const said = (check: string, outcome: string) =>
     run.evidence.filter((one) => one.check === check && one.outcome === outcome).map(({ text }) => text);
   return [
@@ -40,7 +39,10 @@ export function summarizeRun(run: RunResult): string {
       outages > 0 ? `, through ${outages === 1 ? 'an outage' : plural(outages, 'outage')} of ${downFor(run)}` : '',
       outages > 1 ? ' in all.' : '.',
     ),
-    ...said('noMessagesLost', 'passed'),
+    // A message that the broker never confirmed is not lost, but a reader must not take it for delivered.
+    ...said('noMessagesLost', 'passed').map((text) =>
+      inDoubt > 0 ? `No confirmed message was lost; ${formatCount(inDoubt)} more got no answer.` : text,
+    ),
     ...said('noMessagesLost', 'note'),
   ].join(' ');
 }
@@ -61,7 +63,7 @@ function tiles(run: RunResult): Tile[] {
     {
       label: 'Throughput',
       value: formatRate(run.rate[side]),
-      detail: targetRate === undefined ? `${side}, flat out` : `${side}; ${formatRate(targetRate)} asked for`,
+      detail: targetRate === undefined ? `${side}, flat out` : `asked for ${formatRate(targetRate)}`,
     },
     percentile('p50', 'Median latency'),
     percentile('p99', '99% within'),
@@ -69,7 +71,7 @@ function tiles(run: RunResult): Tile[] {
       label: 'Messages lost',
       value: known || total('lost') > 0 ? formatCount(total('lost')) : 'unknown',
       detail: checksLoss(run)
-        ? `of ${formatCount(messages.published)}; ${formatCount(total('duplicated'))} duplicated`
+        ? `of ${formatCount(messages.confirmed || messages.published)} ${messages.confirmed ? 'confirmed' : 'sent'}`
         : 'needs publishers and consumers',
       tone: total('lost') > 0 ? 'failed' : known ? 'passed' : undefined,
     },
@@ -175,12 +177,10 @@ export function runBlocks(run: RunResult): Block[] {
     ...latencies(run),
     ...abridged({
       title: 'Outages',
-      head: ['Client', 'Lost at', 'Back at', 'Caught up at', 'Cause'],
-      words: [0, 4],
-      rows: run.outages.map(({ client, lostAtMs, restoredAtMs, caughtUpAtMs, reason }) => [
+      head: ['Client', 'Lost at', 'Back at', 'Caught up at'],
+      rows: run.outages.map(({ client, lostAtMs, restoredAtMs, caughtUpAtMs }) => [
         client,
         ...[lostAtMs, restoredAtMs, caughtUpAtMs].map(secondsIn),
-        reason,
       ]),
     }),
     ...abridged({
