@@ -127,6 +127,7 @@ async function measure(run: RunState, fleet: Fleet, admin: Admin, options: PartO
     if (isBacklog) await startConsuming();
     const exhausted = await drain(run, fleet, admin, options);
     const endedAt = clock.now();
+    const { user, system } = process.cpuUsage(cpuBefore);
     clearInterval(watch);
     run.pacer.close();
     await fleet.close();
@@ -136,7 +137,6 @@ async function measure(run: RunState, fleet: Fleet, admin: Admin, options: PartO
     const lastDeliveryAt = greatest(fleet.sources, (source) => (source.kind === 'queue' ? source.lastDeliveryAt : 0));
     const toTheLast = (isBacklog || run.stopped?.reason === 'count') && (isBacklog || first !== last);
     const consumeTo = toTheLast ? { ...snapshot(run, fleet), at: Math.max(consumeFrom.at, lastDeliveryAt) } : last;
-    const { user, system } = process.cpuUsage(cpuBefore);
     await meet('drained');
     const ends = fleet.paths.flatMap((path) => path.sources.map((source) => ({ path, source })));
     await inParallel(ends, 16, ({ path, source }) => closeBooks(run, admin, path, source, exhausted));
