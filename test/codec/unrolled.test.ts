@@ -169,11 +169,13 @@ describe('QuickReader', () => {
 
   it('declines, or agrees, whatever the encoding or the damage', () => {
     const performatives = fc.oneof(commonTransfer, commonAccept, any.amqp10.composite('transfer', 'disposition'));
+    const variants = (body) =>
+      fc.tuple(fc.constant(body), any.amqp10.anyEncoding(body), fc.array(any.damaged(body), { minLength: 10 }));
     fc.assert(
-      fc.property(performatives.map(bodyOf), fc.gen(), (body, pick) => {
+      fc.property(performatives.map(bodyOf).chain(variants), ([body, respelled, damaged]) => {
         agrees(body);
-        agrees(Buffer.concat([pick(any.amqp10.anyEncoding, body), Buffer.from('payload')]));
-        for (let round = 0; round < 10; round++) agrees(pick(any.damaged, body));
+        agrees(Buffer.concat([respelled, Buffer.from('payload')]));
+        for (const each of damaged) agrees(each);
       }),
       { numRuns: 600 },
     );

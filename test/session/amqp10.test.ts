@@ -282,15 +282,18 @@ describe('receiving', () => {
     expect(bodiesOf(link)).toEqual(['crossed']);
   });
 
-  it.each([
-    ['agrees', 1, false],
-    ['declines', 0, true],
-  ])('asks to settle second, and the peer %s', async (_name, rcvSettleMode, settled) => {
+  it('does not quietly settle first when the peer declines to let it settle second', async () => {
     const { peer, session } = await open();
-    const link = await peer.consumer(session, { settleSecond: true }, () => {}, { rcvSettleMode });
+    const opening = peer.consumer(session, { settleSecond: true }, undefined, { rcvSettleMode: 0 });
+    await expect(opening).rejects.toMatchObject({ code: 'UNSUPPORTED' });
+  });
+
+  it('settling second, leaves its outcome for the peer to settle', async () => {
+    const { peer, session } = await open();
+    const link = await peer.consumer(session, { settleSecond: true }, () => {});
     expect(link.attach.rcvSettleMode).toBe(1);
     link.deliver('x');
-    await peer.expect('disposition', { first: 0, settled, state: accepted });
+    await peer.expect('disposition', { first: 0, settled: false, state: accepted });
     link.session.send('disposition', { role: SENDER, first: 0, settled: true });
     await peer.expectNothing();
   });

@@ -5,6 +5,7 @@ import { ByteWriter } from '../../src/codec/byte-writer.js';
 import { FrameDecoder } from '../../src/codec.js';
 import { AmqpError } from '../../src/index.js';
 import { Confirms } from '../../src/session/amqp091/confirms.js';
+import { UNMATCHABLE } from '../../src/session/amqp091/fingerprint.js';
 import { Settlements } from '../../src/session/amqp091/settlements.js';
 import { Send } from '../../src/session/links.js';
 
@@ -56,7 +57,7 @@ describe('Confirms', () => {
 
   it.each([
     ['all differ', (tag) => tag, (_print, pick) => pick % 3 === 0],
-    ['look alike and share their fate', (_tag, pick) => pick % 3, (print) => print === 0],
+    ['look alike and share their fate', (_tag, pick) => 1 + (pick % 3), (print) => print === 1],
   ])('messages that %s each get their true outcome, once', (_name, looks, isUnroutable) => {
     fc.assert(
       fc.property(scripts, (script) => {
@@ -72,7 +73,11 @@ describe('Confirms', () => {
     ['as they were sent', undefined],
     ['altered', (message) => (message.tag % 2 === 0 ? ALTERED : message.fingerprint)],
   ])('among lookalikes returned %s, no outcome is wrong, though some are in doubt', (_name, printOfReturn) => {
-    const broker = { looks: (_tag, pick) => pick % 2, isUnroutable: (_print, pick) => pick % 5 < 2, printOfReturn };
+    const broker = {
+      looks: (_tag, pick) => [1, 2, 1, 2, 1, 2, UNMATCHABLE][pick % 7],
+      isUnroutable: (_print, pick) => pick % 5 < 2,
+      printOfReturn,
+    };
     fc.assert(
       fc.property(scripts, (script) => {
         for (const { isReturned, answer, outcomes } of run(script, broker)) {

@@ -210,7 +210,7 @@ describe.each(protocols)('%s', (protocol, Peer) => {
         publisher.send({ body: 'b' }),
         session.publisher({ queue: 'other' }),
       ];
-      calls.push(peer.connection.openSession(), is10 ? incoming.consumer.drain() : session.get('q'));
+      calls.push(peer.connection.openSession(), is10 ? incoming.consumer.drain() : session.qos(5));
       const watched = [...calls, session.closed, publisher.closed, incoming.consumer.closed].map(watch);
       await peer.idle();
       peer.arrived = () => {};

@@ -98,8 +98,7 @@ describe('1.0', () => {
     fc.assert(
       fc.property(any.amqp10.message(), fc.gen(), (sent, pick) => {
         const whole = amqp10.encodeSections(sectionsOf(sent));
-        for (let round = 0; round < 5; round++) {
-          const payload = pick(any.damaged, whole);
+        for (const payload of pick(() => fc.array(any.damaged(whole), { minLength: 5, maxLength: 5 }))) {
           expectOnlyCodecErrors(received(payload));
           expect(codeOf(() => received(payload).toObject())).toBe(codeOf(() => amqp10.decodeSections(payload)));
         }

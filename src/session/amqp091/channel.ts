@@ -51,6 +51,8 @@ export class Channel implements ProtocolSession, Channel091Calls {
   private transactions: Transactions091 | undefined = undefined;
   private channelPrefetch = 0;
   private consumersStarted = 0;
+  /** Known to exist, which spares a run of gets from checking it each time. */
+  private lastQueueGot: string | undefined = undefined;
 
   constructor(carrier: ClientCarrier, channel: number, lost: Lost) {
     this.carrier = carrier;
@@ -116,10 +118,12 @@ export class Channel implements ProtocolSession, Channel091Calls {
   }
 
   async get(queue: string, noAck: boolean, events: IncomingEvents): Promise<void> {
+    if (queue !== this.lastQueueGot) await this.spareOthers(queue);
     const sending = (): void => {
       this.getter = new Incoming091(this, { kind: 'basic.consume', queue, noAck }, 1, events);
     };
     await this.calls.call({ kind: 'basic.get', queue, noAck }, { sending });
+    this.lastQueueGot = queue;
   }
 
   async recover(): Promise<void> {
