@@ -1,4 +1,4 @@
-// java --class-path 'jars/*:.' Topology spout.js, after: javac --class-path 'jars/*' Topology.java
+// docs/stream-input.md has the commands that build and start this.
 // Runs the spout in a local Storm cluster until standard input ends. The bolt fails any tuple that holds "poison".
 import java.io.File;
 import java.util.Map;

@@ -7,6 +7,8 @@ import { UsageError } from './exit.js';
 import { runAndReport } from './run.js';
 import { executeOn, MOST_THREADS } from './scale.js';
 
+const warn = (text: string) => void process.stderr.write(`${text}\n`);
+
 function openForWriting(file: string): number {
   try {
     return openSync(file, 'w');
@@ -30,7 +32,8 @@ async function perftest(args: string[], _options: object, command: Command): Pro
   const confirmTimeout = flags.number('confirm-timeout', { min: -1 }) ?? 30;
   const port = flags.number('metrics-prometheus-port', { max: 65_535 }) ?? 8080;
   if (flags.has('metrics-host') && !flags.has('metrics-prometheus')) flags.refuse('metrics-host', 'it needs -mpr');
-  for (const remark of flags.remarks()) process.stderr.write(`${remark}\n`);
+  if (flags.has('trace') && threads !== undefined) flags.refuse('trace', 'it cannot be used with --threads');
+  flags.remarks().forEach(warn);
   if (flags.has('dry-run')) {
     const { formatWorkloads } = await import('../workload/spec/file.js');
     process.stdout.write(formatWorkloads([workload], flags.has('json') ? 'json' : 'yaml'));
@@ -50,6 +53,7 @@ async function perftest(args: string[], _options: object, command: Command): Pro
       {
         json: flags.has('json'),
         plain: flags.has('plain'),
+        trace: flags.has('trace'),
         out: flags.text('out'),
         metricsPort: flags.has('metrics-prometheus') ? port : undefined,
         metricsHost: flags.text('metrics-host'),
@@ -57,7 +61,9 @@ async function perftest(args: string[], _options: object, command: Command): Pro
       {
         perftestMetrics: true,
         execute:
-          workload.publishers.confirms && confirmTimeout > 0 ? withConfirmTimeout(confirmTimeout, execute) : execute,
+          workload.publishers.confirms && confirmTimeout > 0
+            ? withConfirmTimeout(confirmTimeout, warn, execute)
+            : execute,
         onInterval(interval) {
           if (csv !== undefined) writeSync(csv, csvRow(interval, workload, unit));
         },

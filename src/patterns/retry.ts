@@ -1,5 +1,5 @@
 import type { AnyMessage } from '../codec/message.js';
-import { withWireTypes } from '../codec/values.js';
+import { type Table, withWireTypes } from '../codec/values.js';
 import { AmqpError, messageOf } from '../errors.js';
 import type { Delivery } from '../session/delivery.js';
 import type { Failure, FailurePolicy } from '../session/failure.js';
@@ -19,6 +19,14 @@ export interface RetryOptions {
 
 /** RabbitMQ turns a longer header into bytes for a 1.0 consumer. */
 const ERROR_BYTES = 255;
+const READ_BY_BROKERS = new Set([
+  'CC',
+  'x-cc',
+  '_AMQ_DUPL_ID',
+  'x-deduplication-header',
+  'x-delivery-count',
+  'x-stream-offset',
+]);
 
 /** Tries a failed message again in place, and in the end moves it to a parking queue. */
 export function retryPolicy(options: RetryOptions): FailurePolicy {
@@ -68,15 +76,15 @@ function backoffOf(backoff: NonNullable<RetryOptions['backoff']>): (attempt: num
   return (attempt) => Math.min(maxDelay, minDelay * 2 ** (attempt - 1) * (1 + Math.random() / 2));
 }
 
-/** What would expire the copy, have it refused or route it elsewhere too is moved to headers that do nothing. */
+/** What would have the copy expire, be refused, be dropped as a duplicate or go elsewhere too is kept under another name. */
 function parkedCopy({ delivery, error, stage, queue }: Failure, attempts: number): AnyMessage {
-  const { ttl, expiresAt, userId, headers: original = {}, ...fields } = readableParts(delivery);
-  const { CC, 'x-delivery-count': _count, ...headers } = withWireTypes(original);
+  const { ttl, expiresAt, userId, headers = {}, annotations, ...fields } = readableParts(delivery);
   return {
     ...fields,
+    ...(annotations && { annotations: disarmed(annotations, 'x-parked-') }),
     durable: true,
     headers: {
-      ...headers,
+      ...disarmed(headers, 'parked-'),
       'parked-error': cutShort(error instanceof Error ? `${error.name}: ${messageOf(error)}` : messageOf(error)),
       'parked-stage': stage,
       'parked-attempts': attempts,
@@ -86,9 +94,13 @@ function parkedCopy({ delivery, error, stage, queue }: Failure, attempts: number
       'parked-ttl': ttl,
       'parked-expires-at': expiresAt,
       'parked-user-id': userId,
-      'parked-cc': CC,
     },
   };
+}
+
+function disarmed(table: Table, prefix: string): Table {
+  const entries = Object.entries(withWireTypes(table));
+  return Object.fromEntries(entries.map(([name, value]) => [READ_BY_BROKERS.has(name) ? prefix + name : name, value]));
 }
 
 function readableParts({ message }: Delivery): AnyMessage {

@@ -91,7 +91,7 @@ test('a parked copy cannot expire, be refused for its user or go to other queues
     'parked-queue': 'q',
     'parked-ttl': 5,
     'parked-user-id': 'someone',
-    'parked-cc': ['q'],
+    'parked-CC': ['q'],
   };
   expect(sent).toEqual([{ body: 'x', durable: true, headers }, 'accept']);
 });

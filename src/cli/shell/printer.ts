@@ -1,5 +1,5 @@
 import { AmqpError, type Delivery } from '../../index.js';
-import { joinLines, openOutput } from './output.js';
+import { joinLines } from './output.js';
 import { formatRecord } from './record.js';
 
 export interface PrinterOptions {
@@ -22,13 +22,15 @@ export interface Ending {
 
 const TICK = 25;
 const QUIET_TO_ACCEPT = 200;
+/** How long a command that is meant to end waits out a break. */
+const LONGEST_BREAK = 60_000;
 const BATCH_BYTES = 2 ** 20;
 
 /** Writes deliveries out in batches, and accepts each batch once it is written. */
 export class Printer {
   written = 0;
   private readonly options: PrinterOptions;
-  private readonly write = openOutput();
+  private readonly write: (bytes: Buffer) => Promise<void>;
   private readonly unwritten: Delivery[] = [];
   /** Accepting these would have the broker send more than the count, so they wait while messages are coming. */
   private readonly held: Delivery[] = [];
@@ -38,7 +40,8 @@ export class Printer {
   private failure: AmqpError | undefined = undefined;
   private finish = (): void => {};
 
-  constructor(options: PrinterOptions) {
+  constructor(options: PrinterOptions, write: (bytes: Buffer) => Promise<void>) {
+    this.write = write;
     this.options = options;
   }
 
@@ -46,8 +49,13 @@ export class Printer {
   async run(isAttached: () => boolean): Promise<Ending> {
     const { peek, timeout = Infinity, duration } = this.options;
     // Ticks are counted, so that neither a slow reader, a break nor a suspended process passes for an empty queue.
+    let brokenFor = 0;
     const ticker = setInterval(() => {
-      this.quietFor = this.isWriting || !isAttached() ? 0 : this.quietFor + TICK;
+      brokenFor = isAttached() ? 0 : brokenFor + TICK;
+      if (brokenFor >= LONGEST_BREAK && timeout < Infinity) {
+        this.stop(new AmqpError('CONNECTION_LOST', 'connection', 'the broker has been away for a minute'));
+      }
+      this.quietFor = this.isWriting || brokenFor > 0 ? 0 : this.quietFor + TICK;
       if (this.quietFor >= timeout) this.stop();
       else if (this.quietFor >= QUIET_TO_ACCEPT && !peek) for (const delivery of this.held.splice(0)) delivery.accept();
     }, TICK);

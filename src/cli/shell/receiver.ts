@@ -1,20 +1,20 @@
 /** What `receive` does once its flags are read. */
 import {
+  type AmqpError,
   type Consumer,
   type Delivery,
   exclusiveQueue,
   type QueueDeclaration,
-  type Session,
   type Source,
   type StreamOffset,
-  sharedQueue,
 } from '../../index.js';
 import { plural } from '../../workload/result/format.js';
 import { onInterrupt, UsageError } from '../exit.js';
+import { type BrokerFlags, declaredIfMissing, dial } from './dial.js';
+import { openOutput } from './output.js';
 import { Printer } from './printer.js';
-import { published } from './record.js';
 import { timeIn } from './tagged.js';
-import { type BrokerFlags, dial, showProgress, warn } from './terminal.js';
+import { showProgress, warn } from './terminal.js';
 
 export interface ReceiveFlags extends BrokerFlags {
   queue?: string;
@@ -35,6 +35,7 @@ const MAX_PREFETCH = 65_535;
 const PEEK_TIMEOUT = 1000;
 /** Half of the returns after which a quorum queue drops a message, unless told otherwise. */
 const WORN = 10;
+const GIVEN_BACK = new Error('given back');
 
 function checkFlags({ queue, exchange, key, address, declare, peek, count = 0 }: ReceiveFlags): void {
   if ((queue ?? exchange ?? address) === undefined)
@@ -48,7 +49,7 @@ function sourceOf(
   { queue, exchange, key, address, declare }: ReceiveFlags,
   hasTopics: boolean,
 ): Source | QueueDeclaration {
-  if (queue !== undefined) return declare ? sharedQueue(queue) : { queue };
+  if (queue !== undefined) return declare ? declaredIfMissing(queue) : { queue };
   if (exchange === undefined) return { address: address as string };
   if (!hasTopics) return exclusiveQueue({ bind: { exchange, key: key ?? '#' } });
   if (key !== undefined) throw new UsageError('this broker has topics, which take no --key');
@@ -68,7 +69,7 @@ export async function receive(flags: ReceiveFlags): Promise<void> {
   const { peek = false, json = false, count = peek ? MAX_PREFETCH : Infinity, duration } = flags;
   const prefetch = peek ? count : Math.min(count, flags.prefetch ?? 1000);
   const timeout = flags.timeout ?? (peek ? PEEK_TIMEOUT : undefined);
-  const printer = new Printer({ json, peek, count, prefetch, timeout, duration });
+  const printer = new Printer({ json, peek, count, prefetch, timeout, duration }, openOutput());
 
   const connection = await dial(flags, 'receive', 'the last messages may be printed again');
   let endProgress: (() => void) | undefined;
@@ -76,7 +77,9 @@ export async function receive(flags: ReceiveFlags): Promise<void> {
     const session = await connection.openSession();
     const isJms = ['activemq', 'artemis'].includes(session.broker.kind);
     const browse = peek && isJms && flags.exchange === undefined;
-    const options = { settle: 'manual', prefetch, offset, onError: () => {}, ...(browse && { browse }) } as const;
+    const onError = (error: AmqpError) =>
+      error.scope === 'message' && error.cause !== GIVEN_BACK && warn(error.message);
+    const options = { settle: 'manual', prefetch, offset, onError, ...(browse && { browse }) } as const;
     const consumer = await session.consume(sourceOf(flags, isJms), (delivery) => printer.take(delivery), options);
     const { signal, hurry } = onInterrupt();
     signal.onabort = () => printer.stop();
@@ -87,7 +90,7 @@ export async function receive(flags: ReceiveFlags): Promise<void> {
     }
 
     const { done, kept, failure } = await printer.run(() => consumer.attached);
-    await settle(session, consumer, done, browse ? [] : kept);
+    await settle(consumer, done, browse ? [] : kept);
     if (failure !== undefined) throw failure;
     if (peek && flags.count === undefined && printer.written === count) warn(`showed only the first ${count} messages`);
   } finally {
@@ -97,27 +100,15 @@ export async function receive(flags: ReceiveFlags): Promise<void> {
 }
 
 /** Accepts what was written out and gives the rest back, without letting the broker send any more. */
-async function settle(session: Session, consumer: Consumer, done: Delivery[], kept: Delivery[]): Promise<void> {
-  consumer.pause();
-  const renewed = await renewWorn(session, consumer.queue, kept);
-  const closed = consumer.close();
-  for (const delivery of [...done, ...renewed]) delivery.accept();
-  await closed;
-}
-
-/** Peeking again and again would use up a message's deliveries. A fresh copy starts the broker's count anew. */
-async function renewWorn(session: Session, queue: string | undefined, kept: Delivery[]): Promise<Delivery[]> {
+function settle(consumer: Consumer, done: Delivery[], kept: Delivery[]): Promise<void> {
+  // Peeking again and again would use up a message's deliveries. Failing one this worn replaces it with a fresh copy.
   const worn = kept.filter((delivery) => delivery.deliveryCount >= WORN && delivery.pending);
-  if (queue === undefined || worn.length === 0) return [];
-  const publisher = await session.publisher({ queue });
-  const outcomes = await Promise.allSettled(worn.map(async (delivery) => publisher.send(published(delivery))));
-  const renewed = worn.filter((_, index) => outcomes[index]?.status === 'fulfilled');
-  const near = "neared the queue's delivery limit";
-  if (renewed.length > 0) warn(`${plural(renewed.length, 'message')} ${near}, and moved to its end as fresh copies`);
-  const refusal = outcomes.find((outcome) => outcome.status === 'rejected');
-  if (refusal === undefined) return renewed;
-  warn(
-    `${plural(worn.length - renewed.length, 'message')} ${near}, and could not be copied: ${refusal.reason.message}`,
-  );
-  return renewed;
+  if (worn.length > 0 && consumer.queue !== undefined) {
+    warn(`moving ${plural(worn.length, 'message')} to the end of the queue, to stay within its delivery limit`);
+    for (const delivery of worn) delivery.fail(GIVEN_BACK);
+  }
+  consumer.pause();
+  const closed = consumer.close();
+  for (const delivery of done) delivery.accept();
+  return closed;
 }

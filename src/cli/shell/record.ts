@@ -40,7 +40,7 @@ function without(table: Table | undefined, names: string[]): Table | undefined {
 }
 
 /** The message as its publisher sent it. */
-export function published({ message }: Delivery): AnyMessage {
+function published({ message }: Delivery): AnyMessage {
   const fields = message.toObject();
   if (fields.headers) fields.headers = without(fields.headers, ADDED_HEADERS);
   if (fields.annotations) fields.annotations = without(fields.annotations, ADDED_ANNOTATIONS);

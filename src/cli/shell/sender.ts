@@ -1,11 +1,11 @@
 /** What `send` does once its flags are read. */
 import { createReadStream } from 'node:fs';
-import { type Connection, type Publisher, sharedQueue, type Target } from '../../index.js';
+import type { Connection, Publisher, Target } from '../../index.js';
 import { UsageError } from '../exit.js';
 import { type Composer, composerFor, type MessageFlags, templateFrom } from './compose.js';
+import { type BrokerFlags, declaredIfMissing, dial } from './dial.js';
 import { LineSender, withAdvice } from './line-sender.js';
 import { MAX_INPUT } from './lines.js';
-import { type BrokerFlags, dial } from './terminal.js';
 
 export interface SendFlags extends BrokerFlags, MessageFlags {
   queue?: string;
@@ -57,7 +57,7 @@ export async function send(argument: string | undefined, flags: SendFlags): Prom
       flags.resend ? 'what was unconfirmed may arrive twice' : 'nothing is resent',
     );
     const session = await connection.openSession();
-    if (flags.declare) await sharedQueue(flags.queue as string).declare(session);
+    if (flags.declare) await declaredIfMissing(flags.queue as string).declare(session);
     const options = { maxInFlight: MAX_IN_FLIGHT, maxBufferedBytes: 2 * MAX_INPUT, atLeastOnce: flags.resend };
     return [await session.publisher(target, options), composerFor(template, flags, connection.protocol)];
   };

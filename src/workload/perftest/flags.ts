@@ -71,6 +71,7 @@ const OWN_FLAGS = [
   ['', 'dry-run', '', 'print the workload as a file for `amqpwire run`, and connect to nothing'],
   ['', 'json', '', 'print the result, and nothing else, on standard output'],
   ['', 'plain', '', 'print plain lines, even on a terminal'],
+  ['', 'trace', '', 'show every frame on standard error'],
   ['', 'out', 'DIR', 'keep the result as a new file in this directory'],
   ['', 'metrics-host', 'ADDRESS', 'where to serve the metrics (127.0.0.1)'],
 ] as const satisfies readonly Row[];

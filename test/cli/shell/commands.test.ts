@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { openSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { CLI, launch, onEmbeddedBroker, Site, scratchFolder } from '../../support/site.js';
+import { CLI, eventually, launch, onEmbeddedBroker, Site, scratchFolder } from '../../support/site.js';
 import { moveThereAndBack, shellScenarios } from './scenarios.js';
 
 onEmbeddedBroker((site) => {
@@ -72,6 +72,21 @@ describe('on either protocol', () =>
       test('run takes --trace too', async () => {
         const { stderr } = await site.cli(['run', '--messages', '1', '--trace']).ended;
         expect(stderr).toMatch(/publisher 1 -> \[1\] basic\.publish/);
+      });
+
+      test('so do perftest and broker', async () => {
+        const broker = launch(process.execPath, [CLI, 'broker', '--port', '0', '--trace']);
+        await eventually(() => broker.lines().length).toBe(1);
+        const [url] = broker.lines();
+        const { ended } = launch(process.execPath, [CLI, 'perftest', '-h', url, '-C', '1', '-D', '1', '--trace']);
+        expect((await ended).stderr).toMatch(/consumer 1 <- \[1\] basic\.deliver/);
+        await new Site(url, '1.0').cli(['send', 'x', '--queue', 'q', '--declare']).ended;
+        broker.child.kill('SIGTERM');
+        const { code, stderr } = await broker.ended;
+        expect([code, stderr]).toEqual([
+          0,
+          expect.stringMatching(/client \d+ <- \[1\] basic\.publish.*-> \[0\] disposition/s),
+        ]);
       });
 
       const hasScript = process.platform === 'linux' && execFileSync('sh', ['-c', 'command -v script || :']).length > 0;

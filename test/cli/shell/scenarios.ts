@@ -98,7 +98,8 @@ export function shellScenarios(site: Site) {
       const queue = await site.queue(['precious'], { type: 'quorum' });
       const { session } = await site.open();
       for (let times = 0; times < 20; times++) for await (const _ of session.messages({ queue })) break;
-      const { lines, stderr } = await site.cli(['receive', '--queue', queue, '--peek', '--count', '1']).ended;
+      const { lines, stderr } = await site.cli(['receive', '--queue', queue, '--declare', '--peek', '--count', '1'])
+        .ended;
       expect([lines, stderr]).toEqual([['precious'], expect.stringContaining('delivery limit')]);
       expect(await site.left(queue)).toEqual(['precious']);
     });

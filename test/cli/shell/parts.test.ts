@@ -1,8 +1,9 @@
 import { Readable } from 'node:stream';
 import fc from 'fast-check';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { carry } from '../../../src/cli/shell/carry.js';
 import { Lines } from '../../../src/cli/shell/lines.js';
+import { Printer } from '../../../src/cli/shell/printer.js';
 import { fieldsFromJson, fieldsToJson, parseRecord } from '../../../src/cli/shell/record.js';
 import { fromJson, toJson } from '../../../src/cli/shell/tagged.js';
 import { amqp10 } from '../../../src/codec.js';
@@ -93,3 +94,13 @@ test.each([
   ['{"body": "", "timestamp": "2030-02-03T00:00:00"}', 'with its zone'],
   [`{"body": "", "headers": {"a": ${'['.repeat(5000)}${']'.repeat(5000)}}}`, 'nested'],
 ])('a bad record is refused: %#', (line, words) => expect(() => parseRecord(Buffer.from(line))).toThrow(words));
+
+test('a break does not pass for an empty queue, but ends the wait after a minute', async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => void vi.useRealTimers());
+  const options = { json: false, peek: false, count: 5, prefetch: 5, timeout: 1000, duration: undefined };
+  const start = Date.now();
+  const ending = new Printer(options, async () => {}).run(() => false);
+  await vi.runAllTimersAsync();
+  expect([(await ending).failure.code, Date.now() - start]).toEqual(['CONNECTION_LOST', 60_000]);
+});
