@@ -7,7 +7,7 @@ import { readSection, type Section } from '../codec/amqp10/sections.js';
 import { decodeTable, encodeTable } from '../codec/amqp091/index.js';
 import { type BasicProperties, readProperties } from '../codec/amqp091/properties.js';
 import { ByteReader } from '../codec/byte-reader.js';
-import { isTable, plain, type Table, Typed, typeOf, type Value, withWireTypes } from '../codec/values.js';
+import { isTable, plain, type Table, typeOf, type Value, withWireTypes } from '../codec/values.js';
 import { wholeSeconds, wire } from '../codec/wire.js';
 import { escapeSegment } from '../session/amqp10/dialects.js';
 import type { Message } from './message.js';
@@ -65,7 +65,7 @@ export function as091({ protocol, page, start, split, end }: Message): { propert
   const { 'x-basic-type': type, ...extensions } = pick(annotations, isExtension);
   const headers = tableFor091({ ...withWireTypes(applicationProperties), ...extensions });
   const id = (name: string, value: Value = null): string | undefined => {
-    const text = typeOf(value) === 'uuid' ? `urn:uuid:${value}` : value instanceof Typed ? String(value) : value;
+    const text = typeOf(value) === 'uuid' ? `urn:uuid:${value}` : typeOf(value) === 'ulong' ? String(value) : value;
     if (text !== null && short(text) === undefined) headers[name] = valueFor091(text);
     return short(text);
   };
@@ -225,7 +225,8 @@ function valueFor091(value: Value): Value | undefined {
 function valueFor10(value: Value): Value | undefined {
   switch (typeOf(value)) {
     case 'string':
-      return short(value) ?? Buffer.from(plain(value) as string);
+      // Text that is not UTF-8 comes wrapped, and goes on as bytes.
+      return plain(value);
     case 'list':
       return withWireTypes(value as Value[]).map((item) => valueFor10(item) ?? null);
     case 'map':

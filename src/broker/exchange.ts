@@ -36,7 +36,7 @@ export class Exchange {
   }
 
   /** Returns whether any went. */
-  unbind(matches: (binding: Binding) => boolean, keys: Iterable<string> = this.bindingsByKey.keys()): boolean {
+  unbind(matches: (binding: Binding) => boolean, keys: Iterable<string>): boolean {
     let hasChanged = false;
     for (const key of keys) {
       const bindings = this.bindingsByKey.get(key) ?? [];

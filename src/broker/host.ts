@@ -33,6 +33,9 @@ export class Host implements QueueHost {
   readonly memory: Memory;
   readonly queues = new Map<string, Queue>();
   readonly exchanges = new Map<string, Exchange>();
+  /** By destination: the exchanges that have been bound to it, and with which keys. */
+  private readonly sources = new WeakMap<Queue | Exchange, Map<Exchange, Set<string>>>();
+  private readonly exclusiveQueues = new Set<Queue>();
   /** Rises with every change that could send a route elsewhere. */
   private version = 0;
 
@@ -62,15 +65,22 @@ export class Host implements QueueHost {
     for (const target of this.follow(route, headersOf(message)).queues) target.push(arrival, route);
   }
 
-  queue(name: string, client: object): Queue {
+  findQueue(name: string): Queue {
     const queue = this.queues.get(name);
     if (queue === undefined) throw refuse('NOT_FOUND', `no ${named('queue', name)}`);
+    return queue;
+  }
+
+  /** A queue that the client may use. */
+  queue(name: string, client: object): Queue {
+    const queue = this.findQueue(name);
     if (queue.owner !== undefined && queue.owner !== client) throw locked(name);
     return queue;
   }
 
   /** An empty name asks for a new one. */
   declareQueue(name: string, asked: QueueSpec, client: object): Queue {
+    checkNotReserved('queue', name);
     const spec = checkQueueSpec(name, asked);
     if (this.queues.has(name)) {
       const queue = this.queue(name, client);
@@ -78,9 +88,9 @@ export class Host implements QueueHost {
       checkEquivalent('queue', name, queue.spec, spec);
       return queue;
     }
-    checkNotReserved('queue', name);
     const queue = new Queue(this, name || uniqueName('amq.gen'), spec, spec.exclusive ? client : undefined);
     this.queues.set(queue.name, queue);
+    if (spec.exclusive) this.exclusiveQueues.add(queue);
     this.version++;
     return queue;
   }
@@ -99,13 +109,14 @@ export class Host implements QueueHost {
   dropQueue(queue: Queue): void {
     if (queue.isDeleted) return;
     this.queues.delete(queue.name);
+    this.exclusiveQueues.delete(queue);
     this.unbindAll(queue);
     queue.destroy();
   }
 
   /** Drops the exclusive queues of a client that has gone. */
   forget(client: object): void {
-    for (const queue of this.queues.values()) if (queue.owner === client) this.dropQueue(queue);
+    for (const queue of this.exclusiveQueues) if (queue.owner === client) this.dropQueue(queue);
   }
 
   clear(): void {
@@ -155,7 +166,13 @@ export class Host implements QueueHost {
     if (source.spec.type === 'headers' && !HEADER_MATCHES.includes(match as string)) {
       throw refuse('INVALID_ARGUMENT', `x-match must be one of ${HEADER_MATCHES.join(', ')}`);
     }
-    source.bind(this.bindingOf(spec, client));
+    const binding = this.bindingOf(spec, client);
+    const sources = this.sources.get(binding.destination) ?? new Map<Exchange, Set<string>>();
+    this.sources.set(
+      binding.destination,
+      sources.set(source, (sources.get(source) ?? new Set<string>()).add(binding.key)),
+    );
+    source.bind(binding);
     this.version++;
   }
 
@@ -177,13 +194,14 @@ export class Host implements QueueHost {
 
   private dropExchange(exchange: Exchange): void {
     this.exchanges.delete(exchange.name);
+    exchange.bindingsByKey.clear();
     this.unbindAll(exchange);
   }
 
   private unbindAll(destination: Queue | Exchange): void {
     this.version++;
-    for (const source of this.exchanges.values()) {
-      if (source.unbind((binding) => binding.destination === destination)) this.unbound(source);
+    for (const [source, keys] of this.sources.get(destination) ?? []) {
+      if (source.unbind((binding) => binding.destination === destination, keys)) this.unbound(source);
     }
   }
 

@@ -1,11 +1,13 @@
-import type { Slab } from '../codec/slab.js';
+import { Slab } from '../codec/slab.js';
 import { returnSlab, takeSlab } from '../connection/slab-pool.js';
 
-/** Room for what was on its way when publishers were told to stop. */
-const HEADROOM = 64 * 2 ** 20;
-const RESUME_AT = 0.8;
+/** Room for what was on its way when publishers were told to stop. This package's client buffers up to half of it. */
+const HEADROOM = 128 * 2 ** 20;
+const RESUME_AT = 0.9;
 const SMALLEST_PAGE = 512;
 const LARGEST_PAGE = 256 * 1024;
+/** A larger message gets a page of its own, cut to size. */
+const LARGEST_SHARING = LARGEST_PAGE / 4;
 
 /** What the queues hold, against the limit. */
 export class Memory {
@@ -39,6 +41,7 @@ export class Memory {
 
 export interface Page {
   readonly slab: Slab;
+  readonly isPooled: boolean;
   filled: number;
   /** How many of its messages are still queued or unsettled. */
   live: number;
@@ -57,7 +60,7 @@ export class Pages {
 
   constructor(memory: Memory) {
     this.memory = memory;
-    this.largest = Math.min(LARGEST_PAGE, memory.limit >>> 6 || LARGEST_PAGE);
+    this.largest = Math.min(LARGEST_PAGE, Math.floor(memory.limit / 64));
   }
 
   /** Returns a page whose last `size` filled bytes are the caller's. `overhead` is what the message costs besides. */
@@ -75,17 +78,21 @@ export class Pages {
     if (--page.live > 0) return;
     if (page === this.current) this.current = undefined;
     this.capacity -= page.slab.bytes.length;
-    returnSlab(page.slab);
+    if (page.isPooled) returnSlab(page.slab);
     this.memory.free(page.cost);
   }
 
   /** Pages grow with the backlog, so that a thousand short queues stay cheap. */
   private turn(size: number): Page {
-    const slab = takeSlab(Math.max(size, SMALLEST_PAGE, Math.min(this.capacity * 2, this.largest)));
+    const isPooled = size <= LARGEST_SHARING;
+    const slab = isPooled
+      ? takeSlab(Math.max(size, SMALLEST_PAGE, Math.min(this.capacity * 2, this.largest)))
+      : Slab.allocate(size);
     const cost = slab.bytes.length;
     this.capacity += cost;
     this.memory.used += cost;
-    this.current = { slab, filled: 0, live: 0, cost };
-    return this.current;
+    const page = { slab, isPooled, filled: 0, live: 0, cost };
+    if (isPooled) this.current = page;
+    return page;
   }
 }

@@ -55,7 +55,7 @@ export class Channel {
       throw protocolViolation(`a frame of type ${type} came where ${assembler.expected} was due`);
     }
     try {
-      if (type === BODY_FRAME) assembler.body(slab, start, end);
+      if (type === BODY_FRAME) this.publishes.body(slab, start, end);
       else if (type === HEADER_FRAME) assembler.header(slab, start, end);
       else this.method(slab, start, end);
     } catch (error) {

@@ -1,4 +1,4 @@
-import { endFrame, PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
+import { endFrame, METHOD_FRAME, PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
 import type { Method } from '../../codec/amqp091/methods.js';
 import { readProperties } from '../../codec/amqp091/properties.js';
 import {
@@ -19,6 +19,7 @@ import { notImplemented, refuse } from '../refusals.js';
 import type { Channel } from './channel.js';
 
 const ONLY_DELIVERY_MODE = 0x1000;
+const LONGEST_PASSED_OVER = 16 * MAX_MESSAGE_SIZE;
 
 /** A basic.publish, decoded once for all the messages that repeat its bytes. */
 interface Publish {
@@ -67,8 +68,15 @@ export class Publishes implements ContentSink, Batch {
     peer.output.defer(this);
   }
 
-  oversized({ bodySize }: Content): void {
-    throw refuse('PRECONDITION_FAILED', `message size ${bodySize} is larger than max size ${MAX_MESSAGE_SIZE}`);
+  /** A body that is too large is passed over first: amqplib trips if its channel closes in the middle of one. */
+  body(slab: Slab, start: number, end: number): void {
+    const { assembler } = this;
+    assembler.body(slab, start, end);
+    if (assembler.bodySize > MAX_MESSAGE_SIZE && assembler.expected === METHOD_FRAME) throw tooLarge(assembler);
+  }
+
+  oversized(content: Content): void {
+    if (content.bodySize > LONGEST_PASSED_OVER) throw tooLarge(content);
   }
 
   /** Confirms are kept from a blocked client, which stops even one that does not know connection.blocked. */
@@ -100,6 +108,10 @@ export class Publishes implements ContentSink, Batch {
     setBodySize(output, header, writeBody(output, channel.number, body, frameSize));
     output.commit();
   }
+}
+
+function tooLarge({ bodySize }: Content): Error {
+  return refuse('PRECONDITION_FAILED', `message size ${bodySize} is larger than max size ${MAX_MESSAGE_SIZE}`);
 }
 
 function decodePublish(slab: Slab, start: number, end: number): Publish {

@@ -13,11 +13,22 @@ import { named } from '../refusals.js';
 import { writePayload } from './payload.js';
 import type { Session } from './session.js';
 
+/** A drain asks for all that there is, so it is answered even if the socket is behind. */
+class DrainingSender extends SenderEndpoint<Message> {
+  isDraining = false;
+
+  override onFlow(flow: Composite<'flow'>): void {
+    this.isDraining = flow.drain === true;
+    super.onFlow(flow);
+    this.isDraining = false;
+  }
+}
+
 /** A link on which the client consumes from one queue. */
 export class ConsumerLink implements Consumer, SenderEvents<Message> {
   private readonly session: Session;
   private readonly output: Output;
-  private readonly sender: SenderEndpoint<Message>;
+  private readonly sender: DrainingSender;
   private readonly queue: Queue;
   private readonly isTemporary: boolean;
   private isPresettled = false;
@@ -28,7 +39,7 @@ export class ConsumerLink implements Consumer, SenderEvents<Message> {
     this.output = session.peer.output;
     this.queue = queue;
     this.isTemporary = isTemporary;
-    this.sender = new SenderEndpoint(session.endpoint, this);
+    this.sender = new DrainingSender(session.endpoint, this);
   }
 
   attach(remote: Attach, source: Composite<'source'>): void {
@@ -41,7 +52,8 @@ export class ConsumerLink implements Consumer, SenderEvents<Message> {
   }
 
   get isReady(): boolean {
-    return this.sender.hasCredit && !this.output.congested;
+    const { sender, output } = this;
+    return sender.hasCredit && !(sender.isDraining ? output.full : output.congested);
   }
 
   deliver(message: Message): void {

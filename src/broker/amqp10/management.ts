@@ -19,7 +19,7 @@ const DONE: Reply = [204, null];
 
 const handlers: [RegExp, Handler][] = [
   [/^PUT \/queues\/([^/]+)$/, declareQueue],
-  [/^GET \/queues\/([^/]+)$/, (peer, name) => [200, infoOf(peer.host.queue(unescapeSegment(name), peer))]],
+  [/^GET \/queues\/([^/]+)$/, (peer, name) => [200, infoOf(peer.host.findQueue(unescapeSegment(name)))]],
   [/^DELETE \/queues\/([^/]+)$/, (peer, name) => counted(peer.host.deleteQueue(unescapeSegment(name), peer))],
   [
     /^DELETE \/queues\/([^/]+)\/messages$/,

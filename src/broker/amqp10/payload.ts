@@ -8,6 +8,7 @@ import { ByteReader } from '../../codec/byte-reader.js';
 import { type ByteWriter, encodeWith } from '../../codec/byte-writer.js';
 import type { Slab } from '../../codec/slab.js';
 import { withWireTypes } from '../../codec/values.js';
+import { wire } from '../../codec/wire.js';
 import { codecError } from '../../errors.js';
 import { as10, readPreamble } from '../conversion.js';
 import { deathsFor } from '../history.js';
@@ -81,12 +82,12 @@ function findBareMessage(reader: ByteReader): number {
 }
 
 /** The bare message is untouched. The header and annotations say how it came here, and whether it has been out before. */
-export function writePayload(writer: ByteWriter, message: Message, countsFailures: boolean): void {
+export function writePayload(writer: ByteWriter, message: Message, isCounted: boolean): void {
   const { page, start, split, end, route } = message;
   const { view } = page.slab;
   const isBrief = split === start || (split === start + BRIEF_HEADER_SIZE && hasBriefHeader(view, start, split));
   if (message.protocol !== '1.0' || !isBrief || message.returns > 0 || route.history !== undefined) {
-    writeConverted(writer, message, countsFailures);
+    writeConverted(writer, message, isCounted);
     return;
   }
   route.encoded10 ??= encodeWith(writeFirstHead, route);
@@ -102,7 +103,7 @@ function writeFirstHead(writer: ByteWriter, { exchange, key }: Route): void {
   writeSection(writer, { kind: 'message-annotations', value: { 'x-exchange': exchange, 'x-routing-key': key } });
 }
 
-function writeConverted(writer: ByteWriter, message: Message, countsFailures: boolean): void {
+function writeConverted(writer: ByteWriter, message: Message, isCounted: boolean): void {
   const { header, annotations, bare } = as10(message);
   const { exchange, key, history } = message.route;
   const { deaths = [], annotations: added } = history ?? {};
@@ -110,10 +111,11 @@ function writeConverted(writer: ByteWriter, message: Message, countsFailures: bo
     ...header,
     ttl: deaths.length > 0 ? undefined : header.ttl,
     firstAcquirer: message.returns === 0 && deaths.length === 0,
-    deliveryCount: (countsFailures && message.failures) || undefined,
+    deliveryCount: (isCounted && message.failures) || undefined,
   });
+  const count = isCounted && message.returns > 0 ? { 'x-delivery-count': wire.long(message.returns) } : {};
   const route = { 'x-exchange': exchange, 'x-routing-key': key };
-  const value = { ...withWireTypes(annotations), ...added, ...deathsFor('1.0', deaths), ...route };
+  const value = { ...withWireTypes(annotations), ...added, ...deathsFor('1.0', deaths), ...count, ...route };
   writeSection(writer, { kind: 'message-annotations', value });
   writer.raw(bare);
 }

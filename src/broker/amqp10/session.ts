@@ -61,7 +61,7 @@ export class Session {
     const route = address === undefined ? undefined : routeOf(address);
     if (route !== undefined) host.checkPublishable(route.exchange);
     // Anyone may publish to an exclusive queue.
-    if (route?.exchange === '' && !host.queues.has(route.key)) host.queue(route.key, this.peer);
+    if (route?.exchange === '') host.findQueue(route.key);
     new PublisherLink(this, route, temporary).attach(attach, { ...target, address });
   }
 

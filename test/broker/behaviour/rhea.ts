@@ -1,0 +1,128 @@
+import { once } from 'node:events';
+import rhea from 'rhea';
+import { expect, onTestFinished, test } from 'vitest';
+import { client, eventually, newName } from '../support.js';
+
+export function rheaBehaviour(url) {
+  async function open(declaration?) {
+    const ours = await client(url(), '1.0');
+    const queue = await ours.queue(declaration);
+    const { hostname: host, port, username, password } = new URL(url());
+    const login = { username: username || 'guest', password: password || 'guest' };
+    const container = rhea.create_container().on('error', () => {});
+    const connection = container.connect({ host, port, ...login, reconnect: false }).on('disconnected', () => {});
+    onTestFinished(() => connection.close());
+    const sender = async (target) => {
+      const link = connection.open_sender({ target });
+      await once(link, 'sendable');
+      return link;
+    };
+    const receiver = async (source, options = {}) => {
+      const got = [];
+      const link = connection.open_receiver({ source, ...options }).on('message', (context) => got.push(context));
+      await once(link, 'receiver_open');
+      const until = (total) => eventually(() => got.length).toBe(total);
+      return { link, got, until };
+    };
+    return { ours, queue, address: `/queues/${queue}`, connection, sender, receiver };
+  }
+
+  const outcomeOf = (link, message) =>
+    new Promise((resolve) => {
+      const sent = link.send(message);
+      for (const name of ['accepted', 'released', 'rejected']) {
+        link.on(name, ({ delivery }) => delivery === sent && resolve(name));
+      }
+    });
+
+  test('it sends and receives every kind of body, with all its sections', async () => {
+    const { queue, address, sender, receiver } = await open();
+    const link = await sender(address);
+    const { got, until } = await receiver(address);
+    const full = {
+      body: { a: [1, 2] },
+      subject: 's',
+      durable: true,
+      application_properties: { n: 1 },
+    };
+    const large = rhea.message.data_section(Buffer.alloc(300_000, 7));
+    for (const message of [{ ...full, message_annotations: { 'x-mine': 1 } }, { body: 'text' }, { body: large }]) {
+      expect(await outcomeOf(link, message)).toBe('accepted');
+    }
+    await until(3);
+    const message_annotations = { 'x-mine': 1, 'x-exchange': '', 'x-routing-key': queue };
+    expect(got[0].message).toMatchObject({ ...full, message_annotations, first_acquirer: true });
+    expect(got[1].message.body).toBe('text');
+    expect(got[2].message.body.content.equals(large.content)).toBe(true);
+  });
+
+  test('the anonymous relay accepts, releases or rejects each message by its address', async () => {
+    const { address, sender } = await open();
+    const link = await sender({});
+    const addresses = [address, '/exchanges/amq.direct/nowhere', `/exchanges/${newName()}`, undefined, address];
+    const outcomes = [];
+    for (const to of addresses) outcomes.push(await outcomeOf(link, { to, body: 'a' }));
+    expect(outcomes).toEqual(['accepted', 'released', 'rejected', 'rejected', 'accepted']);
+  });
+
+  test('credit is obeyed, and a drain uses up what is left', async () => {
+    const { ours, queue, address, receiver } = await open();
+    await ours.send(queue, 'a', 'b', 'c');
+    const { link, got, until } = await receiver(address, { credit_window: 0 });
+    link.add_credit(2);
+    await until(2);
+    expect(await ours.count(queue)).toBe(1);
+    link.add_credit(5);
+    link.drain_credit();
+    await once(link, 'receiver_drained');
+    expect([got.length, link.credit]).toEqual([3, 0]);
+  });
+
+  test('a quorum queue counts failed deliveries, and keeps what they were marked with', async () => {
+    const { ours, queue, address, receiver } = await open({ type: 'quorum' });
+    await ours.send(queue, 'a');
+    const { got, until } = await receiver(address, { autoaccept: false });
+    await until(1);
+    got[0].delivery.release();
+    await until(2);
+    got[1].delivery.modified({
+      delivery_failed: true,
+      message_annotations: { 'x-why': 'no' },
+    });
+    await until(3);
+    const seen = got.map(({ message }) => [message.first_acquirer, message.delivery_count ?? 0]);
+    expect(seen).toEqual([
+      [true, 0],
+      [false, 0],
+      [false, 1],
+    ]);
+    expect(got[2].message.message_annotations).toMatchObject({ 'x-why': 'no', 'x-delivery-count': 2 });
+  });
+
+  test('a dynamic source is a queue that lasts as long as its link', async () => {
+    const { ours, receiver } = await open();
+    const source = { dynamic: true, expiry_policy: 'link-detach', capabilities: ['temporary-queue'] };
+    const { link, until } = await receiver(source);
+    const { address } = link.source;
+    await ours.send({ address }, 'reply');
+    await until(1);
+    link.close();
+    await once(link, 'receiver_close');
+    const name = decodeURIComponent(address.slice('/queues/'.length));
+    await eventually(() => ours.session.checkQueue(name).catch(({ code }) => code)).toBe('NOT_FOUND');
+  });
+
+  test('a link to nowhere is refused, and the session goes on', async () => {
+    const { address, connection, sender } = await open();
+    for (const [role, terminus, kind] of [
+      ['sender', 'target', 'queues'],
+      ['sender', 'target', 'exchanges'],
+      ['receiver', 'source', 'queues'],
+    ]) {
+      const link = connection[`open_${role}`]({ [terminus]: `/${kind}/${newName()}`, credit_window: 0 });
+      await once(link, `${role}_error`);
+      expect(link.error.condition).toBe('amqp:not-found');
+    }
+    expect(await outcomeOf(await sender(address), { body: 'a' })).toBe('accepted');
+  });
+}
