@@ -3,10 +3,16 @@ import { onThisThread, type RunOptions } from '../run.js';
 type Execute = NonNullable<RunOptions['execute']>;
 
 /** Stops a run, as spoiled, once messages have waited this long and the broker has settled none of them. */
-export function withConfirmTimeout(seconds: number, execute: Execute = onThisThread): Execute {
+export function withConfirmTimeout(
+  seconds: number,
+  onTimeout: (why: string) => void,
+  execute: Execute = onThisThread,
+): Execute {
   return async (workload, options) => {
     const timeout = new AbortController();
     const orTimeout = (signal?: AbortSignal) => AbortSignal.any([timeout.signal, ...(signal ? [signal] : [])]);
+    const detail = `The broker confirmed nothing for ${seconds} s, which is the confirm timeout.`;
+    timeout.signal.addEventListener('abort', () => onTimeout(detail));
     let unsettled = 0;
     let heardAtMs = 0;
     const parts = await execute(workload, {
@@ -22,7 +28,6 @@ export function withConfirmTimeout(seconds: number, execute: Execute = onThisThr
         if (interval.phase !== 'drain' && interval.endMs - heardAtMs >= seconds * 1000) timeout.abort();
       },
     });
-    const detail = `The broker confirmed nothing for ${seconds} s, which is the confirm timeout.`;
     return timeout.signal.aborted
       ? parts.map((part) => ({ ...part, stop: { reason: 'client-failed', detail } }))
       : parts;

@@ -63,6 +63,10 @@ abstract class Member {
     this.seat.onStop();
   }
 
+  protected get unstarted(): boolean {
+    return this.startAt === undefined && this.stage < STAGE.leaving;
+  }
+
   protected isSilent(heardAt: number): boolean {
     return this.clock.now() - heardAt > SILENCE_MICROS;
   }
@@ -74,7 +78,7 @@ export class Leader extends Member {
   readonly #others = new Map<number, { stage: number; heardAt: number }>();
 
   get common(): number {
-    if (this.startAt === undefined) return STAGE.joined;
+    if (this.unstarted) return STAGE.joined;
     const present = [...this.#others.values()].filter(({ heardAt }) => !this.isSilent(heardAt));
     return Math.min(this.stage, ...present.map(({ stage }) => Math.max(stage, STAGE.ready)));
   }
@@ -84,7 +88,8 @@ export class Leader extends Member {
   }
 
   beat(): void {
-    if (this.stage >= STAGE.ready && this.#unready.length === 0) this.startAt ??= this.clock.now() / 1000 + LEAD_MS;
+    if (this.stopping || this.stage < STAGE.ready || this.#unready.length > 0) return;
+    this.startAt ??= this.clock.now() / 1000 + LEAD_MS;
   }
 
   hear({ id, shard, leader, settings, stage, stopping, asked }: Report): void {
@@ -125,10 +130,9 @@ export class Follower extends Member {
 
   get common(): number {
     const last = this.#last;
-    if (last === undefined || this.startAt === undefined) return STAGE.joined;
+    if (last === undefined || this.unstarted) return STAGE.joined;
     if (this.isSilent(last.heardAt)) return this.stage;
-    const unread = this.stage >= STAGE.drained && this.#after.count < CLOCK_READINGS;
-    return unread ? STAGE.published : Math.max(STAGE.ready, last.reply.stage);
+    return this.#owesReadings ? STAGE.published : Math.max(STAGE.ready, last.reply.stage);
   }
 
   get offset(): Offset | undefined {
@@ -147,7 +151,7 @@ export class Follower extends Member {
   beat(): void {
     const { id, stopping, seat } = this;
     // Shard 1 stays until every shard has drained, so this one says that it has only when it has read the clock.
-    const stage = this.stage === STAGE.drained && this.#after.count < CLOCK_READINGS ? STAGE.published : this.stage;
+    const stage = this.#owesReadings ? STAGE.published : this.stage;
     const asked = this.clock.now();
     const leader = this.#last?.reply.id;
     seat.post(0, { id, leader, shard: seat.shard.index, settings: seat.settings, stage, stopping, asked });
@@ -168,6 +172,10 @@ export class Follower extends Member {
     readings.best = tighter(readings.best, offsetFrom(reply.asked, reply.now, heardAt));
     readings.count++;
     this.beat();
+  }
+
+  get #owesReadings(): boolean {
+    return this.stage === STAGE.drained && this.#after.count < CLOCK_READINGS;
   }
 }
 

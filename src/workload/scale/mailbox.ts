@@ -13,7 +13,6 @@ const DELETE_TIMEOUT_MS = 2000;
 const queueOf = (runId: string, shard: number) => `amqpwire.${runId}.shard.${shard + 1}`;
 const ignore = () => {};
 
-/** ActiveMQ and Artemis make a queue on first use. */
 const unlessUnsupported = (error: unknown) => {
   if (!(error instanceof AmqpError && error.code === 'UNSUPPORTED')) throw error;
 };
@@ -47,7 +46,11 @@ export class Mailbox {
     const queue = queueOf(this.#runId, this.#shard);
     try {
       this.#session = await this.#connection.openSession();
-      await this.#session.declareQueue(queue, QUEUE).catch(unlessUnsupported);
+      // A broker may lack expiry. ActiveMQ and Artemis lack declarations, and make a queue on first use.
+      await this.#session.declareQueue(queue, QUEUE).catch((error) => {
+        unlessUnsupported(error);
+        return this.#session.declareQueue(queue).catch(unlessUnsupported);
+      });
       await this.#session.consume({ queue }, ({ message }) => onLetter(schema.parse(JSON.parse(`${message.body}`))), {
         settle: 'none',
         onError: ignore,

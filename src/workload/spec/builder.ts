@@ -94,6 +94,7 @@ export function describeTopology(resolved: Topology): string {
   const settings = Object.entries(resolved.arguments).map(([name, value]) => `${name}=${value}`);
   const route =
     exchange === '' ? 'default exchange' : `"${routingKey}" -> ${exchangeType} exchange ${exchange} -> "${bindingKey}"`;
-  const details = [...settings, ...(mirror ? [`mirror ${mirror}`] : []), ...(declare ? [] : ['existing'])];
+  const extra = resolved.extraQueues?.length ? [`and ${resolved.extraQueues.length} more bound alike`] : [];
+  const details = [...extra, ...settings, ...(mirror ? [`mirror ${mirror}`] : []), ...(declare ? [] : ['existing'])];
   return `${route} -> ${queueType} queue ${queue}${details.length > 0 ? ` (${details.join(', ')})` : ''}`;
 }
