@@ -56,13 +56,13 @@ export class Received {
   readonly seen = new Map<number, Map<number, Seen>>();
 
   from(tag: number, publisher: number): Seen {
-    return entry(
-      entry(this.seen, tag, () => new Map()),
-      publisher,
-      () => new Seen(),
-    );
+    return entry(entry(this.seen, tag, newPublishers), publisher, newSeen);
   }
 }
+
+// Made once, since `from` is called for every message.
+const newPublishers = () => new Map<number, Seen>();
+const newSeen = () => new Seen();
 
 function entry<Key, Value>(map: Map<Key, Value>, key: Key, create: () => Value): Value {
   let value = map.get(key);
