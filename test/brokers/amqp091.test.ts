@@ -1,9 +1,13 @@
-import { expect, onTestFinished } from 'vitest';
+import { afterAll, expect } from 'vitest';
 import { startRabbit, uniqueName } from '../support/brokers.js';
 import { feature } from './feature.js';
 import { eventually, fails, rabbit091, rabbits, range, take, texts } from './rig.js';
 
 const only = [rabbit091];
+
+/** A node of this file's own, since an alarm would stop everyone on the shared one. */
+let node;
+afterAll(() => node?.stop());
 
 feature('Get', only, async (rig) => {
   const queue = await rig.queue();
@@ -143,8 +147,7 @@ feature(
   'Publishers wait out a resource alarm',
   rabbits,
   async (rig) => {
-    const node = await startRabbit();
-    onTestFinished(node.stop);
+    node ??= await startRabbit();
     const reasons = [];
     const connection = await rig.connect({ onBlocked: (reason) => reasons.push(reason) }, node.url);
     const session = await connection.openSession();
@@ -159,7 +162,7 @@ feature(
     await node.setMemoryAlarm(false);
     await Promise.all(sends);
     expect(reasons).toEqual(rig.protocol === '0-9-1' ? ['low on memory', undefined] : []);
-    expect((await session.checkQueue('jobs')).messageCount).toBe(2);
+    expect(await session.deleteQueue('jobs')).toBe(2);
     await connection.close();
   },
   true,

@@ -1,16 +1,28 @@
+import { createHmac, hash, pbkdf2Sync, randomUUID } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import net from 'node:net';
 import { stringify } from 'node:querystring';
 import { Duplex } from 'node:stream';
 import { inspect } from 'node:util';
-import { expect, onTestFinished } from 'vitest';
+import { afterAll, expect, onTestFinished } from 'vitest';
 import { uniqueName } from '../support/brokers.js';
 import { clientTls } from '../support/certificates.js';
 import { feature } from './feature.js';
-import { all, classic10, eventually, fails, jms, rabbit10, rabbit091, rabbits, take, texts } from './rig.js';
+import { all, artemis10, classic10, eventually, fails, jms, rabbit10, rabbit091, rabbits, take, texts } from './rig.js';
+import { startStrictArtemis } from './strict-artemis.js';
 
 const withLogin = (url, login) => url.replace(/\/\/.*@/, `//${login}`);
 const trusting = ({ broker }) => ({ tls: { ca: readFileSync(broker.certificates.ca) } });
+
+let strictArtemis;
+afterAll(() => strictArtemis?.stop());
+
+/** A broker that offers more than PLAIN and ANONYMOUS. */
+async function withMoreMechanisms({ isRabbit, broker }) {
+  if (isRabbit) return broker;
+  strictArtemis ??= await startStrictArtemis();
+  return strictArtemis;
+}
 
 /** Proves a connection with a message of several frames, and gives the session. */
 async function roundTrip(rig, connection) {
@@ -85,35 +97,57 @@ feature(
 
 feature(
   'Client certificates and EXTERNAL',
-  rabbits,
+  [...rabbits, artemis10],
   async (rig) => {
-    const { tlsUrl, certificates } = rig.broker;
+    const { tlsUrl, certificates } = await withMoreMechanisms(rig);
     const url = withLogin(tlsUrl, '');
     expect(await mechanismOf(rig, url, { tls: clientTls(certificates) })).toBe('EXTERNAL');
     const files = { cacertfile: certificates.ca, certfile: certificates.clientCert, keyfile: certificates.clientKey };
     expect(await mechanismOf(rig, `${url}?${stringify(files)}&auth_mechanism=external`)).toBe('EXTERNAL');
-    await fails(rig.connect({ ...trusting(rig), mechanisms: ['EXTERNAL'] }, url), 'LOGIN_REFUSED');
+    const uncertified = rig.connect({ tls: { ca: readFileSync(certificates.ca) }, mechanisms: ['EXTERNAL'] }, url);
+    await fails(uncertified, rig.isRabbit ? 'LOGIN_REFUSED' : 'TLS_FAILED');
   },
   true,
 );
 
+const rabbitDemo = {
+  name: 'RABBIT-CR-DEMO',
+  start: ({ username, password }) => ({ initialResponse: username, respond: async () => `My password is ${password}` }),
+};
+
+/** RFC 7677, for plain ASCII names. */
+const scram = {
+  name: 'SCRAM-SHA-256',
+  start({ username, password }) {
+    const hmac = (key, text) => createHmac('sha256', key).update(text).digest();
+    const first = `n=${username},r=${randomUUID()}`;
+    let serverProof;
+    return {
+      initialResponse: `n,,${first}`,
+      respond(challenge) {
+        const [nonce, salt, rounds] = String(challenge)
+          .split(',')
+          .map((part) => part.slice(2));
+        const salted = pbkdf2Sync(password, Buffer.from(salt, 'base64'), Number(rounds), 32, 'sha256');
+        const transcript = `${first},${challenge},c=biws,r=${nonce}`;
+        const key = hmac(salted, 'Client Key');
+        const proof = hmac(hash('sha256', key, 'buffer'), transcript).map((byte, index) => byte ^ key[index]);
+        serverProof = `v=${hmac(hmac(salted, 'Server Key'), transcript).toString('base64')}`;
+        return `c=biws,r=${nonce},p=${proof.toString('base64')}`;
+      },
+      finish: (proof) => expect(String(proof)).toBe(serverProof),
+    };
+  },
+};
+
 feature(
   'A SASL mechanism of your own, with challenges',
-  [rabbit091],
+  [rabbit091, artemis10],
   async (rig) => {
-    const challenges = [];
-    const demo = {
-      name: 'RABBIT-CR-DEMO',
-      start: ({ username, password }) => ({
-        initialResponse: username,
-        async respond(challenge) {
-          challenges.push(challenge.toString());
-          return `My password is ${password}`;
-        },
-      }),
-    };
-    expect(await mechanismOf(rig, rig.broker.url, { mechanisms: [demo] })).toBe('RABBIT-CR-DEMO');
-    expect(challenges).toEqual(['Please tell me your password']);
+    const { url } = await withMoreMechanisms(rig);
+    const mechanisms = [scram, rabbitDemo];
+    expect(await mechanismOf(rig, url, { mechanisms })).toBe(rig.isRabbit ? rabbitDemo.name : scram.name);
+    await fails(rig.connect({ mechanisms }, withLogin(url, 'guest:wrong@')), 'LOGIN_REFUSED');
   },
   true,
 );
@@ -208,7 +242,7 @@ feature(
   true,
 );
 
-feature('URL parameters', rabbits, async (rig) => {
+feature('URL parameters', all, async (rig) => {
   const frames = [];
   const trace = ({ direction, frame }) => direction === 'out' && frames.push(frame.method ?? frame.performative);
   const connection = await rig.connect({ trace }, `${rig.broker.url}?heartbeat=7&channel_max=3&frame_max=16384`);
@@ -246,7 +280,7 @@ feature(
   true,
 );
 
-feature('Tracing, and sending raw frames', rabbits, async (rig) => {
+feature('Tracing, and sending raw frames', all, async (rig) => {
   const { connection, received } = await rig.traced();
   if (rig.protocol === rabbit10.protocol) {
     const begin = { kind: 'begin', nextOutgoingId: 0, incomingWindow: 1, outgoingWindow: 1 };

@@ -8,6 +8,8 @@ import { Rig, type Setup } from './rig.js';
 export function feature(title: string, setups: Setup[], body: (rig: Rig) => Promise<void>, needsControl = false) {
   for (const setup of setups) {
     const canRun = needsControl ? setup.broker.managed : setup.broker.available;
-    test.skipIf(!canRun)(`${setup.label}: ${title}`, () => body(new Rig(setup)));
+    // Some of these start a broker of their own.
+    const options = needsControl ? { timeout: 180_000 } : {};
+    test.skipIf(!canRun)(`${setup.label}: ${title}`, options, () => body(new Rig(setup)));
   }
 }

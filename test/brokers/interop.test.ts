@@ -275,7 +275,7 @@ feature('To and from Qpid Proton', all10, async (rig) => {
   expect([typed(message.value.map), typed(message.value).array]).toEqual([{ inner: ['ushort', 2] }, ['array', [1, 2]]]);
 });
 
-feature('Received over the other protocol', rabbits, async (rig) => {
+feature('Sent here, and received over the other protocol', rabbits, async (rig) => {
   const queue = await rig.queue();
   const isFrom10 = rig.protocol === rabbit10.protocol;
   const shared = { ...commonFields, body: bytes, headers: { ...commonHeaders, ...extremes } };
@@ -285,5 +285,7 @@ feature('Received over the other protocol', rabbits, async (rig) => {
   const other = await rig.connect({ protocol: isFrom10 ? '0-9-1' : '1.0' });
   const [delivery] = await take((await other.openSession()).messages({ queue }));
   delivery.accept();
-  expectSame(delivery.message, { ...shared, ...(isFrom10 ? own091 : own10) });
+  // RabbitMQ turns a binary header into a long string, with the same bytes.
+  const converted = isFrom10 ? { ...own091, headers: { ...shared.headers, binary: wire.string(bytes) } } : own10;
+  expectSame(delivery.message, { ...shared, ...converted });
 });
