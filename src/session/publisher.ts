@@ -1,36 +1,17 @@
 import type { AnyMessage, Message, Protocol } from '../codec/message.js';
-import type { Table } from '../codec/values.js';
-import { AmqpError, abortedError, asAmqpError, causedBy, closedError, invalidArgument } from '../errors.js';
+import { AmqpError, abortedError, asAmqpError, causedBy, closedError } from '../errors.js';
 import { outcomeChannel, type PublishEvent, publishChannel } from './diagnostics.js';
 import { checkTarget, type Target } from './endpoints.js';
 import type { LinkHost } from './host.js';
 import { type Encoded, type Obstacle, type OnOutcome, type OutgoingLink, Send } from './links.js';
+import { checkPublisherOptions, type PublisherOptions } from './publisher-options.js';
 import { expandReceived, ORIGINAL, type ReceivedMessage } from './received-message.js';
 import { SendBacklog } from './send-backlog.js';
 import { SendPacer } from './send-pacer.js';
 import { Keeper, type Lost } from './support/keeper.js';
-import { checkKeys, checkRange } from './support/options.js';
 import { beforeDeadline, type CloseOptions, Gate, noop, onAbort, Pending, untilDeadline } from './support/waiting.js';
 import type { CallOptions } from './topology.js';
-
-export interface PublisherOptions extends CallOptions {
-  /** How many messages may await the broker's answer. 1,000 unless told. */
-  maxInFlight?: number | undefined;
-  /** How much memory the sends that wait their turn may take. 256 MiB unless told. */
-  maxBufferedBytes?: number | undefined;
-  /** With false, a send succeeds once it is written, and the broker says nothing of its fate. */
-  confirm?: boolean | undefined;
-  /** Sends again what was in flight at a break, which may duplicate it, rather than report it in doubt. */
-  atLeastOnce?: boolean | undefined;
-  /** 1.0: the link's name and properties. */
-  name?: string | undefined;
-  properties?: Table | undefined;
-}
-
-const optionNames = ['maxInFlight', 'maxBufferedBytes', 'confirm', 'atLeastOnce', 'name', 'properties', 'signal'];
-
-/** Sends that need no confirm succeed in a microtask, but every so often only after a turn of the event loop. */
-const BATCHES_PER_TURN = 256;
+import { UnconfirmedSends } from './unconfirmed-sends.js';
 
 type Resolve = (result?: Promise<never>) => void;
 let lastResolve: Resolve = noop;
@@ -71,8 +52,7 @@ export class Publisher<P extends Protocol = Protocol> {
   private link!: OutgoingLink;
   private isOpen = false;
   private unanswered = 0;
-  private unconfirmable: Send[] = [];
-  private batches = 0;
+  private unconfirmed: UnconfirmedSends | undefined = undefined;
   private lastLoss: AmqpError | undefined = undefined;
   private refusal: AmqpError | undefined = undefined;
   private expiry: NodeJS.Timeout | undefined = undefined;
@@ -81,15 +61,13 @@ export class Publisher<P extends Protocol = Protocol> {
   /** @internal */
   constructor(host: LinkHost, target: Target, options: PublisherOptions) {
     checkTarget(target);
-    checkKeys('publisher options', options, optionNames, 'link');
-    const { maxInFlight = 1000, maxBufferedBytes = 256 * 2 ** 20, atLeastOnce = false } = options;
-    if (atLeastOnce && options.confirm === false) throw invalidArgument('atLeastOnce needs confirms', 'link');
+    const { maxInFlight, maxBufferedBytes } = checkPublisherOptions(options);
     this.host = host;
     this.target = { ...target };
     this.options = options;
-    this.maxInFlight = checkRange('maxInFlight', maxInFlight, 1, 2 ** 24, 'link');
-    this.atLeastOnce = atLeastOnce;
-    this.backlog = new SendBacklog(checkRange('maxBufferedBytes', maxBufferedBytes, 0, 2 ** 40, 'link'));
+    this.maxInFlight = maxInFlight;
+    this.atLeastOnce = options.atLeastOnce === true;
+    this.backlog = new SendBacklog(maxBufferedBytes);
     this.keeper = new Keeper(
       {
         scope: 'link',
@@ -301,13 +279,9 @@ export class Publisher<P extends Protocol = Protocol> {
 
   private written(send: Send): void {
     this.unanswered++;
-    if (this.link.confirms || this.unconfirmable.push(send) > 1) return;
-    (++this.batches % BATCHES_PER_TURN === 0 ? setImmediate : queueMicrotask)(() => {
-      const sends = this.unconfirmable;
-      this.unconfirmable = [];
-      this.batches += Math.min(sends.length >> 2, BATCHES_PER_TURN - 1 - (this.batches % BATCHES_PER_TURN));
-      for (const each of sends) this.settled(each, undefined);
-    });
+    if (this.link.confirms) return;
+    this.unconfirmed ??= new UnconfirmedSends((each) => this.settled(each, undefined));
+    this.unconfirmed.add(send);
   }
 
   private settled(send: Send, error: AmqpError | undefined): void {

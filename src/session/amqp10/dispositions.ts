@@ -2,6 +2,7 @@ import { type DeliveryState, RECEIVER, SENDER } from '../../codec/amqp10/definit
 import { ACCEPTED, writeAccepted } from '../../codec/amqp10/unrolled.js';
 import type { Batch, Output } from '../carrier.js';
 import { Window } from '../support/window.js';
+import { breach } from './errors.js';
 import type { ReceiverEndpoint } from './receiver-endpoint.js';
 import type { SenderEndpoint, Sent } from './sender-endpoint.js';
 import type { SessionEndpoint } from './session-endpoint.js';
@@ -41,6 +42,9 @@ export class Dispositions implements Batch {
   /** Returns the delivery's number. */
   onDelivery(deliveryId: number, link: ReceiverEndpoint): number {
     const { next } = this.received;
+    if ((next > 0 && ((deliveryId - next) | 0) < 0) || next > 2 ** 52) {
+      throw breach('session', 'amqp:invalid-field', `delivery id ${deliveryId} is out of order`);
+    }
     const number = next + ((deliveryId - next) >>> 0);
     this.received.put(number, link);
     return number;
