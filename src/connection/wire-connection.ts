@@ -65,7 +65,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
   protected channelMax = 0;
   protected state: 'opening' | 'open' | 'closing' | 'closed' = 'opening';
   private readonly events: WireEvents;
-  private readonly administrator: Administrator;
+  readonly administrator: Administrator;
   private readonly early = new Fifo<Arrival>();
   private readonly arrived = new Gate();
   private readonly ended = new Pending();

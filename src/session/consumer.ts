@@ -259,6 +259,7 @@ export abstract class Consumer {
   private async attach(lost: Lost, signal: AbortSignal): Promise<IncomingLink> {
     const { connection, session } = this.host;
     await this.host.protocolSession(signal);
+    if (this.link !== undefined && this.queueName !== undefined) await connection.probeQueue(this.queueName, signal);
     const given = isDeclaration(this.source) ? { queue: await this.runDeclaration(this.source, session) } : this.source;
     if ('queue' in given && !signal.aborted) this.setQueue(given.queue);
     const protocolSession = await this.host.protocolSession(signal);

@@ -26,6 +26,8 @@ export interface SessionHost {
   administer<T>(task: (topology: Topology) => Promise<T>, signal: AbortSignal): Promise<T>;
   /** Declares again what is auto-delete, which goes when a consumer does. Never rejects. */
   restoreAutoDeleted(): Promise<void>;
+  /** Resolves when the queue can be named without holding a session up. Rejects if that may take a while yet. */
+  probeQueue(queue: string, signal: AbortSignal): Promise<void>;
   openSession(): Promise<Session>;
   report(error: AmqpError): void;
   forget(session: Session): void;
