@@ -1,5 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { amqp10 } from '../../src/codec.js';
+import { liveBytes } from '../support/recovery.js';
 import { watch } from '../support/scripted-peer.js';
 import { dataMessage, Peer10 } from '../support/scripted-peer-10.js';
 
@@ -221,15 +222,18 @@ describe('receiving', () => {
     const seen = [];
     const link = await peer.consumer(session, {}, ({ message }) => void seen.push(String(message.body)));
     const numbers = Array.from({ length: 10_000 }, (_, index) => String(index));
+    const before = await liveBytes();
     for (const number of numbers) {
       if (link.credit < 2) await peer.take();
       expect(link.credit).toBeGreaterThanOrEqual(2);
-      link.transfer({ ...link.begin(), more: true }, Buffer.from('half'));
+      link.transfer({ ...link.begin(), more: true }, patterned(8000));
       link.transfer({ aborted: true, more: number % 2 === 0 }, Buffer.from('ignored'));
       link.deliver(number);
     }
     await peer.idle();
     expect(seen).toEqual(numbers);
+    // The aborted parts come to 80 MB.
+    expect((await liveBytes()).buffers - before.buffers).toBeLessThan(20e6);
     link.flow({ echo: true });
     expect((await peer.take()).at(-1)).toMatchObject({ kind: 'flow', nextIncomingId: 30_000, deliveryCount: 20_000 });
   });
@@ -402,14 +406,39 @@ describe('links', () => {
     expect(await peer.expect('attach', { name: 'uninvited', role: RECEIVER })).not.toHaveProperty('target');
     await peer.expect('detach', { error: { condition: 'amqp:not-allowed' } });
   });
+
+  it.each([
+    ['detaches them may go on', true],
+    ['never detaches them loses the session', false],
+  ])('a peer that starts 5,000 and %s', async (_name, detaches) => {
+    const { peer } = await open();
+    const session = peer.sessions.get(0);
+    for (let handle = 0; handle < 5000; handle++) {
+      session.send('attach', { name: `${handle}`, handle, role: SENDER });
+      if (detaches) session.send('detach', { handle });
+      if (handle % 1000 === 0) await peer.idle();
+    }
+    expect((await peer.take()).some(({ kind }) => kind === 'end')).toBe(!detaches);
+  });
 });
 
 describe('a breach ends no more than it must', () => {
   const twice = (step) => (link) => [step(link), step(link)];
 
   it.each([
-    ['a message without credit', 'detach', 'amqp:link:transfer-limit-exceeded', twice((link) => link.deliver('x'))],
+    [
+      'a message without credit',
+      'detach',
+      'amqp:link:transfer-limit-exceeded',
+      (link) => [...'abc'].map((body) => link.deliver(body)),
+    ],
     ['an unknown handle', 'end', 'amqp:session:unattached-handle', (link) => link.transfer({ handle: 9 })],
+    [
+      'a delivery id that is used twice',
+      'end',
+      'amqp:invalid-field',
+      (link) => [link.transfer({ deliveryId: 5, aborted: true }), link.transfer({ deliveryId: 5 })],
+    ],
     ['a delivery without an id', 'end', 'amqp:invalid-field', (link) => link.transfer({})],
     [
       'a delivery in the middle of another',
@@ -437,7 +466,7 @@ describe('a breach ends no more than it must', () => {
     ],
   ])('%s: %s', async (_name, kind, condition, commit) => {
     const { peer, session } = await open();
-    commit(await peer.consumer(session, { prefetch: 1 }));
+    commit(await peer.consumer(session, { prefetch: 2 }));
     await peer.expect(kind, { error: { condition } });
     expect(peer.connection.state).toBe(kind === 'close' ? 'closed' : 'open');
   });

@@ -142,8 +142,8 @@ describe('a consumer that settles nothing, and falls behind', () => {
 
   it('on 0-9-1 does not grow without end when the peer ignores the cancel', async () => {
     const { peer, link } = await stuckConsumer(Peer091);
-    for (let batch = 0; batch < 25 && peer.connection.state === 'open'; batch++) {
-      for (let count = 0; count < 100; count++) link.deliver(MEBIBYTE.subarray(0, 120_000));
+    for (let batch = 0; batch < 60 && peer.connection.state === 'open'; batch++) {
+      for (let count = 0; count < 100; count++) link.deliver(MEBIBYTE.subarray(0, 54_000));
       await peer.idle();
     }
     expect(peer.connection.error).toMatchObject({ code: 'PROTOCOL_VIOLATION' });

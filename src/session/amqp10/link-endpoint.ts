@@ -102,8 +102,16 @@ export abstract class LinkEndpoint {
   }
 }
 
+/** A refused link is remembered until the peer detaches it too. */
+const MOST_REFUSALS = 4096;
+const refusals = new WeakMap<SessionEndpoint, Set<LinkEndpoint>>();
+
 /** The answer to an attach that is not wanted. */
 export function refuseLink(session: SessionEndpoint, remote: Attach, error: WireError): void {
+  const lingering = refusals.get(session) ?? new Set();
+  if (lingering.size >= MOST_REFUSALS) {
+    throw breach('session', 'amqp:resource-limit-exceeded', `it has not detached ${MOST_REFUSALS} refused links`);
+  }
   const link = new (class extends LinkEndpoint {
     protected readonly role = !remote.role;
     onFlow(): void {}
@@ -112,5 +120,6 @@ export function refuseLink(session: SessionEndpoint, remote: Attach, error: Wire
     protected stopped(): void {}
   })(session);
   void link.attach({ name: remote.name }, remote);
-  void link.detach(error);
+  refusals.set(session, lingering.add(link));
+  void link.detach(error).then(() => lingering.delete(link));
 }
