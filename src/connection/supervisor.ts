@@ -7,7 +7,7 @@ import { Session, type SessionOptions } from '../session/session.js';
 import { Keeper, type Lost } from '../session/support/keeper.js';
 import { noop, onAbort, Pending } from '../session/support/waiting.js';
 import type { Topology } from '../session/topology.js';
-import { TopologyRecord } from '../session/topology-record.js';
+import { type Loss, TopologyRecord } from '../session/topology-record.js';
 import { CredentialSource } from './credentials.js';
 import { type Dialled, dial } from './dial.js';
 import { blameStall } from './heartbeat.js';
@@ -42,7 +42,7 @@ export class Supervisor implements SessionHost {
   private readonly sessions = new Set<Session>();
   private readonly announce: (what: ConnectionState | 'blocked' | 'unblocked', error?: AmqpError) => void;
   private readonly refusedAt = new Map<Settings, number>();
-  private restoration: Restoration | undefined = undefined;
+  private readonly restorations = new Set<Restoration>();
 
   constructor(urls: readonly string[], options: ConnectOptions, announce: Supervisor['announce']) {
     if (urls.length === 0) throw invalidArgument('the list of broker URLs is empty', 'connection');
@@ -82,7 +82,7 @@ export class Supervisor implements SessionHost {
   }
 
   get isRestoring(): boolean {
-    return this.restoration?.isUnfinished === true;
+    return [...this.restorations].some((restoration) => restoration.isUnfinished);
   }
 
   async start(): Promise<void> {
@@ -112,8 +112,20 @@ export class Supervisor implements SessionHost {
 
   async restoreAutoDeleted(): Promise<void> {
     const wire = this.keeper.current;
-    if (wire === undefined || this.recovery === undefined) return;
-    await new Restoration(wire, this.record.replay('consumer'), (error) => this.report(error)).tryAll();
+    if (wire !== undefined) await this.restore(wire, 'consumer');
+  }
+
+  async probeQueue(queue: string, signal: AbortSignal): Promise<void> {
+    const { broker, administrator } = await this.keeper.get(signal);
+    if (broker.kind !== 'rabbitmq') return;
+    const probe = administrator.runOrStandAside(
+      (topology) => topology.checkQueue(this.record.currentName(queue)),
+      signal,
+    );
+    await probe.catch((error: AmqpError) => {
+      // Any quick answer is for the consumer to get by itself.
+      if (error.retryable && error.code !== 'RESOURCE_LOCKED') throw error;
+    });
   }
 
   forget(session: Session): void {
@@ -187,12 +199,25 @@ export class Supervisor implements SessionHost {
 
   private async prepare({ wire, credentials }: Dialled, signal: AbortSignal): Promise<WireConnection> {
     this.credentials.keepFresh(wire, credentials);
-    if (this.wire !== undefined && this.recovery !== undefined) {
+    if (this.wire !== undefined) {
       const unwatch = onAbort(signal, () => void wire.close(signal));
-      this.restoration = new Restoration(wire, this.record.replay('connection'), (error) => this.report(error));
-      await this.restoration.start(this.recovery).finally(unwatch);
+      await this.restore(wire, 'connection').finally(unwatch);
     }
     return wire;
+  }
+
+  private async restore(wire: WireConnection, loss: Loss): Promise<void> {
+    if (this.recovery === undefined) return;
+    for (const earlier of this.restorations) if (!earlier.isUnfinished) this.restorations.delete(earlier);
+    const restoration = new Restoration(wire, this.record.replay(loss), this.recovery, (error) => this.report(error));
+    this.restorations.add(restoration);
+    await restoration.start();
+  }
+
+  private stopTending(): void {
+    this.credentials.stop();
+    for (const restoration of this.restorations) restoration.stop();
+    this.restorations.clear();
   }
 
   private adopt(wire: WireConnection): void {
@@ -206,8 +231,7 @@ export class Supervisor implements SessionHost {
 
   private broke(error: AmqpError): void {
     this.lastError = error;
-    this.credentials.stop();
-    this.restoration?.stop();
+    this.stopTending();
     // The user's callbacks wait until every session and link has heard of the break.
     const wasBlocked = this.wire.blocked !== undefined;
     if (this.state === 'open' && this.recovery !== undefined) this.setState('recovering', error);
@@ -221,8 +245,7 @@ export class Supervisor implements SessionHost {
     if (this.state === 'closed') return;
     this.lastError = reason;
     this.setState('closed', reason);
-    this.credentials.stop();
-    this.restoration?.stop();
+    this.stopTending();
     // The links hear of a break from the socket first, so that their errors name it.
     queueMicrotask(() => {
       for (const session of this.sessions) void session.end(reason);

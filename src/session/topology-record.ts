@@ -3,7 +3,8 @@ import { plain } from '../codec/values.js';
 import type { AmqpError } from '../errors.js';
 import type { BindingSpec, ExchangeSpec, QueueSpec, Topology } from './topology.js';
 
-export type Administer = <T>(task: (topology: Topology) => Promise<T>) => Promise<T>;
+/** A task may stick if it names a queue that could be on a node that is down. */
+export type Administer = <T>(task: (topology: Topology) => Promise<T>, mayStick?: boolean) => Promise<T>;
 export type Step = (administer: Administer) => Promise<void>;
 /** Anything may have gone with a connection. With a consumer, only what is auto-delete. */
 export type Loss = 'connection' | 'consumer';
@@ -150,11 +151,11 @@ export class TopologyRecord {
     const { serverNamed, current, spec } = queue;
     // A broker's own names cannot be declared, so one that is still there is kept. Asking may cost the channel.
     const mayRemain = serverNamed && !(spec.exclusive && loss === 'connection');
-    if (mayRemain && (await administer((topology) => exists(topology, current)))) return;
+    if (mayRemain && (await administer((topology) => exists(topology, current), !spec.exclusive))) return;
     await administer(async (topology) => {
       if (!this.queues.has(name) || queue.current !== current) return;
       queue.current = (await topology.declareQueue(serverNamed ? '' : name, spec)).name;
-    });
+    }, !spec.exclusive && !serverNamed);
   }
 
   private endsOf({ source, to, destination }: BindingSpec): (Declared<QueueSpec | ExchangeSpec> | undefined)[] {

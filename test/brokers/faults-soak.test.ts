@@ -39,7 +39,8 @@ async function startService(proxy, protocol) {
     await accounts.drained();
     expect(proxy.counts.cuts).toBe(++counts.cuts);
     await Promise.all([consumer.ready(), loop.ready(), caller.ready()]);
-    await caller.send({ body: 'hello' }, { signal });
+    // RabbitMQ refuses a message that also reaches the old queue while that is being deleted.
+    await eventually(() => caller.send({ body: 'hello' }, { signal }));
     for await (const delivery of loop) if (delivery.accept()) break;
     await visitor.close();
     counts.links += 2;

@@ -237,7 +237,7 @@ export function recoveryScenarios(url: () => string, protocol) {
         await Promise.all(sent);
         await eventually(() => expect(bodies).toHaveLength(2 * round));
       }
-      expect(consumer.attached).toBe(true);
+      await consumer.ready();
       expect(errors.map(({ code }) => code)).toEqual(['CONNECTION_LOST', 'CONNECTION_LOST']);
     });
 
@@ -297,7 +297,7 @@ export function recoveryScenarios(url: () => string, protocol) {
       const publisher = await session.publisher({ queue });
       await sever();
       await witness.deleteQueue(queue);
-      await witness.declareQueue(queue, { arguments: { 'x-max-length': 5 } });
+      await witness.declareQueue(queue, { autoDelete: true });
       await mend();
       await publisher.send({ body: 'x' });
       expect(errors.map(({ code }) => code)).toEqual(['CONNECTION_LOST', 'PRECONDITION_FAILED']);

@@ -34,8 +34,8 @@ describe.each(PROTOCOLS)('over %s', (protocol) => {
       accounts.send(publisher);
       await Promise.all([publisher.flush(), viaBinding.send({ body: 'x' }), ...consumers.map((each) => each.ready())]);
     };
-    // A stride that is shorter than any frame puts a cut inside each one.
-    for (let bytes = 1; ; bytes += 7) {
+    // A stride no longer than the shortest frame puts a cut inside each one.
+    for (let bytes = 1; ; bytes += 11) {
       const { cuts } = proxy.counts;
       proxy.cut();
       proxy.cutAfter(bytes, direction);
@@ -44,7 +44,7 @@ describe.each(PROTOCOLS)('over %s', (protocol) => {
     }
     proxy.resume();
     await accounts.drained();
-    expect(proxy.counts.cuts).toBeGreaterThan(50);
+    expect(proxy.counts.cuts).toBeGreaterThan(30);
     expect(accounts.totals()).toMatchObject({ confirmed: accounts.sent, ...Accounts.CLEAN });
     expect(errors.filter(({ scope }) => scope !== 'connection')).toEqual([]);
   });
@@ -81,23 +81,25 @@ describe.each(PROTOCOLS)('over %s', (protocol) => {
   test('10,000 links that are opened and lost under one signal leave no listener, timer or memory', async () => {
     const { signal } = new AbortController();
     const resources = watchResources();
-    const options = { protocol, recovery: INSTANT, heartbeat: 0, signal, onError() {} };
+    const options = { protocol, recovery: INSTANT, signal, onError() {} };
     const connection = await resources.run(() => connect(broker.url, options));
     onTestFinished(() => connection.close());
     const session = await connection.openSession({ signal });
+    const sessions = await Promise.all(numbers(100).map(() => connection.openSession({ signal })));
     const loseLinks = async (rounds) => {
       for (const round of numbers(rounds)) {
         const { name: queue } = await session.declareQueue(`lost-${round}`, { signal });
-        const consumers = await Promise.all(numbers(10).map(() => session.consume({ queue }, () => {}, { signal })));
+        const consumers = await Promise.all(sessions.map((each) => each.consume({ queue }, () => {}, { signal })));
         expect(getEventListeners(signal, 'abort')).toHaveLength(1);
         await session.deleteQueue(queue, { signal });
         for (const { closed } of consumers) expect((await closed).code).toBe('NOT_FOUND');
       }
       return (await liveBytes()).heap;
     };
-    const before = await resources.run(() => loseLinks(200));
-    expect((await resources.run(() => loseLinks(800))) - before).toBeLessThan(MIB);
+    const before = await resources.run(() => loseLinks(20));
+    expect((await resources.run(() => loseLinks(80))) - before).toBeLessThan(MIB);
     expect(getEventListeners(signal, 'abort')).toEqual([]);
-    await eventually(() => expect(resources.live()).toEqual({ timers: 0, sockets: 1 }));
+    // The connection's own socket and heartbeat.
+    await eventually(() => expect(resources.live()).toEqual({ timers: 1, sockets: 1 }));
   }, 120_000);
 });

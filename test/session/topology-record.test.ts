@@ -7,6 +7,13 @@ const queue = (options = {}) => ({ durable: true, exclusive: false, autoDelete: 
 const exchange = (options = {}) => ({ type: 'direct', durable: true, autoDelete: false, arguments: {}, ...options });
 const binding = (source, destination, table = {}) => ({ source, destination, to: 'queue', key: '', arguments: table });
 
+let last = Promise.resolve();
+/** A connection runs its topology calls one at a time. */
+function inTurn(work) {
+  last = last.then(work);
+  return last;
+}
+
 /** What the steps ask of a broker that still has the queues in `remaining`. */
 async function run(steps, remaining = []) {
   const calls = [];
@@ -16,7 +23,7 @@ async function run(steps, remaining = []) {
     bind: async ({ source, destination }) => calls.push(`${source} > ${destination}`),
     checkQueue: async (name) => remaining.includes(name) || Promise.reject(new AmqpError('NOT_FOUND', 'session', name)),
   };
-  for (const step of steps) await step((task) => task(topology));
+  for (const step of steps) await step((task) => inTurn(() => task(topology)));
   return calls;
 }
 
