@@ -1,14 +1,12 @@
-import type { ByteWriter } from '../codec/byte-writer.js';
 import type { Protocol } from '../codec/message.js';
 import { Slab } from '../codec/slab.js';
 import type { Table } from '../codec/values.js';
+import { copy, SeenBytes } from './bytes.js';
 import type { Page } from './memory.js';
 import type { Queue } from './queue.js';
 
 export const MAX_MESSAGE_SIZE = 16 * 2 ** 20;
 
-/** Up to here a loop beats making a view to copy from. */
-const SHORT_COPY = 96;
 const NOWHERE = new Slab(new Uint8Array(0));
 
 export interface Death {
@@ -58,8 +56,11 @@ export class Arrival {
   restSlab = NOWHERE;
   restStart = 0;
   restEnd = 0;
+  /** The last message's bytes up to its body, and what was read from them. */
+  readonly seen = new SeenBytes();
   headers: Table | undefined = undefined;
   ttl: number | undefined = undefined;
+  to: string | undefined = undefined;
 
   constructor(protocol: Protocol) {
     this.protocol = protocol;
@@ -81,7 +82,7 @@ export class Arrival {
   release(): void {
     this.headSlab = NOWHERE;
     this.restSlab = NOWHERE;
-    this.headers = undefined;
+    if (this.seen.length < 0) this.headers = undefined;
   }
 }
 
@@ -115,22 +116,4 @@ export class Message {
     copy(headSlab, headStart, headEnd, page.slab, this.start);
     copy(restSlab, restStart, restEnd, page.slab, this.split);
   }
-}
-
-function copy(source: Slab, start: number, end: number, target: Slab, at: number): void {
-  if (end - start > SHORT_COPY) {
-    target.bytes.set(source.slice(start, end), at);
-    return;
-  }
-  const from = source.view;
-  const to = target.view;
-  const shift = at - start;
-  let index = start;
-  for (; index + 4 <= end; index += 4) to.setInt32(index + shift, from.getInt32(index, true), true);
-  for (; index < end; index++) to.setUint8(index + shift, from.getUint8(index));
-}
-
-export function append(writer: ByteWriter, source: Slab, start: number, end: number): void {
-  const at = writer.claim(end - start);
-  copy(source, start, end, writer.slab, at);
 }

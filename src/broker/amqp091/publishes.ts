@@ -13,17 +13,16 @@ import type { Slab } from '../../codec/slab.js';
 import { Content, type ContentSink } from '../../session/amqp091/content.js';
 import { decodeMethod } from '../../session/amqp091/inbound.js';
 import type { Batch } from '../../session/carrier.js';
-import { Arrival, append, MAX_MESSAGE_SIZE, Route } from '../message.js';
+import { append, SeenBytes } from '../bytes.js';
+import { Arrival, MAX_MESSAGE_SIZE, Route } from '../message.js';
 import { RecentMap } from '../recent-map.js';
 import { notImplemented, refuse } from '../refusals.js';
 import type { Channel } from './channel.js';
 
-const ONLY_DELIVERY_MODE = 0x1000;
 const LONGEST_PASSED_OVER = 16 * MAX_MESSAGE_SIZE;
 
 /** A basic.publish, decoded once for all the messages that repeat its bytes. */
 interface Publish {
-  frame: DataView;
   route: Route;
   mandatory: boolean;
 }
@@ -35,6 +34,7 @@ export class Publishes implements ContentSink, Batch {
   private readonly channel: Channel;
   private readonly arrival = new Arrival('0-9-1');
   private readonly known = new RecentMap<Publish>();
+  private readonly seen = new SeenBytes();
   private current: Publish | undefined = undefined;
   private taken = 0;
   private confirmed = 0;
@@ -45,9 +45,10 @@ export class Publishes implements ContentSink, Batch {
   }
 
   begin(slab: Slab, start: number, end: number): void {
-    if (this.current === undefined || !isSame(this.current.frame, slab.view, start, end)) {
+    if (!this.seen.areAt(slab.view, start, end)) {
       const key = slab.bytes.toString('latin1', start, end);
-      this.current = this.known.get(key) ?? this.known.add(key, decodePublish(slab, start, end));
+      this.current = this.known.get(key) ?? this.known.add(key, decodePublish(slab, start));
+      this.seen.keep(slab, start, end);
     }
     this.assembler.begin(slab, start);
   }
@@ -114,34 +115,24 @@ function tooLarge({ bodySize }: Content): Error {
   return refuse('PRECONDITION_FAILED', `message size ${bodySize} is larger than max size ${MAX_MESSAGE_SIZE}`);
 }
 
-function decodePublish(slab: Slab, start: number, end: number): Publish {
+function decodePublish(slab: Slab, start: number): Publish {
   const { exchange, routingKey, mandatory, immediate } = decodeMethod(slab, start) as Method<'basic.publish'>;
   if (immediate) throw notImplemented('immediate=true', 'connection');
-  const frame = new DataView(new Uint8Array(slab.slice(start, end)).buffer);
-  return { frame, route: new Route(exchange, routingKey), mandatory };
+  return { route: new Route(exchange, routingKey), mandatory };
 }
 
 /** Properties are checked here, so that no consumer pays for a publisher's bad bytes. */
 function inspectProperties(arrival: Arrival): void {
   const { headSlab, headStart, headEnd } = arrival;
-  arrival.headers = undefined;
-  arrival.ttl = undefined;
-  if (headEnd - headStart === 3 && headSlab.view.getUint16(headStart) === ONLY_DELIVERY_MODE) return;
+  if (arrival.seen.areAt(headSlab.view, headStart, headEnd)) return;
   const reader = new ByteReader(headSlab, headStart, headEnd);
   const { headers, expiration, replyTo } = readProperties(reader);
   reader.expectEnd();
   if (headers?.CC !== undefined || headers?.BCC !== undefined) throw notImplemented('the CC and BCC headers');
   if (replyTo === 'amq.rabbitmq.reply-to') throw notImplemented('direct reply-to');
+  if (expiration !== undefined && !/^\d{1,12}$/.test(expiration))
+    throw refuse('PRECONDITION_FAILED', `invalid expiration '${expiration}'`);
   arrival.headers = headers;
-  if (expiration === undefined) return;
-  if (!/^\d{1,12}$/.test(expiration)) throw refuse('PRECONDITION_FAILED', `invalid expiration '${expiration}'`);
-  arrival.ttl = Number(expiration);
-}
-
-/** Frames are at least four bytes long, so the last word may overlap the one before. */
-function isSame(frame: DataView, view: DataView, start: number, end: number): boolean {
-  const last = end - start - 4;
-  if (frame.byteLength !== end - start) return false;
-  for (let at = 0; at < last; at += 4) if (frame.getInt32(at, true) !== view.getInt32(start + at, true)) return false;
-  return frame.getInt32(last, true) === view.getInt32(start + last, true);
+  arrival.ttl = expiration === undefined ? undefined : Number(expiration);
+  arrival.seen.keep(headSlab, headStart, headEnd);
 }

@@ -10,9 +10,10 @@ import type { Slab } from '../../codec/slab.js';
 import { withWireTypes } from '../../codec/values.js';
 import { wire } from '../../codec/wire.js';
 import { codecError } from '../../errors.js';
+import { append } from '../bytes.js';
 import { as10, readPreamble } from '../conversion.js';
 import { deathsFor } from '../history.js';
-import { type Arrival, append, type Message, type Route } from '../message.js';
+import type { Arrival, Message, Route } from '../message.js';
 import { notImplemented } from '../refusals.js';
 
 const HEADER = composites.header.code;
@@ -40,23 +41,23 @@ function isOneDataSection(view: DataView, start: number, end: number): boolean {
   return prefix === LONG_DATA && start + 8 + view.getUint32(start + 4) === end;
 }
 
-/** Fills `arrival`, and returns the message's `to`. It is checked here, so that no consumer pays for bad bytes. */
-export function inspect(arrival: Arrival, slab: Slab, start: number, end: number): string | undefined {
-  let split = hasBriefHeader(slab.view, start, end) ? start + BRIEF_HEADER_SIZE : start;
-  let to: string | undefined;
-  arrival.headers = undefined;
-  arrival.ttl = undefined;
-  if (!isOneDataSection(slab.view, split, end)) {
+/** Fills `arrival`. The message is checked here, so that no consumer pays for a publisher's bad bytes. */
+export function inspect(arrival: Arrival, slab: Slab, start: number, end: number): void {
+  const { seen } = arrival;
+  const body = start + seen.length;
+  let split = start + arrival.headEnd - arrival.headStart;
+  if (body > end || !seen.areAt(slab.view, start, body) || !isOneDataSection(slab.view, body, end)) {
     split = findBareMessage(new ByteReader(slab, start, end));
-    const { header, annotations, properties, headers } = readPreamble(new ByteReader(slab, start, end));
+    const reader = new ByteReader(slab, start, end);
+    const { header, annotations, properties, headers } = readPreamble(reader);
     if (annotations['x-cc'] !== undefined) throw notImplemented('the annotation x-cc');
     arrival.headers = headers;
     arrival.ttl = header.ttl;
-    to = properties.to;
+    arrival.to = properties.to;
+    seen.keep(slab, start, reader.offset);
   }
   arrival.setHead(slab, start, split);
   arrival.setRest(slab, split, end);
-  return to;
 }
 
 /** Steps over all the sections, to see that they are whole and in order. */

@@ -3,6 +3,7 @@ import { ACCEPTED } from '../../codec/amqp10/unrolled.js';
 import type { Slab } from '../../codec/slab.js';
 import { AmqpError } from '../../errors.js';
 import type { Attach } from '../../session/amqp10/link-endpoint.js';
+import { SETTLED } from '../../session/amqp10/outgoing.js';
 import { ReceiverEndpoint, type ReceiverEvents } from '../../session/amqp10/receiver-endpoint.js';
 import type { Batch } from '../../session/carrier.js';
 import { Arrival, MAX_MESSAGE_SIZE, type Route } from '../message.js';
@@ -50,8 +51,8 @@ export class PublisherLink implements ReceiverEvents, Batch {
     const { peer } = this.session;
     try {
       if (state?.kind === 'transactional-state') throw notImplemented('transactions');
-      const to = inspect(arrival, slab, start, end);
-      const isRouted = peer.host.publish(this.route ?? this.routeTo(to), arrival);
+      inspect(arrival, slab, start, end);
+      const isRouted = peer.host.publish(this.route ?? this.routeTo(arrival.to), arrival);
       receiver.settle(receipt, isRouted ? ACCEPTED : RELEASED);
       if (isRouted) peer.published();
     } catch (error) {
@@ -88,6 +89,6 @@ export class PublisherLink implements ReceiverEvents, Batch {
     const { receiver } = this;
     const hasLostTarget = this.route !== undefined && error.code === 'NOT_FOUND';
     receiver.settle(receipt, hasLostTarget ? RELEASED : { kind: 'rejected', error: errorFor(error) });
-    if (hasLostTarget || receiver.remote?.sndSettleMode === 1) void receiver.detach(errorFor(error));
+    if (hasLostTarget || receiver.remote?.sndSettleMode === SETTLED) void receiver.detach(errorFor(error));
   }
 }

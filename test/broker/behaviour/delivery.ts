@@ -48,6 +48,18 @@ export function deliveryBehaviour(url, protocol) {
     expect([full.durable, transient.durable, durable.durable]).toEqual([true, false, true]);
   });
 
+  test('a message is not taken for the one before it, however alike they are', async () => {
+    const { session, queue, exchange, takeAll } = await open();
+    const binding = { queue: await queue(), exchange: await exchange('headers'), arguments: { n: 1 } };
+    await session.bindQueue(binding);
+    const publisher = await session.publisher({ exchange: binding.exchange, key: '' });
+    const padding = { padding: 'p'.repeat(2000) };
+    const tables = [{ n: 1 }, { n: 1 }, { n: 2 }, undefined, { n: 1, ...padding }, { n: 2, ...padding }, { n: 1 }];
+    await Promise.allSettled(tables.map((headers, index) => publisher.send({ headers, body: String(index) })));
+    await publisher.send({ headers: { n: 1 }, body: 'later' });
+    expect(bodies(await takeAll(binding.queue))).toEqual(['0', '1', '4', '6', 'later']);
+  });
+
   test('consumers with room take turns', async () => {
     const { queue, send, listen } = await open();
     const name = await queue();
