@@ -1,3 +1,4 @@
+import { basename } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import type { Figure } from '../workload/compare/variations.js';
 import { EXIT, UsageError } from './exit.js';
@@ -24,8 +25,11 @@ async function compare(paths: string[], flags: CompareFlags): Promise<void> {
   }
   const format = flags.json ? undefined : formatFor(flags, FORMATS);
 
-  const results = [];
-  for (const path of paths) results.push({ label: path.replace(/\.json$|\/$/, ''), result: await loadResult(path) });
+  const names = paths.map((path) => basename(path, '.json'));
+  const labels = new Set(names).size === names.length ? names : paths;
+  const results = await Promise.all(
+    paths.map(async (path, index) => ({ label: labels[index] as string, result: await loadResult(path) })),
+  );
   const comparison = compareResults(results, { threshold: flags.threshold, figures });
   const text = format ? renderComparison(results, comparison, format) : `${JSON.stringify(comparison, null, 2)}\n`;
   await deliver(text, flags);

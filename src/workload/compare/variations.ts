@@ -18,7 +18,7 @@ export function variationsOf({ runs, ramps, tool }: Result, source?: string): Va
   const byName = new Map<string, Variation>();
   for (const run of runs) {
     const { name } = run;
-    const label = source === undefined ? name : `${source}: ${name}`;
+    const label = source === undefined ? name : `${name} in ${source}`;
     const known = byName.get(name);
     if (known) known.runs.push(run);
     else byName.set(name, { name, label, tool, runs: [run], ramp: ramps?.find((ramp) => ramp.name === name) });

@@ -7,9 +7,14 @@ import { greatest, spoils } from '../result/terms.js';
 import { fansOut } from '../spec/plan.js';
 import type { Trial } from './search.js';
 
-/** A rate 1% past the limit makes each message wait 1% of the elapsed time longer than the first did. */
-const TOLERATED_GROWTH = 0.01;
-const TOLERATED_RISE_MICROS = 20_000;
+/**
+ * A rate 1% past the limit makes each message wait 1% of the elapsed time longer than the first did. The median
+ * shows that finely. p95 is noisier, but shows one queue or consumer falling behind among many.
+ */
+const TOLERATED_GROWTH = [
+  { at: 'p50', share: 0.01, micros: 20_000 },
+  { at: 'p95', share: 0.03, micros: 100_000 },
+] as const;
 const TOLERATED_SHEDDING = 0.01;
 /** Growth that is too steep to be chance. */
 const PLAIN_OVERLOAD = 0.15;
@@ -18,25 +23,29 @@ const PLAIN_OVERLOAD = 0.15;
  * How long the messages of an interval had waited since they were due. Unlike a queue's depth, this counts a backlog
  * wherever it stands: in the publisher, the network, the broker or the consumer.
  */
-function waitIn({ latencyMicros: { endToEnd, roundTrip, mirror } }: Interval): number | undefined {
-  return endToEnd && Math.max(endToEnd.p95, roundTrip?.p95 ?? 0, mirror?.p95 ?? 0);
+function waitIn({ latencyMicros: { endToEnd, roundTrip, mirror } }: Interval, at: 'p50' | 'p95'): number | undefined {
+  return endToEnd && Math.max(endToEnd[at], roundTrip?.[at] ?? 0, mirror?.[at] ?? 0);
 }
 
 /**
- * How much the wait rose from the first third of the window to the last. A stall lifts a few intervals and a
- * backlog lifts them all, so it is each third's best interval that counts.
+ * How much the wait rose from the first third of the window to the last, if by too much. A stall lifts a few
+ * intervals and a backlog lifts them all, so it is each third's best interval that counts.
  */
-function backlogGrowth({ series, window }: RunResult): { micros: number; share: number } {
+function backlogGrowth({ series, window }: RunResult): { micros: number; share: number } | undefined {
   const measured = series.filter(({ startMs, endMs }) => startMs >= window.startMs && endMs <= window.endMs);
   const third = Math.ceil(measured.length / 3);
   const [early, late] = [measured.slice(0, third), measured.slice(-third)] as [Interval[], Interval[]];
-  const least = (intervals: Interval[], otherwise: number) => {
-    const waits = intervals.flatMap((interval) => waitIn(interval) ?? []);
+  const least = (intervals: Interval[], at: 'p50' | 'p95', otherwise: number) => {
+    const waits = intervals.flatMap((interval) => waitIn(interval, at) ?? []);
     return waits.length > 0 ? -greatest(waits, (wait) => -wait) : otherwise;
   };
   const spanMicros = ((late[0]?.startMs ?? 0) - (early[0]?.startMs ?? 0)) * 1000;
-  const micros = least(late, window.endMs * 1000) - least(early, 0);
-  return { micros, share: micros / spanMicros };
+  for (const { at, ...tolerated } of TOLERATED_GROWTH) {
+    const micros = least(late, at, window.endMs * 1000) - least(early, at, 0);
+    const share = micros / spanMicros;
+    if (share > tolerated.share && micros > tolerated.micros) return { micros, share };
+  }
+  return undefined;
 }
 
 /** Messages that were not carried. A queue that sheds its load keeps its latency low. */
@@ -73,16 +82,14 @@ function find(run: RunResult): Finding {
   const growth = backlogGrowth(run);
   const waiting = messages.missedSchedule + messages.queued;
   const symptom =
-    (growth.share > TOLERATED_GROWTH &&
-      growth.micros > TOLERATED_RISE_MICROS &&
-      `A backlog grew: the wait rose by ${formatMicros(growth.micros)} during the step.`) ||
+    (growth && `A backlog grew: the wait rose by ${formatMicros(growth.micros)} during the step.`) ||
     (waiting > 0 && `${plural(waiting, 'message')} had not got through by the end.`) ||
     (shed(run) > messages.published * TOLERATED_SHEDDING && `The broker shed ${plural(shed(run), 'message')}.`);
   if ((symptom || missed.length > 0) && generator.busy >= SATURATED) {
     return failure('generator', `The generator was ${formatShare(generator.busy)} busy. ${symptom || missed[0]}`);
   }
   const cause = limiter.kind === 'none' ? '' : ` ${limiter.text}`;
-  if (symptom) return failure('backlog', symptom + cause, growth.share > PLAIN_OVERLOAD);
+  if (symptom) return failure('backlog', symptom + cause, (growth?.share ?? 0) > PLAIN_OVERLOAD);
   if (missed.length > 0) return failure('objective', missed.join(' '));
   // What is left of invalid is an objective that only our own lag made the run miss.
   const ours = evidence.find(({ outcome }) => outcome === 'invalid');

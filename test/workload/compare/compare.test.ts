@@ -77,7 +77,7 @@ test('a new loss is a regression at any threshold', () => {
   const comparison = compareResults(results, { threshold: 1 });
   expect(comparison.verdict).toBe('failed');
   expect(renderComparison(results, comparison, 'text')).toContain(
-    'A regression past 100%. b: classic against a: classic: 1 message lost.',
+    'A regression past 100%. classic in b against classic in a: 1 message lost.',
   );
 });
 
@@ -85,7 +85,7 @@ test('invalid runs are left out, and a side with no other cannot pass', () => {
   const partly = repeats([1, 200, 200], (run, index) => index === 0 && Object.assign(run, { verdict: 'invalid' }));
   expect(compare(repeats([200, 200]), partly)).toMatchObject({
     verdict: 'passed',
-    pairs: [{ candidate: { runs: 2 }, notes: ['b: classic: 1 invalid run left out.'] }],
+    pairs: [{ candidate: { runs: 2 }, notes: ['classic in b: 1 invalid run left out.'] }],
   });
   expect(compare(repeats([200]), { ...partly, runs: partly.runs.slice(0, 1) }).verdict).toBe('invalid');
 });
@@ -114,10 +114,10 @@ test('the settings that differ are named, the broker and the generator among the
 test('variations meet their namesakes across files, and the first variation within one', () => {
   const labels = ({ pairs }) => pairs.map(({ baseline, candidate }) => `${baseline.label} / ${candidate.label}`);
   const reversed = { ...suite(), runs: suite().runs.reverse() };
-  expect(labels(compare(suite(), reversed))).toEqual(['a: quorum / b: quorum', 'a: classic / b: classic']);
+  expect(labels(compare(suite(), reversed))).toEqual(['quorum in a / quorum in b', 'classic in a / classic in b']);
   expect(labels(compareResults(named(suite())))).toEqual(['classic / quorum']);
-  expect(labels(compare(single('classic'), single('quorum')))).toEqual(['a: classic / b: quorum']);
-  expect(compare(suite(), single('classic'))).toMatchObject({ verdict: 'invalid', unmatched: ['a: quorum'] });
+  expect(labels(compare(single('classic'), single('quorum')))).toEqual(['classic in a / quorum in b']);
+  expect(compare(suite(), single('classic'))).toMatchObject({ verdict: 'invalid', unmatched: ['quorum in a'] });
   expect(() => compareResults(named(single()))).toThrow('nothing to compare');
 });
 

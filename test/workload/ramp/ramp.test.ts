@@ -43,7 +43,7 @@ function outcomeOf(waitAt, change = (_run) => {}) {
   run.window = { startMs: 0, endMs: 10_000 };
   run.series = Array.from({ length: 20 }, (_, index) => {
     const wait = waitAt(index / 2);
-    const latencyMicros = wait === undefined ? {} : { endToEnd: { p95: wait * 1000 } };
+    const latencyMicros = wait === undefined ? {} : { endToEnd: { p50: wait * 1000, p95: wait * 1000 } };
     return { startMs: index * 500, endMs: index * 500 + 500, latencyMicros };
   });
   change(run);
@@ -53,6 +53,9 @@ function outcomeOf(waitAt, change = (_run) => {}) {
 const steady = () => 5;
 const growing = (second) => second * 20;
 const found = (outcome) => (run) => run.evidence.push({ check: 'p99Below', outcome, text: '' });
+const tailGrows = (share) => (run) => {
+  for (const { startMs, latencyMicros } of run.series) latencyMicros.endToEnd.p95 += startMs * 1000 * share;
+};
 const counted = (messages) => (run) => Object.assign(run.messages, messages);
 
 test.each([
@@ -61,6 +64,8 @@ test.each([
   ['a stall at the very end', 'held', (second) => (second >= 9 ? 800 : 5)],
   ['a rate 2% past the limit', 'backlog', growing],
   ['growth behind a cold start', 'backlog', (second) => (second < 1 ? 900 : growing(second))],
+  ['a tail that drifts', 'held', steady, tailGrows(0.02)],
+  ['one queue in ten falling behind', 'backlog', steady, tailGrows(0.05)],
   ['deliveries that cease', 'backlog', (second) => (second < 5 ? 5 : undefined)],
   ['a queue that drops its overflow', 'backlog', steady, counted({ dropped: 50 })],
   ['a queue that refuses its overflow', 'backlog', steady, counted({ refused: 50 })],
@@ -135,6 +140,14 @@ test('rates are totals over the copies, and a broker that goes away leaves the s
   expect(runs.map(({ targetRate }) => targetRate)).toEqual([100]);
   expect(verdict).toBe('invalid');
   expect(ramps).toMatchObject([{ ceiling: 'unfinished', steps: [{ rate: 100 }] }]);
+});
+
+test("a generator that cannot keep its schedule is not taken for the broker's limit", async () => {
+  const workloads = resolveSuite({ broker: await broker(), runFor: '500ms', expect: { generatorLagBelow: '1us' } });
+  const { ramps } = await runRamp(workloads, { from: 60 });
+  expect(ramps).toMatchObject([
+    { verdict: 'invalid', ceiling: 'generator', text: expect.stringContaining("generator's") },
+  ]);
 });
 
 test('an interrupted step is not judged, and no other follows', async () => {

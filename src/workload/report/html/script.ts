@@ -60,6 +60,14 @@ function draw(element, width) {
   const logarithmic = unit === 'micros';
   const reading = (of) => (_, value) => (value == null ? '-' : FORMATS[of](value));
   const step = x.values.at(-1) - (x.values.at(-2) ?? -x.values[0]);
+  const [span, spanName] = x.values.at(-1) > 14400 ? [3600, ' h'] : x.values.at(-1) > 600 ? [60, ' min'] : [];
+  const xAxes = {
+    seconds: span && {
+      incrs: [1, 2, 5, 10, 20, 30, 60, 120, 240, 600, 1200].map((n) => n * span),
+      values: (_, splits) => splits.map((value) => value / span + spanName),
+    },
+    nines: { splits: (plot, _, __, max) => wholeNumbers(0, max).filter((n) => plot.width > max * 80 || n % 2 === 0) },
+  };
   const options = {
     width,
     height: HEIGHT,
@@ -73,7 +81,7 @@ function draw(element, width) {
         : { range: (_, __, max) => [0, Math.max(unit === 'count' ? 5 : 0, max * 1.08) || 1] },
     },
     axes: [
-      axis(x.unit, { size: 28, space: 70, ...(x.unit === 'nines' && { splits: (plot, _, __, max) => wholeNumbers(0, max).filter((n) => plot.width > max * 80 || n % 2 === 0) }) }),
+      axis(x.unit, { size: 28, space: 70, ...xAxes[x.unit] }),
       axis(unit, { size: 60, ...(logarithmic && { splits: decades, filter: (_, splits) => splits }) }),
     ],
     series: [

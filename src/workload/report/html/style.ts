@@ -31,7 +31,9 @@ figcaption { display: flex; flex-wrap: wrap; align-items: baseline; gap: 0 12px;
 .u-legend th { color: var(--ink); font-weight: normal; }
 .u-legend .u-marker { height: 0; border-width: 3px 0 0 !important; }
 .chart:not(:hover) .u-value, .chart:not(:hover) .u-series:first-child, .chart:not(:hover) .u-legend th::after { display: none; }
-.scroll { overflow-x: auto; }
+/* A shadow shows at the edge while there is more to scroll to. */
+.scroll { overflow-x: auto; background: linear-gradient(to left, #fff 50%, #fff0) right / 28px 100% no-repeat local,
+  linear-gradient(to left, #0003, #0000) right / 10px 100% no-repeat; }
 h2 + .scroll, h2 + ul { margin-top: 6px; }
 .scroll table { width: 100%; border-collapse: collapse; font-size: 14px; }
 .scroll th, .scroll td { padding: 6px 0 6px 20px; text-align: left; vertical-align: top; }

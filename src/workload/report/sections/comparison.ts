@@ -33,16 +33,22 @@ const percent = new Intl.NumberFormat('en-US', {
 const formatFigure = (figure: Figure, value: number | undefined) =>
   value === undefined ? '-' : (figure === 'throughput' ? formatRate : formatMicros)(value);
 
+const shown = (setting = 'not set') => setting || '""';
+
 function pairBlocks(pair: Pair, gated: boolean): Block[] {
   const { baseline, candidate, differences, settings } = pair;
-  const rows = differences.map(({ figure, change, interval, finding, regression, ...means }) => [
-    LABELS[figure],
-    formatFigure(figure, means.baseline),
-    formatFigure(figure, means.candidate),
-    change === undefined ? '-' : percent.format(change),
-    interval?.map(percent.format).join(' to ') ?? '-',
-    regression ? REGRESSION : FINDINGS[finding],
-  ]);
+  const rows = differences.map(({ figure, change, interval, finding, regression, ...means }): Cell[] => {
+    const found = regression ? REGRESSION : FINDINGS[finding];
+    const text = change === undefined ? '-' : percent.format(change);
+    return [
+      LABELS[figure],
+      formatFigure(figure, means.baseline),
+      formatFigure(figure, means.candidate),
+      typeof found === 'string' ? text : { ...found, text },
+      interval?.map(percent.format).join(' to ') ?? '-',
+      found,
+    ];
+  });
   if (baseline.lost + candidate.lost > 0) {
     const finding = losesMore(pair) ? (gated ? REGRESSION : FINDINGS.worse) : '';
     rows.push(['messages lost', formatCount(baseline.lost), formatCount(candidate.lost), '', '', finding]);
@@ -57,7 +63,7 @@ function pairBlocks(pair: Pair, gated: boolean): Block[] {
     ...table({
       head: ['Setting that differs', 'baseline', 'candidate'],
       words: [0, 1, 2],
-      rows: settings.map((setting) => [setting.key, setting.baseline ?? 'not set', setting.candidate ?? 'not set']),
+      rows: settings.map((setting) => [setting.key, shown(setting.baseline), shown(setting.candidate)]),
     }),
     ...notes(pair.notes),
   ];
