@@ -17,7 +17,7 @@ const ANY_TARGETS = [2, 1, 1 / 1.2];
 /** `kinds` and `except` choose the clients, `figures` names entries in report.js, and the rest goes to the drivers. */
 function row({ name, figures = ['cpu'], target, anyTarget, kinds = [], except = [], ...given }) {
   // The Node rivals write each message by itself, so when they publish flat out, Nagle's algorithm saves them CPU.
-  const spec = { ...DEFAULTS, noDelay: given.job !== 'publish', ...given };
+  const spec = { ...DEFAULTS, noDelay: !['publish', 'sendLines'].includes(given.job), ...given };
   const specs = Object.entries(clients)
     .filter(([, { kind }]) => ['ours', 'node', ...kinds].includes(kind))
     .filter(([client, { protocols }]) => protocols.includes(spec.protocol) && !except.includes(client))
@@ -57,6 +57,11 @@ const paths = [
     }),
   ),
   ...bothWays({ name: 'tls', tls: true, size: 1024, kinds: ['limit'] }),
+  { name: 'decoder', job: 'consume', style: 'decode', shape: 'json', size: 256 },
+  { name: 'retries', job: 'consume', style: 'retry' },
+  { name: 'requester', job: 'call', echo: true, figures: ['p50', 'p99'], target: 1 },
+  { name: 'shell-send', job: 'sendLines', size: 64 },
+  { name: 'shell-receive', job: 'receiveLines', size: 64 },
   // rabbitmq-client's decoder pulls from a socket, so it cannot run alone.
   ...['encode', 'decode'].map((job) => ({
     name: 'codec',
@@ -107,7 +112,7 @@ export const suites = {
     warmup: 280,
     measure: 220,
     thrift: 'rows',
-    rows: onBothProtocols(paths.map((path) => ({ ...path, target: 3 }))),
+    rows: onBothProtocols(paths.map((path) => ({ target: 3, ...path }))),
   },
   latency: {
     warmup: 400,

@@ -12,6 +12,7 @@ async function run() {
     ...(await import('./throughput.js')),
     ...(await import('./latency.js')),
     ...(await import('./footprint.js')),
+    ...(await import('./shell.js')),
   };
   return jobs[spec.job](await import(`./clients/${spec.client}.js`), spec);
 }

@@ -57,6 +57,34 @@ export async function request(client, spec) {
   });
 }
 
+/** What a program writes for itself on a client without a requester: correlation and a timeout. */
+async function handMadeRequester(client, connection, spec) {
+  const session = await connection.openSession();
+  const calls = new Map();
+  await session.consume(spec, (reply) => calls.get(client.fields(reply).correlationId)?.(reply));
+  const sendOne = await session.publisher(spec);
+  let requests = 0;
+  return ({ body }) =>
+    new Promise((resolve, reject) => {
+      const correlationId = `request-${requests++}`;
+      const timer = setTimeout(reject, 30_000);
+      calls.set(correlationId, (reply) => {
+        clearTimeout(timer);
+        calls.delete(correlationId);
+        resolve(reply);
+      });
+      sendOne({ body, correlationId, replyTo: spec.queue }).catch(reject);
+    });
+}
+
+/** From a requester's call to its reply. */
+export async function call(client, spec) {
+  const [message] = messagesOf(spec);
+  const connection = await client.connect(spec);
+  const ask = await (connection.requester?.(spec) ?? handMadeRequester(client, connection, spec));
+  return timeSteps(spec, () => ask(message));
+}
+
 /** From nothing to an open session. */
 export function connect(client, spec) {
   const open = async () => {

@@ -52,6 +52,7 @@ export function isWhole({ messageId, contentType, timestamp, headers }) {
 }
 
 const HELD = 64;
+const FAIL_EVERY = 100;
 
 /** The ways to take deliveries and settle them. */
 const styles = {
@@ -70,6 +71,14 @@ const styles = {
       }
     })();
   },
+  decode: (session, spec, handle) => session.consume(spec, handle),
+  retry(session, spec, handle) {
+    let attempts = 0;
+    return session.consume(spec, (delivery) => {
+      if (++attempts % FAIL_EVERY === 0) throw new Error('a passing fault');
+      handle(delivery);
+    });
+  },
   manual(session, spec, handle) {
     const held = [];
     return session.consume(spec, (delivery) => {
@@ -82,7 +91,9 @@ const styles = {
 };
 
 export async function consume(client, spec) {
-  const read = readerOf(client, spec.shape);
+  const { decoded = (delivery) => JSON.parse(client.text(delivery)) } = client;
+  const readValue = (delivery) => (decoded(delivery).id >= 0 ? client.body(delivery).length : 0);
+  const read = spec.style === 'decode' ? readValue : readerOf(client, spec.shape);
   const meter = new Meter(spec, spec.shape === 'mixed' ? messagesOf(spec).length : 1);
   const start = (session, index) =>
     styles[spec.style](session, spec, (delivery) => {

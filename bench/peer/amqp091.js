@@ -91,20 +91,21 @@ export function serve(socket, flood, { spec, counts, reelFor }) {
     'confirm.select'(_, number) {
       channels[number].confirming = true;
     },
-    'queue.declare': ({ queue }) => ({ queue }),
+    'queue.declare': ({ queue }) => ({ queue: queue || 'named' }),
     'basic.qos'({ prefetchCount }, number) {
       channels[number].room = prefetchCount;
     },
     'basic.consume'({ consumerTag, noAck }, number) {
       const channel = channels[number];
-      if (noAck || channel.room === 0 || channel.room > spec.window)
+      if (spec.job !== 'call' && (noAck || channel.room === 0 || channel.room > spec.window))
         throw new Error(`a consumer must acknowledge, within a prefetch of ${spec.window}`);
       channel.consumerTag = consumerTag || 'consumer';
       channel.reel = reelFor(channel.consumerTag.length);
       flood.wake(channel);
       return { consumerTag: channel.consumerTag };
     },
-    'basic.cancel'({ consumerTag }) {
+    'basic.cancel'({ consumerTag }, number) {
+      channels[number].room = -Infinity;
       flood.stop();
       return { consumerTag };
     },

@@ -120,8 +120,10 @@ export function serve(socket, flood, { spec, counts, reelFor }) {
     },
     attach(attach, channel) {
       const session = sessions[channel];
-      if (attach.sndSettleMode === 1) throw new Error('a link asked for messages to be settled beforehand');
-      send(channel, { ...attach, role: !attach.role, initialDeliveryCount: 0 });
+      if (attach.sndSettleMode === 1 && spec.job !== 'call')
+        throw new Error('a link asked for messages to be settled beforehand');
+      const source = attach.source?.dynamic ? { ...attach.source, address: '/queues/named' } : attach.source;
+      send(channel, { ...attach, source, role: !attach.role, initialDeliveryCount: 0 });
       if (attach.role === amqp10.SENDER) {
         session.publisher = attach;
         socket.write(session.credit());
@@ -154,7 +156,12 @@ export function serve(socket, flood, { spec, counts, reelFor }) {
   };
 
   function echo(session, payload) {
-    send(session.channel, transfer(session.consumer.handle, session.deliveries.next++, false), payload);
+    const { handle, sndSettleMode } = session.consumer;
+    send(
+      session.channel,
+      { ...transfer(handle, session.deliveries.next++, false), settled: sndSettleMode === 1 },
+      payload,
+    );
     session.nextOutgoingId++;
     counts.delivered++;
   }

@@ -61,11 +61,11 @@ function serveBare(socket, spec, counts) {
 /** Says how the peer's counts contradict a driver that claims `total` messages, if they do. */
 function contradiction({ job, client, window, sessions }, messages, counts, total) {
   const bare = client === 'socket';
-  if (['publish', 'send', 'request'].includes(job)) {
+  if (['publish', 'send', 'request', 'call', 'sendLines'].includes(job)) {
     if (bare ? counts.confirmed < total : counts.confirmed !== total) return `${counts.confirmed} were confirmed`;
     if (!bare && counts.bytes < bodyBytes(messages, total)) return `only ${counts.bytes} bytes came`;
   }
-  if (['consume', 'receive', 'request', 'retain'].includes(job)) {
+  if (['consume', 'receive', 'request', 'retain', 'receiveLines'].includes(job)) {
     if (counts.delivered < total) return `only ${counts.delivered} were delivered`;
     // The last window may be unsettled, and in 1.0, where credit is apart from settling, the one before it.
     if (counts.settled < total - 2 * window * sessions) return `only ${counts.settled} were acknowledged`;

@@ -9,7 +9,7 @@ export const fields = (delivery) => delivery.properties;
 export async function connect({ url, ca, job, noDelay }) {
   const connection = await amqplib.connect(`${url}?frameMax=${FRAME_SIZE}`, { noDelay, ca });
   // Confirms are chosen as the channel opens, at the price of a round trip that only publishers should pay.
-  const publishes = ['publish', 'send', 'request'].includes(job);
+  const publishes = ['publish', 'send', 'request', 'call', 'sendLines'].includes(job);
   return {
     openSession: async () => adapt(await (publishes ? connection.createConfirmChannel() : connection.createChannel())),
     close: () => connection.close(),
@@ -39,4 +39,5 @@ const adapt = (channel) => ({
     await channel.consume(queue, accepting(style, handler, accept));
   },
   accept: (delivery) => channel.ack(delivery),
+  acceptUpTo: (delivery) => channel.ack(delivery, true),
 });

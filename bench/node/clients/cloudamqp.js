@@ -34,4 +34,5 @@ const adapt = (channel) => ({
     return { deliveries: consumer.messages, accept: inBatches(window, acceptUpTo) };
   },
   accept: (delivery) => delivery.ack(),
+  acceptUpTo,
 });

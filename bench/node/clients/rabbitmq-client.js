@@ -49,4 +49,5 @@ const adapt = (channel) => ({
     await channel.basicConsume({ queue }, accepting(style, handler, accept));
   },
   accept: ({ deliveryTag }) => channel.basicAck({ deliveryTag }),
+  acceptUpTo: ({ deliveryTag }) => channel.basicAck({ deliveryTag, multiple: true }),
 });

@@ -16,6 +16,16 @@ export function inBatches(window, acceptUpTo) {
 /** Wraps a handler so that `accept` follows it. */
 export function accepting(style, handler, accept) {
   if (style === 'manual') return handler;
+  if (style === 'retry') {
+    return (delivery) => {
+      try {
+        handler(delivery);
+      } catch {
+        handler(delivery);
+      }
+      accept(delivery);
+    };
+  }
   if (style === 'async') {
     return async (delivery) => {
       await handler(delivery);
