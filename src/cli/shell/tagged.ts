@@ -74,6 +74,7 @@ export function fromJson(json: Json, depth = 0): Value {
   return key === undefined ? tableFromJson(json, depth) : typedFromJson(key.slice(1), json[key] as Json, depth + 1);
 }
 
+const TIME = /^([+-]?\d{4,6}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d(?:\.\d{1,3})?)?)(?:Z|([+-]\d\d:?\d\d))$/;
 const INTEGER = /^-?\d{1,30}$/;
 
 function integerIn(content: Json): number | bigint {
@@ -104,9 +105,8 @@ export function timeIn(content: Json): Date | Typed {
     const millis = integerIn(content);
     return Math.abs(Number(millis)) <= 8.64e15 ? new Date(Number(millis)) : wire.timestamp(millis);
   }
-  const [, day] =
-    /^([+-]?\d{4,6}-\d\d-\d\d)T\d\d:\d\d(?::\d\d(?:\.\d{1,3})?)?(?:Z|[+-]\d\d:\d\d)$/.exec(String(content)) ?? [];
-  const time = new Date(String(content));
+  const [, day, clock, zone = 'Z'] = TIME.exec(String(content)) ?? [];
+  const time = new Date(`${day}T${clock}${zone.replace(/(\d\d):?(\d\d)/, '$1:$2')}`);
   // `Date` would turn 30 February into March.
   if (day === undefined || Number.isNaN(time.getTime()) || !new Date(day).toJSON()?.startsWith(day)) {
     throw new UsageError('expected a time with its zone, such as 2030-01-31T12:00:00Z');

@@ -104,3 +104,8 @@ test('a break does not pass for an empty queue, but ends the wait after a minute
   await vi.runAllTimersAsync();
   expect([(await ending).failure.code, Date.now() - start]).toEqual(['CONNECTION_LOST', 60_000]);
 });
+
+test.each(['2030-01-31 12:00:00Z', '2030-01-31T13:00+0100', 1896091200000])('%s is a time', (timestamp) => {
+  const { message } = parseRecord(Buffer.from(JSON.stringify({ body: '', timestamp })));
+  expect(message.timestamp).toEqual(new Date(Date.UTC(2030, 0, 31, 12)));
+});
