@@ -150,10 +150,15 @@ export abstract class ReceivedMessage {
 
   /** A plain message, with only the fields that are set, that `send` would deliver unchanged. */
   toObject(): AnyMessage {
-    const { deliveryAnnotations: _forThisHopOnly, ...fields } = this.fields;
-    const hasPlainBody = fields.value === undefined && fields.sequence === undefined && fields.data === undefined;
-    const all = hasPlainBody ? { ...fields, body: this.body } : fields;
-    return Object.fromEntries(Object.entries(all).filter(([, value]) => value !== undefined));
+    const { fields } = this;
+    const copy: Record<string, unknown> = {};
+    for (const name in fields) {
+      const value = fields[name as keyof AnyMessage];
+      // Delivery annotations are for one hop only.
+      if (value !== undefined && name !== 'deliveryAnnotations') copy[name] = value;
+    }
+    if (fields.value === undefined && fields.sequence === undefined && fields.data === undefined) copy.body = this.body;
+    return copy;
   }
 
   toJSON(): AnyMessage {
