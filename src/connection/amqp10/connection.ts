@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { readComposite } from '../../codec/amqp10/composite.js';
 import { type Composite, kinds, type Performative, type SaslPerformative } from '../../codec/amqp10/definitions.js';
 import {
@@ -57,7 +56,7 @@ export class Connection10 extends WireConnection<Session10> {
     this.socket.sendRaw(PROTOCOL_HEADER);
     const open: Composite<'open'> = {
       kind: 'open',
-      containerId: options.containerId ?? randomUUID(),
+      containerId: options.containerId ?? crypto.randomUUID(),
       hostname,
       maxFrameSize: frameSize,
       channelMax,

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import type { Value } from '../../codec/values.js';
 import type { AmqpError } from '../../errors.js';
 import type { ClientCarrier } from '../carrier.js';
@@ -92,7 +91,7 @@ export class Session10 implements ProtocolSession {
     this.checkManageable();
     const link = new RequestLink(this.endpoint, noop);
     await link.attach({
-      name: `probe-${randomUUID()}`,
+      name: `probe-${crypto.randomUUID()}`,
       source: { kind: 'source' },
       target: { kind: 'target', address },
     });

@@ -1,5 +1,4 @@
 /** The attach that opens a consumer. */
-import { randomUUID } from 'node:crypto';
 import type { Composite } from '../../codec/amqp10/definitions.js';
 import type { Table, Value } from '../../codec/values.js';
 import { wire } from '../../codec/wire.js';
@@ -75,7 +74,7 @@ export function receiverAttach(
   const properties = { ...spec.arguments };
   if (priority !== undefined) properties[dialect.isRabbit ? 'rabbitmq:priority' : 'priority'] = wire.int(priority);
   return {
-    name: subscription ?? spec.name ?? `receiver-${randomUUID()}`,
+    name: subscription ?? spec.name ?? `receiver-${crypto.randomUUID()}`,
     sndSettleMode: spec.presettled ? SETTLED : UNSETTLED,
     rcvSettleMode: settleSecond ? 1 : 0,
     source: {

@@ -1,5 +1,3 @@
-import { randomUUID } from 'node:crypto';
-import { isDeepStrictEqual } from 'node:util';
 import { decodeValue, encodeValue } from '../../codec/amqp10/index.js';
 import { isTable, type Table, type Value } from '../../codec/values.js';
 import type { AmqpError } from '../../errors.js';
@@ -33,7 +31,7 @@ export function topologyOver(session: Session10): Topology {
   ];
   return {
     async declareQueue(name, { autoDelete, ...rest }) {
-      const path = queue(name || `amqpwire.gen-${randomUUID()}`);
+      const path = queue(name || `amqpwire.gen-${crypto.randomUUID()}`);
       return infoOf(await session.manage('PUT', path, { ...rest, auto_delete: autoDelete }));
     },
     async manage(verb, path, body) {
@@ -74,6 +72,7 @@ export function topologyOver(session: Session10): Topology {
         return;
       }
       // A binding with arguments is named by a hash of them that only the broker can make.
+      const { isDeepStrictEqual } = await import('node:util');
       const wanted = decodeValue(encodeValue(binding.arguments));
       const found = await session.manage('GET', `/bindings?${query.join('&')}`);
       for (const { arguments: table, location } of Array.isArray(found) ? found.map(tableOf) : []) {

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import { writeComposite, writeDescriptor } from '../../codec/amqp10/composite.js';
 import { type Composite, type DeliveryState, valueSections } from '../../codec/amqp10/definitions.js';
 import { ACCEPTED } from '../../codec/amqp10/unrolled.js';
@@ -32,7 +31,7 @@ export class Transactions10 implements Transaction {
 
   async open(): Promise<void> {
     await this.coordinator.attach({
-      name: `coordinator-${randomUUID()}`,
+      name: `coordinator-${crypto.randomUUID()}`,
       sndSettleMode: UNSETTLED,
       source: { kind: 'source', outcomes: ['amqp:accepted:list', 'amqp:rejected:list'] },
       target: { kind: 'coordinator', capabilities: ['amqp:local-transactions'] },
