@@ -20,8 +20,8 @@ async function* recordsAt(path: string): AsyncGenerator<ShardRecord> {
       let number = 0;
       for await (const line of createInterface({ input, crlfDelay: Number.POSITIVE_INFINITY })) {
         const origin = `${file === '-' ? 'standard input' : file}:${++number}`;
-        // Windows PowerShell redirects in UTF-16.
-        if (number === 1 && line.includes('\0') && file === path) throw new UsageError(`${origin}: save it as UTF-8`);
+        // Windows PowerShell redirects in UTF-16, whose byte order mark reads as two bad bytes.
+        if (number === 1 && line.startsWith('\ufffd\ufffd')) throw new UsageError(`${origin}: save it as UTF-8`);
         const record = parseRecord(line, origin);
         if (record) yield record;
       }

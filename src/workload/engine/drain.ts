@@ -110,8 +110,8 @@ export async function closeBooks(
     if (state === 'missing' && alone) end.depth = 0;
     if (typeof state === 'string' || !admin.knowsDepth) return;
     end.depth = Math.max(0, state.messageCount - (path.plan.consumers === 0 ? source.depthBefore : 0));
-    if ((exhausted && state.consumerCount === 0) || (alone && end.depth >= missing) || (!alone && exhausted)) return;
+    if ((exhausted && state.consumerCount === 0) || (alone && end.depth >= missing)) return;
     if (count < RECOUNTS - 1) await sleep(RECOUNT_DELAY_MS);
-    else if (alone && state.consumerCount > 0) end.doubt = `consumers outside the run read ${queue} too`;
+    else if (state.consumerCount > 0) end.doubt = `consumers outside the run read ${queue} too`;
   }
 }

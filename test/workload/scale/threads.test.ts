@@ -82,6 +82,15 @@ test("a stranger's message on one thread stops the others, and stays in its queu
   expect((await other.takeAll(queue)).map(({ content }) => `${content}`)).toContain('an order');
 });
 
+test('what a consumer outside the run takes is not called lost', async () => {
+  const other = await witness(broker.url);
+  const queue = await other.queue();
+  await other.channel.consume(queue, () => {}, { noAck: true });
+  const result = await run(2, { topology: { queue }, messages: 100 });
+  expect(result.messages.lost).toBe(0);
+  expect(evidenceOf(result)).toMatch(/invalid: .* unaccounted for: consumers outside the run/);
+});
+
 test('an error keeps its class on the way out of a thread', async () => {
   await expect(run(2, { topology: { queue: 'absent', declare: false } })).rejects.toThrow(WorkloadError);
   const proxy = await startProxy(broker.url);
