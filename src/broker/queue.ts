@@ -38,6 +38,8 @@ export class Queue {
   /** A quorum queue tells consumers how often a message has come back, and gives up on it in the end. */
   readonly isQuorum: boolean;
   readonly consumers: Consumer[] = [];
+  /** The 1.0 links that publish straight to it, which end with it. */
+  readonly publishers = new Set<{ queueDeleted(): void }>();
   isDeleted = false;
   private readonly host: QueueHost;
   private readonly pages: Pages;
@@ -136,7 +138,7 @@ export class Queue {
     this.isDeleted = true;
     clearTimeout(this.expiry);
     this.purge();
-    for (const consumer of this.consumers.splice(0)) consumer.queueDeleted();
+    for (const link of [...this.consumers.splice(0), ...this.publishers]) link.queueDeleted();
   }
 
   /** Dispatches once the frames that were read together have all been handled. */

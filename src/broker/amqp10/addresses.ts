@@ -4,10 +4,14 @@ import { type WireError, wireError } from '../../session/amqp10/errors.js';
 import { unescapeSegment } from '../conversion.js';
 import { checkName } from '../declarations.js';
 import { Route } from '../message.js';
-import { refuse, spellingOf } from '../refusals.js';
+import { named, refuse, spellingOf } from '../refusals.js';
 
 export function errorFor(error: AmqpError): WireError {
   return wireError(spellingOf(error).condition, error.message);
+}
+
+export function deletedError(queue: string): WireError {
+  return wireError('amqp:resource-deleted', `${named('queue', queue)} was deleted`);
 }
 
 export function routeOf(address: string): Route {

@@ -1,7 +1,6 @@
 import type { Composite, DeliveryState } from '../../codec/amqp10/definitions.js';
 import { withWireTypes } from '../../codec/values.js';
 import type { AmqpError } from '../../errors.js';
-import { wireError } from '../../session/amqp10/errors.js';
 import type { Attach } from '../../session/amqp10/link-endpoint.js';
 import { SETTLED, UNSETTLED } from '../../session/amqp10/outgoing.js';
 import { SenderEndpoint, type SenderEvents } from '../../session/amqp10/sender-endpoint.js';
@@ -9,7 +8,7 @@ import type { Output } from '../../session/carrier.js';
 import { withAnnotations } from '../history.js';
 import type { Message } from '../message.js';
 import type { Consumer, Queue } from '../queue.js';
-import { named } from '../refusals.js';
+import { deletedError } from './addresses.js';
 import { writePayload } from './payload.js';
 import type { Session } from './session.js';
 
@@ -65,7 +64,7 @@ export class ConsumerLink implements Consumer, SenderEvents<Message> {
   }
 
   queueDeleted(): void {
-    void this.sender.detach(wireError('amqp:resource-deleted', `${named('queue', this.queue.name)} was deleted`));
+    void this.sender.detach(deletedError(this.queue.name));
   }
 
   /** At once, and not by `wake`: on a drain, the credit that is left when this returns is given up. */

@@ -10,7 +10,7 @@ import { Arrival, MAX_MESSAGE_SIZE, type Route } from '../message.js';
 import type { Queue } from '../queue.js';
 import { RecentMap } from '../recent-map.js';
 import { notImplemented, refuse } from '../refusals.js';
-import { errorFor, routeOf } from './addresses.js';
+import { deletedError, errorFor, routeOf } from './addresses.js';
 import { inspect } from './payload.js';
 import type { Session } from './session.js';
 
@@ -25,6 +25,8 @@ export class PublisherLink implements ReceiverEvents, Batch {
   private readonly temporary: Queue | undefined;
   private readonly routes = new RecentMap<Route>();
   private readonly arrival = new Arrival('1.0');
+  /** As on RabbitMQ, the link is tied to its queue only once it has published to it. */
+  private fed: Queue | undefined = undefined;
   private isDeferred = false;
 
   constructor(session: Session, route: Route | undefined, temporary: Queue | undefined) {
@@ -71,10 +73,19 @@ export class PublisherLink implements ReceiverEvents, Batch {
   flush(): void {
     this.isDeferred = false;
     this.arrival.release();
+    if (this.route?.exchange === '' && this.receiver.state === 'attached') {
+      this.fed ??= this.route.queues[0];
+      this.fed?.publishers.add(this);
+    }
     if (this.receiver.credit < CREDIT / 2 && this.session.peer.blocked === undefined) this.setCredit();
   }
 
+  queueDeleted(): void {
+    void this.receiver.detach(deletedError((this.fed as Queue).name));
+  }
+
   stopped(): void {
+    this.fed?.publishers.delete(this);
     this.session.publishers.delete(this);
     if (this.temporary !== undefined) this.session.peer.host.dropQueue(this.temporary);
   }

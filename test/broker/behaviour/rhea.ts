@@ -112,6 +112,17 @@ export function rheaBehaviour(url) {
     await eventually(() => ours.session.checkQueue(name).catch(({ code }) => code)).toBe('NOT_FOUND');
   });
 
+  test('deleting a queue ends the links that have used it', async () => {
+    const { ours, queue, address, sender, receiver } = await open();
+    const [sending, { link: receiving, until }] = [await sender(address), await receiver(address)];
+    await outcomeOf(sending, { body: 'a' });
+    await until(1);
+    const ended = Promise.all([once(sending, 'sender_error'), once(receiving, 'receiver_error')]);
+    await ours.session.deleteQueue(queue);
+    await ended;
+    expect([sending.error.condition, receiving.error.condition]).toEqual(Array(2).fill('amqp:resource-deleted'));
+  });
+
   test('a link to nowhere is refused, and the session goes on', async () => {
     const { address, connection, sender } = await open();
     for (const [role, terminus, kind] of [
