@@ -6,7 +6,7 @@ import { exampleScenarios } from '../examples/scenarios.js';
 import { requestReplyScenarios } from '../patterns/request-reply.js';
 import { streamInputScenarios } from '../patterns/stream-input.js';
 import { activemq, artemis, rabbitmq } from '../support/brokers.js';
-import { Site } from '../support/site.js';
+import { eventually, Site } from '../support/site.js';
 
 const sites = {
   'RabbitMQ 0-9-1': new Site(rabbitmq.url, '0-9-1'),
@@ -23,6 +23,21 @@ for (const [name, site] of Object.entries(sites)) {
     shellScenarios(site);
     // The examples negotiate the protocol.
     if (site === rabbit || name === 'Artemis') exampleScenarios(site);
+  });
+}
+
+test.runIf(rabbit.url).each(['0-9-1', '1.0'])('receive starts a stream at an offset over %s', async (protocol) => {
+  const site = new Site(rabbit.url, protocol);
+  const queue = await site.queue(['a', 'b', 'c'], { type: 'stream' });
+  const { lines } = await site.cli(['receive', '--queue', queue, '--offset', '1', '--count', '2', '--json']).ended;
+  expect(lines.map((line) => JSON.parse(line))).toMatchObject([{ body: 'b', delivery: { offset: 1 } }, { body: 'c' }]);
+});
+
+for (const [name, site] of Object.entries(sites).filter(([, { isJms }]) => isJms)) {
+  test.runIf(site.url)(`receive listens to a topic on ${name}`, async () => {
+    const exchange = site.name();
+    const { lines } = site.cli(['receive', '--exchange', exchange, '--count', '1']);
+    await eventually(() => site.send({ exchange }, ['news']).then(lines)).toEqual(['news']);
   });
 }
 

@@ -64,6 +64,7 @@ export function requestReplyScenarios(site: Site) {
       const controller = new AbortController();
       const patient = requester.request({ body: 'patient' });
       const cancelled = codeOf(requester.request({ body: 'cancelled' }, { signal: controller.signal }));
+      await eventually(() => release.size).toBe(2);
       expect(await codeOf(requester.request({ body: 'hasty', ttl: 60_000 }, { timeout: 20 }))).toBe('TIMEOUT');
       await eventually(() => release.size).toBe(3);
       controller.abort();

@@ -63,6 +63,27 @@ describe('on either protocol', () =>
         });
       });
 
+      test('with --no-resend a break is a failure, and the lines in doubt are counted', async () => {
+        const [queue, proxy] = [await site.queue(), await site.proxy()];
+        const { child, ended } = site.cli(['send', '--queue', queue, '--no-resend', '--url', proxy.url], {
+          input: null,
+        });
+        child.stdin.write('a\n');
+        await site.take(queue, 1);
+        proxy.cutAfter(1, 'toBroker');
+        child.stdin.write('b\n');
+        expect(await ended).toMatchObject({ code: 1, stderr: expect.stringMatching(/may or may not.*after line 2/s) });
+      });
+
+      test("flags win over a record's fields, and --drop leaves one out", async () => {
+        const queue = await site.queue();
+        const record = JSON.stringify({ body: 'x', userId: 'another', priority: 1, headers: { a: 1, b: 1 } });
+        const flags = ['--json', '--drop', 'userId', '--priority', '2', '-H', 'b=two'];
+        await site.cli(['send', record, '--queue', queue, ...flags]).ended;
+        const [{ message }] = await site.take(queue, 1);
+        expect(message).toMatchObject({ userId: undefined, priority: 2, headers: { a: 1, b: 'two' } });
+      });
+
       test('a broker that cannot be reached is exit code 4', async () => {
         const proxy = await site.proxy();
         proxy.refuse();
