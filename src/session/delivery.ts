@@ -32,7 +32,7 @@ export class Delivery<T = unknown> {
 
   /** The broker may have delivered this message before. */
   get redelivered(): boolean {
-    return this.message.envelope.redelivered;
+    return this.message.isRedelivered;
   }
 
   /** Earlier attempts, on the queues that count them; else 0. */

@@ -51,6 +51,9 @@ export abstract class ReceivedMessage {
   /** @internal */
   abstract get envelope(): Envelope;
 
+  /** @internal The same as in `envelope`, but cheap enough to read for every message. */
+  abstract get isRedelivered(): boolean;
+
   /** Every field but `body`, with exact wire types. */
   protected abstract decode(): AnyMessage;
 

@@ -40,7 +40,7 @@ feature('No-ack consuming', all, async (rig) => {
   await stream.return();
   expect(deliveries.map((delivery) => delivery.accept() || delivery.requeue())).not.toContain(true);
   await session.close();
-  expect([...sent('basic.ack'), ...sent('basic.reject'), ...sent('disposition')]).toEqual([]);
+  expect([...sent('basic.ack'), ...sent('basic.reject'), ...sent('basic.nack'), ...sent('disposition')]).toEqual([]);
   expect(await rig.contents(queue)).toEqual([]);
 });
 
@@ -85,7 +85,9 @@ feature('a delivery that is settled twice, or two ways, is settled once', all, a
   const results = [delivery.accept(), delivery.accept(), delivery.requeue(), delivery.reject(), delivery.modify({})];
   expect(results).toEqual([true, false, false, false, false]);
   await (await session.publisher({ queue })).send({ body: 'still open' });
-  expect([...sent('basic.ack'), ...sent('basic.reject'), ...sent('disposition')]).toHaveLength(1);
+  expect([...sent('basic.ack'), ...sent('basic.reject'), ...sent('basic.nack'), ...sent('disposition')]).toHaveLength(
+    1,
+  );
   expect([...received('channel.close'), ...received('end'), ...rig.errors]).toEqual([]);
 });
 

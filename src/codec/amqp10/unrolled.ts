@@ -88,6 +88,8 @@ export class QuickReader {
     this.settled = this.flag(view);
     this.more = this.flag(view);
     this.payloadOffset = this.end;
+    // The settle mode and the state.
+    if (this.left > 0 && (this.code(view) !== Code.Null || this.code(view) !== Code.Null)) return false;
     return this.handle !== ABSENT && format <= 0 && this.restIsDefault(view);
   }
 

@@ -1,6 +1,6 @@
 import { PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
 import { type Method, readMethod } from '../../codec/amqp091/methods.js';
-import { PROPERTIES_OFFSET, readMessageProperties } from '../../codec/amqp091/unrolled.js';
+import { BASIC_DELIVER, PROPERTIES_OFFSET, readMessageProperties } from '../../codec/amqp091/unrolled.js';
 import { ByteReader } from '../../codec/byte-reader.js';
 import type { AnyMessage } from '../../codec/message.js';
 import type { Slab } from '../../codec/slab.js';
@@ -40,6 +40,13 @@ export class Message091 extends ReceivedMessage {
   get body(): Buffer {
     this.keptBody ??= this.bodySlab.keep(this.bodyStart, this.bodyEnd);
     return this.keptBody;
+  }
+
+  get isRedelivered(): boolean {
+    const { view } = this.methodSlab;
+    const argumentsAt = this.methodStart + PAYLOAD_OFFSET + 4;
+    const hasConsumerTag = view.getInt32(argumentsAt - 4) === BASIC_DELIVER;
+    return (view.getUint8(argumentsAt + (hasConsumerTag ? 1 + view.getUint8(argumentsAt) : 0) + 8) & 1) === 1;
   }
 
   get envelope(): Envelope {

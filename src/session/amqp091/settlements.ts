@@ -1,4 +1,5 @@
 import { writeFrame } from '../../codec/amqp091/frames.js';
+import type { MethodInput } from '../../codec/amqp091/methods.js';
 import { writeAck } from '../../codec/amqp091/unrolled.js';
 import { protocolViolation } from '../../errors.js';
 import type { Batch, Output } from '../carrier.js';
@@ -6,14 +7,14 @@ import type { Settlement } from '../links.js';
 import { unsupported } from '../refusals.js';
 import { Window } from '../support/window.js';
 
-type Verb = 'accept' | 'requeue' | 'reject';
+type Verb = 'accept' | 'requeue' | 'retry' | 'reject';
 
 function verbOf(settlement: Settlement): Verb {
   if (typeof settlement === 'string') return settlement;
   if (settlement.undeliverableHere || settlement.annotations !== undefined) {
     throw unsupported('undeliverableHere and annotations need AMQP 1.0', 'message');
   }
-  return 'requeue';
+  return settlement.failed ? 'retry' : 'requeue';
 }
 
 /** A channel's unsettled deliveries. Accepts are held to the end of the turn, and sent as one `multiple` ack. */
@@ -103,11 +104,12 @@ export class Settlements<Link> implements Batch {
   private write(deliveryTag: number, verb: Verb): void {
     const { output, channel } = this;
     if (verb === 'accept') writeAck(output, channel, deliveryTag, false);
-    else
-      writeFrame(output, {
-        type: 'method',
-        channel,
-        method: { kind: 'basic.reject', deliveryTag, requeue: verb === 'requeue' },
-      });
+    else writeFrame(output, { type: 'method', channel, method: refusalOf(deliveryTag, verb) });
   }
+}
+
+/** From RabbitMQ 4.3, a reject counts as a failed attempt and a nack does not. */
+function refusalOf(deliveryTag: number, verb: Verb): MethodInput {
+  if (verb === 'requeue') return { kind: 'basic.nack', deliveryTag, requeue: true };
+  return { kind: 'basic.reject', deliveryTag, requeue: verb === 'retry' };
 }

@@ -1,10 +1,18 @@
-import { readDescriptor, readFields } from '../../codec/amqp10/composite.js';
-import { type Composite, composites } from '../../codec/amqp10/definitions.js';
+import { readDescriptor, readFieldValues } from '../../codec/amqp10/composite.js';
+import { composites } from '../../codec/amqp10/definitions.js';
 import { findPlainBody, readBody, readMessage } from '../../codec/amqp10/read-message.js';
 import { ByteReader } from '../../codec/byte-reader.js';
 import type { AnyMessage } from '../../codec/message.js';
 import type { Slab } from '../../codec/slab.js';
 import { countIn, type Envelope, originalRoute, ReceivedMessage } from '../received-message.js';
+
+type HeaderFields = [
+  durable?: boolean,
+  priority?: number,
+  ttl?: number,
+  firstAcquirer?: boolean,
+  deliveryCount?: number,
+];
 
 /** A payload's place in memory, and nothing more until something is read. */
 export class Message10 extends ReceivedMessage {
@@ -33,11 +41,16 @@ export class Message10 extends ReceivedMessage {
     return this.keptBody;
   }
 
+  get isRedelivered(): boolean {
+    const [, , , firstAcquirer = false, deliveryCount = 0] = this.readHeader();
+    return deliveryCount > 0 || (this.marksFirstDelivery && !firstAcquirer);
+  }
+
   get envelope(): Envelope {
-    const { deliveryCount = 0, firstAcquirer = false } = this.readHeader();
+    const [, , , , deliveryCount = 0] = this.readHeader();
     const { annotations = {}, headers = {}, subject } = this.readableFields();
     return {
-      redelivered: deliveryCount > 0 || (this.marksFirstDelivery && !firstAcquirer),
+      redelivered: this.isRedelivered,
       // The header counts only failed attempts, but a quorum queue's limit counts every one.
       deliveryCount: Math.max(deliveryCount, countIn(annotations['x-delivery-count']) ?? 0),
       offset: countIn(annotations['x-stream-offset']),
@@ -49,12 +62,13 @@ export class Message10 extends ReceivedMessage {
     return readMessage(new ByteReader(this.slab, this.start, this.end));
   }
 
-  private readHeader(): Partial<Composite<'header'>> {
+  private readHeader(): HeaderFields {
     const reader = new ByteReader(this.slab, this.start, this.end);
+    const { code, layout } = composites.header;
     try {
-      return readDescriptor(reader) === composites.header.code ? readFields(reader, 'header') : {};
+      return readDescriptor(reader) === code ? (readFieldValues(reader, 'header', layout) as HeaderFields) : [];
     } catch {
-      return {};
+      return [];
     }
   }
 }
