@@ -1,12 +1,12 @@
-import { expect, test } from 'vitest';
+import { test } from 'vitest';
 import { resolveSuite, runRamp } from '../../src/workload/index.js';
 import { rabbitmq } from '../support/brokers.js';
-import { MESSAGE_SIZE, startThrottle } from '../workload/ramp/throttle.js';
+import { expectLimit, MESSAGE_SIZE, startThrottle } from '../workload/ramp/throttle.js';
 
 test.runIf(rabbitmq.available)(
   'starting above the limit of a throttled link to RabbitMQ, a ramp comes down to within 5% of it',
   { timeout: 120_000 },
-  async () => {
+  async ({ skip }) => {
     const workloads = resolveSuite({
       broker: await startThrottle(rabbitmq.url, 110),
       protocol: '1.0',
@@ -14,7 +14,6 @@ test.runIf(rabbitmq.available)(
       runFor: '2s',
       expect: { generatorLagBelow: 'forever' },
     });
-    const [ramp] = (await runRamp(workloads, { from: 200, precision: 0.03 })).ramps;
-    expect(Math.abs(ramp.rate / 110 - 1), JSON.stringify(ramp.steps)).toBeLessThan(0.05);
+    expectLimit(await runRamp(workloads, { from: 200, precision: 0.03 }), 110, skip);
   },
 );

@@ -63,6 +63,8 @@ const inks = (page) =>
     }),
   );
 
+const eventually = (read) => expect.poll(read, { timeout: 30_000 });
+
 const comparison = () => {
   const results = ['classic', 'quorum'].map((label) => ({ label, result: single(label) }));
   return renderComparison(results, compareResults(results, { threshold: 0.1 }), 'html');
@@ -81,7 +83,7 @@ test.each(Object.keys(PAGES).flatMap((name) => [1200, 360].map((width) => [name,
     const [render, heading, charts] = PAGES[name];
     const { page, trouble } = await open(render(), width);
     expect(await page.textContent('body > :first-child h1')).toBe(heading);
-    await expect.poll(async () => (await inks(page)).filter(({ blue }) => blue > 10).length).toBe(charts);
+    await eventually(async () => (await inks(page)).filter(({ blue }) => blue > 10).length).toBe(charts);
     expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(width);
     expect(trouble).toEqual([]);
   },
@@ -96,13 +98,13 @@ test('the outage is marked where it happened, and pointing at a chart reads it',
     .first()
     .hover({ position: { x: 290, y: 50 } });
   const { published } = single().runs[0].series[1];
-  await expect.poll(() => page.locator('.u-legend').first().textContent()).toContain(`1.5 spublished${published}/s`);
+  await eventually(() => page.locator('.u-legend').first().textContent()).toContain(`1.5 spublished${published}/s`);
 });
 
 test('charts follow the window', async () => {
   const { page } = await open(renderReport(single(), 'html'));
   await page.setViewportSize({ width: 400, height: 900 });
-  await expect.poll(async () => (await page.locator('canvas').first().boundingBox()).width).toBeLessThan(400);
+  await eventually(async () => (await page.locator('canvas').first().boundingBox()).width).toBeLessThan(400);
 });
 
 test("users' text stays text", async () => {

@@ -28,18 +28,20 @@ function waitIn({ latencyMicros: { endToEnd, roundTrip, mirror } }: Interval, at
 }
 
 /**
- * How much the wait rose from the first third of the window to the last, if by too much. A stall lifts a few
- * intervals and a backlog lifts them all, so it is each third's best interval that counts.
+ * How much the wait rose from the start of the step to its last third, if by too much. A stall lifts a few intervals
+ * and a backlog lifts them all, so it is the best interval at each end that counts. The start includes the warm-up:
+ * otherwise a stall there would raise the baseline, and hide the growth that follows.
  */
 function backlogGrowth({ series, window }: RunResult): { micros: number; share: number } | undefined {
   const measured = series.filter(({ startMs, endMs }) => startMs >= window.startMs && endMs <= window.endMs);
   const third = Math.ceil(measured.length / 3);
-  const [early, late] = [measured.slice(0, third), measured.slice(-third)] as [Interval[], Interval[]];
+  const early = series.filter(({ startMs }) => startMs < (measured[third]?.startMs ?? 0));
+  const late = measured.slice(-third);
   const least = (intervals: Interval[], at: 'p50' | 'p95', otherwise: number) => {
     const waits = intervals.flatMap((interval) => waitIn(interval, at) ?? []);
     return waits.length > 0 ? -greatest(waits, (wait) => -wait) : otherwise;
   };
-  const spanMicros = ((late[0]?.startMs ?? 0) - (early[0]?.startMs ?? 0)) * 1000;
+  const spanMicros = (late[0]?.startMs ?? window.endMs) * 1000;
   for (const { at, ...tolerated } of TOLERATED_GROWTH) {
     const micros = least(late, at, window.endMs * 1000) - least(early, at, 0);
     const share = micros / spanMicros;

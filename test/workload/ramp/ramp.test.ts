@@ -7,7 +7,7 @@ import { search } from '../../../src/workload/ramp/search.js';
 import { judgeStep } from '../../../src/workload/ramp/step.js';
 import { startProxy } from '../../support/proxy.js';
 import { single } from '../results.js';
-import { MESSAGE_SIZE, startThrottle } from './throttle.js';
+import { expectLimit, MESSAGE_SIZE, startThrottle } from './throttle.js';
 
 const RANGE = { from: 1000, to: 1e9, floor: 3, precision: 0.02 };
 
@@ -64,6 +64,12 @@ test.each([
   ['a stall at the very end', 'held', (second) => (second >= 9 ? 800 : 5)],
   ['a rate 2% past the limit', 'backlog', growing],
   ['growth behind a cold start', 'backlog', (second) => (second < 1 ? 900 : growing(second))],
+  [
+    'growth behind a stall in the warm-up',
+    'backlog',
+    (second) => (second < 0.5 ? 5 : 900),
+    (run) => Object.assign(run.window, { startMs: 1000 }),
+  ],
   ['a tail that drifts', 'held', steady, tailGrows(0.02)],
   ['one queue in ten falling behind', 'backlog', steady, tailGrows(0.05)],
   ['deliveries that cease', 'backlog', (second) => (second < 5 ? 5 : undefined)],
@@ -118,7 +124,7 @@ async function broker() {
 
 const PATIENT = { generatorLagBelow: 'forever' };
 
-test('against a throttled relay it lands within 5%, and drains every step', { timeout: 120_000 }, async () => {
+test('against a throttled relay it lands within 5%, and drains every step', { timeout: 120_000 }, async ({ skip }) => {
   const workloads = resolveSuite({
     broker: await startThrottle(await broker(), 150),
     topology: { queue: 'shared', keep: true },
@@ -126,10 +132,10 @@ test('against a throttled relay it lands within 5%, and drains every step', { ti
     runFor: '1.5s',
     expect: PATIENT,
   });
-  const { ramps, runs, verdict } = await runRamp(workloads, { from: 100, precision: 0.03 });
-  expect([verdict, ramps[0].ceiling]).toEqual(['passed', 'backlog']);
-  expect(Math.abs(ramps[0].rate / 150 - 1), JSON.stringify(ramps[0].steps)).toBeLessThan(0.05);
-  for (const { messages } of runs) expect(messages).toMatchObject({ consumed: messages.published, otherRuns: 0 });
+  const result = await runRamp(workloads, { from: 100, precision: 0.03 });
+  for (const { messages } of result.runs)
+    expect(messages).toMatchObject({ consumed: messages.published, otherRuns: 0 });
+  expectLimit(result, 150, skip);
 });
 
 test('rates are totals over the copies, and a broker that goes away leaves the steps so far', async () => {

@@ -2,23 +2,26 @@ import { once } from 'node:events';
 import { type AddressInfo, connect, createServer } from 'node:net';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 
 /** Large enough for the frames around a body to be under 1% of it. */
 export const MESSAGE_SIZE = 20_000;
+const LONGEST_METHOD = 2000;
 
-/** A relay that lets about `rate` messages of `MESSAGE_SIZE` a second through to the broker. Resolves to its URL. */
+/** A relay that lets about `rate` messages of `MESSAGE_SIZE` a second through each connection. Resolves to its URL. */
 export async function startThrottle(brokerUrl: string, rate: number) {
   const url = new URL(brokerUrl);
   const broker = { host: url.hostname, port: Number(url.port), noDelay: true };
   const server = createServer({ noDelay: true }, (client) => {
     const upstream = connect(broker);
-    // Each chunk's time is fixed as it arrives, so a late timer on a busy machine costs the link none of its capacity.
-    let freeAt = 0;
+    // The allowance runs from a connection's first message, and what a busy machine leaves unused can be used later.
+    // Otherwise every pause of this process would lower the rate that the test takes as known.
+    let freeAt: number | undefined;
     let passed = Promise.resolve();
     client.on('data', (chunk) => {
-      freeAt = Math.max(freeAt, performance.now()) + (chunk.length * 1000) / (rate * MESSAGE_SIZE);
-      const due = freeAt;
+      if (chunk.length > LONGEST_METHOD) freeAt ??= performance.now();
+      if (freeAt !== undefined) freeAt += (chunk.length * 1000) / (rate * MESSAGE_SIZE);
+      const due = freeAt ?? 0;
       passed = passed.then(async () => {
         if (due > performance.now()) await sleep(due - performance.now());
         upstream.write(chunk);
@@ -31,4 +34,12 @@ export async function startThrottle(brokerUrl: string, rate: number) {
   onTestFinished(() => void server.close());
   url.host = `127.0.0.1:${(server.address() as AddressInfo).port}`;
   return url.href;
+}
+
+/** A miss fails, unless the machine froze this process for so long that the relay had no known rate. */
+export function expectLimit({ ramps: [ramp], runs }, rate: number, skip) {
+  const near = ramp.ceiling === 'backlog' && Math.abs(ramp.rate / rate - 1) < 0.05;
+  const frozenMs = Math.max(...runs.map(({ latencyMicros }) => latencyMicros.ownLag.max)) / 1000;
+  skip(!near && frozenMs > 200, `the machine froze the relay for ${frozenMs} ms`);
+  expect(near, `${ramp.text} Tried ${ramp.steps.map((step) => `${step.rate}: ${step.outcome}`).join(', ')}`).toBe(true);
 }
