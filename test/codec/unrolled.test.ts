@@ -10,7 +10,7 @@ import { encodeWith } from '../../src/codec/byte-writer.js';
 import { amqp10, amqp091, FrameDecoder } from '../../src/codec.js';
 import * as any from '../../src/testing/index.js';
 import { propertiesOf, sectionsOf } from './messages.js';
-import { codeOf, expectSame } from './support.js';
+import { codeOf, expectSame, hex } from './support.js';
 
 const written = (write) => encodeWith(write, undefined);
 const channels = fc.nat(65535);
@@ -165,6 +165,13 @@ describe('QuickReader', () => {
 
   it('takes the common forms', () => {
     fc.assert(fc.property(fc.oneof(commonTransfer, commonAccept), (performative) => agrees(bodyOf(performative))));
+  });
+
+  it.each([
+    ['settle mode', '00 5314 c0 08 07 43 43 40 40 40 40 42'],
+    ['state', '00 5314 c0 09 08 43 43 40 40 40 40 40 42'],
+  ])('declines false as the %s of a transfer', (_name, body) => {
+    expect(agrees(hex(body))).toBe(false);
   });
 
   it('declines, or agrees, whatever the encoding or the damage', () => {
