@@ -1,5 +1,4 @@
 /** What happens to a message whose handler or decoder threw. */
-import { hash } from 'node:crypto';
 import type { AnyMessage } from '../codec/message.js';
 import { type Table, withWireTypes } from '../codec/values.js';
 import { type AmqpError, causedBy } from '../errors.js';
@@ -144,7 +143,7 @@ export class FailureDesk {
   private count({ message }: Delivery): number {
     let key = '';
     try {
-      key = hash('sha1', message.body, 'base64');
+      key = process.getBuiltinModule('node:crypto').hash('sha1', message.body, 'base64');
       key += String(message.messageId).slice(0, 255);
     } catch {
       // What can be read of an undecodable message must do.

@@ -1,4 +1,3 @@
-import { inspect } from 'node:util';
 import { plain } from '../codec/values.js';
 import type { AmqpError } from '../errors.js';
 import type { BindingSpec, ExchangeSpec, QueueSpec, Topology } from './topology.js';
@@ -34,6 +33,7 @@ function outlivesBreak(spec: QueueSpec | ExchangeSpec): boolean {
 }
 
 function keyOf({ source, destination, to, key, arguments: table }: BindingSpec): string {
+  const { inspect } = process.getBuiltinModule('node:util');
   const options = { sorted: true, depth: null, maxArrayLength: null, maxStringLength: null };
   return JSON.stringify([source, destination, to, key, inspect(table, options)]);
 }

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Accounts } from '../support/accounts.js';
 import { rabbitmq, startRabbitCluster, uniqueName } from '../support/brokers.js';
-import { eventually, numbers, PROTOCOLS, textOf, watched } from '../support/recovery.js';
+import { eventually, numbers, outcomeOf, PROTOCOLS, textOf, watched } from '../support/recovery.js';
 
 const MESSAGES = 4000;
 const PATIENCE = 90_000;
@@ -13,7 +13,7 @@ describe.skipIf(!rabbitmq.managed)('a cluster of three', () => {
   }, 240_000);
   afterAll(() => cluster?.stop());
 
-  /** All three queues have their home, or their leader, on the first node. */
+  /** The service's queues have their home, or their leader, on the first node. */
   async function startService(protocol) {
     const client = await watched(cluster.urls, { protocol, recovery: { sendTimeout: PATIENCE } });
     const { session } = client;
@@ -23,13 +23,18 @@ describe.skipIf(!rabbitmq.managed)('a cluster of three', () => {
     const { name: own } = await session.declareQueue('', { exclusive: true });
     await session.bindQueue({ queue: own, exchange: 'amq.direct', key: protocol });
 
+    // A client of another node, with one session for a queue that will be away and for one that will not.
+    const { session: remote } = await watched(cluster.urls[1], { protocol });
+    const { name: away } = await session.declareQueue(uniqueName('classic'), { arguments: local });
+    const { name: near } = await remote.declareQueue('', { exclusive: true });
+    const bystander = { waiting: await remote.consume({ queue: away }, () => {}), session: remote, near };
     const accounts = new Accounts(MESSAGES);
     await session.consume({ queue }, ({ message }) => accounts.received(message.body));
     const publishers = [await session.publisher({ queue }), await session.publisher({ queue }, { atLeastOnce: true })];
     const publish = (count) => numbers(count).map((number) => accounts.send(publishers[number % 2]));
     const [stranded, mine] = [session.messages({ queue: classic }), session.messages({ queue: own })];
     await Promise.all([stranded.ready(), mine.ready()]);
-    return { ...client, protocol, accounts, publishers, publish, stranded, mine, classic };
+    return { ...client, protocol, accounts, publishers, publish, stranded, mine, classic, bystander };
   }
 
   test('that loses the node in use loses no confirmed message, on either protocol', { timeout: 240_000 }, async () => {
@@ -50,15 +55,22 @@ describe.skipIf(!rabbitmq.managed)('a cluster of three', () => {
       expect(accounts.totals()).toMatchObject({ sent: MESSAGES, ...Accounts.CLEAN });
       expect(accounts.totals((number) => number % 2 === 1).confirmed).toBe(MESSAGES / 2);
       await mine.ready();
-      await (await session.publisher({ exchange: 'amq.direct', key: protocol })).send({ body: 'bound' });
+      // RabbitMQ may refuse it on behalf of the old queue, which is still bound on the dead node.
+      const viaBinding = await session.publisher({ exchange: 'amq.direct', key: protocol });
+      expect(await outcomeOf(viaBinding.send({ body: 'bound' }))).toMatch(/confirmed|REFUSED/);
       expect(textOf((await mine.next()).value)).toBe('bound');
       expect(stranded.attached).toBe(false);
     }
 
+    for (const { bystander } of services) {
+      await eventually(() => expect(bystander.waiting.attached).toBe(false));
+      await (await bystander.session.publisher({ queue: bystander.near })).send({ body: 'x' });
+    }
+
     // A classic queue is away for as long as its node, and its consumer waits.
     await first.restart();
-    for (const { session, stranded, classic } of services) {
-      await stranded.ready();
+    for (const { session, stranded, classic, bystander } of services) {
+      await Promise.all([stranded.ready(), bystander.waiting.ready()]);
       await (await session.publisher({ queue: classic })).send({ body: 'back' });
       for await (const delivery of stranded) if (delivery.accept() && textOf(delivery) === 'back') break;
       expect(await stranded.closed).toBeUndefined();

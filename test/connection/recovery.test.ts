@@ -33,6 +33,8 @@ describe.each(PROTOCOLS)('over %s', (protocol) => {
     const exchange = async () => {
       accounts.send(publisher);
       await Promise.all([publisher.flush(), viaBinding.send({ body: 'x' }), ...consumers.map((each) => each.ready())]);
+      // Takes the accepts to the broker, or redeliveries would make each recovery longer than the last.
+      await viaBinding.send({ body: 'x' });
     };
     // A stride no longer than the shortest frame puts a cut inside each one.
     for (let bytes = 1; ; bytes += 11) {
