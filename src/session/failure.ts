@@ -2,6 +2,7 @@
 import type { AnyMessage } from '../codec/message.js';
 import { type Table, withWireTypes } from '../codec/values.js';
 import { type AmqpError, causedBy } from '../errors.js';
+import type { BrokerInfo } from './carrier.js';
 import type { Delivery } from './delivery.js';
 import type { SessionHost } from './host.js';
 import type { Publisher } from './publisher.js';
@@ -35,6 +36,8 @@ export interface FailurePolicy {
 const RETRY_BACKOFF: Backoff = { minDelay: 200, maxDelay: 30_000 };
 /** Well short of the counts at which brokers drop a message by default: 10 on Artemis, 20 on a quorum queue. */
 const SPARE_DELIVERIES = 5;
+/** The counts at which a message that has only ever waited in a prefetch is close to those limits. */
+const WORN_OUT: Partial<Record<BrokerInfo['kind'], number>> = { rabbitmq: 15, artemis: 7 };
 const REMEMBERED_FAILURES = 10_000;
 /** The broker's count, and what would have a copy dropped as a duplicate or routed elsewhere too. */
 const NOT_COPIED = ['x-delivery-count', '_AMQ_DUPL_ID', 'x-deduplication-header', 'CC', 'x-cc'];
@@ -84,6 +87,11 @@ function copyOf({ message, exchange, routingKey }: Delivery): AnyMessage {
   return { ...message.toObject(), ...annotations, headers: { ...copiable(message.headers), ...route } };
 }
 
+/** Each break and each close counts as a delivery of all that was prefetched, though no handler saw it. */
+export function isWornOut(delivery: Delivery, broker: BrokerInfo): boolean {
+  return delivery.deliveryCount >= (WORN_OUT[broker.kind] ?? Infinity) && delivery.pending && isReadable(delivery);
+}
+
 /** Applies a consumer's policy to its failures. */
 export class FailureDesk {
   private readonly connection: SessionHost;
@@ -106,7 +114,7 @@ export class FailureDesk {
   }
 
   /** Resolves to true if the delivery should be handled again. */
-  async handle(facts: Pick<Failure, 'delivery' | 'error' | 'stage' | 'queue' | 'isStream'>): Promise<boolean> {
+  handle(facts: Pick<Failure, 'delivery' | 'error' | 'stage' | 'queue' | 'isStream'>): Promise<boolean> {
     const { delivery } = facts;
     const verdict = this.decide({
       ...facts,
@@ -114,10 +122,19 @@ export class FailureDesk {
       signal: this.closing.signal,
       forward: (queue, message) => this.forward(queue, message),
     });
-    this.inHand.set(delivery, verdict);
-    const again = (await verdict) === 'again';
-    this.inHand.delete(delivery);
-    return again && delivery.pending && !this.closing.signal.aborted;
+    return this.hold(delivery, verdict);
+  }
+
+  /** Replaces a worn-out delivery by a fresh copy. Resolves to true if it should be handled after all. */
+  renew(delivery: Delivery, queue: string): Promise<boolean> {
+    const verdict = this.forward(queue, copyOf(delivery)).then(
+      () => void delivery.accept(),
+      (error: AmqpError) => {
+        this.report(causedBy(error, error.code, 'message', 'a message near its delivery limit could not be renewed'));
+        return 'again' as const;
+      },
+    );
+    return this.hold(delivery, verdict);
   }
 
   /** Cuts every delay short, and waits for the copies that are on their way. */
@@ -125,6 +142,13 @@ export class FailureDesk {
     this.closing.abort();
     await Promise.all(this.inHand.values());
     await this.session?.then((session) => session.close(), noop);
+  }
+
+  private async hold(delivery: Delivery, verdict: Promise<'again' | undefined>): Promise<boolean> {
+    this.inHand.set(delivery, verdict);
+    const again = (await verdict) === 'again';
+    this.inHand.delete(delivery);
+    return again && delivery.pending && !this.closing.signal.aborted;
   }
 
   private async decide(failure: Failure): Promise<'again' | undefined> {

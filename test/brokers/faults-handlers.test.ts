@@ -1,7 +1,8 @@
-// A handler that keeps throwing, on brokers that drop a message after so many deliveries.
+// Handlers that keep throwing or never get their turn, on brokers that drop a message after so many deliveries.
+import { setTimeout as delay } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { activemq, artemis, rabbitmq, uniqueName } from '../support/brokers.js';
-import { eventually, PROTOCOLS, proxied, textOf, watched } from '../support/recovery.js';
+import { eventually, numbers, PROTOCOLS, proxied, textOf, watched } from '../support/recovery.js';
 
 const FAILURES = 45;
 
@@ -27,10 +28,10 @@ async function failRepeatedly(session, queue) {
   await (await consumer).close();
   expect(reports.map(({ message }) => message)).toEqual(Array(FAILURES).fill('a handler failed: not yet'));
   const delays = attempts.slice(1).map(({ at }, index) => at - attempts[index].at);
-  for (const [index, delay] of delays.entries()) {
+  for (const [index, waited] of delays.entries()) {
     const ceiling = Math.min(200 * 2 ** index, 30_000);
-    expect(delay).toBeGreaterThanOrEqual(ceiling / 2 - 1);
-    expect(delay).toBeLessThanOrEqual(ceiling + 1);
+    expect(waited).toBeGreaterThanOrEqual(ceiling / 2 - 1);
+    expect(waited).toBeLessThanOrEqual(ceiling + 1);
   }
   return attempts.map(({ delivery }) => delivery);
 }
@@ -97,4 +98,37 @@ for (const broker of [artemis, activemq]) {
     expect([String(message.body), message.messageId, message.headers.kept]).toEqual(['x', queue, 1]);
     await expectEmpty(session, queue);
   });
+}
+
+const limited = [
+  [rabbitmq, '0-9-1'],
+  [rabbitmq, '1.0'],
+  [artemis, '1.0'],
+] as const;
+for (const [broker, protocol] of limited) {
+  test.skipIf(!broker.available).each(['cut', 'closed'])(
+    `${broker.name} over ${protocol} keeps what waits in the prefetch of consumers that are %s after one message`,
+    async (ending) => {
+      const { session, bounce } = await proxied(broker.url, { protocol });
+      const queue = uniqueName('prefetched');
+      if (broker === rabbitmq) {
+        await session.declareQueue(queue, { type: 'quorum' });
+        onTestFinished(() => session.deleteQueue(queue));
+      }
+      const publisher = await session.publisher({ queue });
+      await Promise.all(numbers(30).map((number) => publisher.send({ body: String(number) })));
+      const seen = new Set();
+      let loop = session.messages({ queue });
+      while (seen.size < 30) {
+        const { value: delivery } = await loop.next();
+        seen.add(Number(textOf(delivery)));
+        delivery.accept();
+        // Stands for the rest of a slow job, during which the broker fills the prefetch.
+        await delay(50);
+        if (ending === 'cut') await bounce();
+        else loop = await loop.close().then(() => session.messages({ queue }));
+      }
+      expect(seen).toEqual(new Set(numbers(30)));
+    },
+  );
 }
