@@ -7,7 +7,7 @@ import {
 } from './consumer-options.js';
 import { Delivery } from './delivery.js';
 import { checkSource, type Source } from './endpoints.js';
-import { type Failure, FailureDesk } from './failure.js';
+import { type Failure, FailureDesk, isWornOut } from './failure.js';
 import type { LinkHost } from './host.js';
 import type { CreditControl, IncomingLink, LinkState } from './links.js';
 import type { ReceivedMessage } from './received-message.js';
@@ -52,6 +52,8 @@ export abstract class Consumer {
   private queueName: string | undefined = undefined;
   private position: StreamPosition | undefined = undefined;
   private hasReceived = false;
+  /** Redeliveries come first on a new link, so only until something fresh comes are they looked at. */
+  private mayBeWorn = true;
   private desk: FailureDesk | undefined = undefined;
   private closing: Promise<void> | undefined = undefined;
   private unwatch = noop;
@@ -212,11 +214,8 @@ export abstract class Consumer {
     this.report(new AmqpError(code, 'message', `a ${what} failed: ${messageOf(error)}`, { cause: error }));
     if (this.presettled) delivery.settle('accept');
     if (!delivery.pending) return;
-    this.desk ??= new FailureDesk(this.host.connection, this.options.retry, (problem) => this.report(problem));
     const facts = { delivery, error, stage, queue: this.queueName, isStream: this.position !== undefined };
-    void this.desk.handle(facts).then((again) => {
-      if (again) this.accept(delivery);
-    });
+    this.refer(delivery, (desk) => desk.handle(facts));
   }
 
   /** Returns false if the delivery failed here, and must not be handed out. */
@@ -243,7 +242,26 @@ export abstract class Consumer {
       if (StreamPosition.appliesTo(delivery)) this.position ??= new StreamPosition(undefined);
     }
     this.position?.delivered(delivery);
-    this.accept(delivery);
+    if (!this.mayBeWorn || !this.renewed(delivery)) this.accept(delivery);
+  }
+
+  /** The next in line is left alone, so that a limit still stops a message that brings its consumer down. */
+  private renewed(delivery: Delivery): boolean {
+    const { queueName: queue } = this;
+    this.mayBeWorn = delivery.redelivered && !this.options.browse;
+    const mustWait = this.busy || this.buffered.size > 0 || this.state === 'closing';
+    if (!this.mayBeWorn || !mustWait || queue === undefined || !isWornOut(delivery, this.host.connection.broker)) {
+      return false;
+    }
+    this.refer(delivery, (desk) => desk.renew(delivery, queue));
+    return true;
+  }
+
+  private refer(delivery: Delivery, ask: (desk: FailureDesk) => Promise<boolean>): void {
+    this.desk ??= new FailureDesk(this.host.connection, this.options.retry, (problem) => this.report(problem));
+    void ask(this.desk).then((again) => {
+      if (again) this.accept(delivery);
+    });
   }
 
   private accept(delivery: Delivery): void {
@@ -309,6 +327,7 @@ export abstract class Consumer {
 
   private detached(error: AmqpError): void {
     if (!this.presettled) this.buffered.drain();
+    this.mayBeWorn = true;
     // A message that is too large for us would only come again.
     if (error.scope === 'link' && error.code === 'LIMIT_EXCEEDED') this.fail(error);
     else if (error.scope === 'link' && this.host.connection.recovery !== undefined) this.report(error);
