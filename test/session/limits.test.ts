@@ -34,7 +34,7 @@ const protocols = [
       peer.write(hex('02 0001 00000015 003c 0000 0000000000000001 2000 00000003 01 6b 3f ce'));
       peer.write(amqp091.encodeFrame({ type: 'body', channel: 1, payload: Buffer.from('b') }));
     },
-    putBack: { kind: 'basic.nack', deliveryTag: 1, requeue: true },
+    putBack: { kind: 'basic.reject', deliveryTag: 1, requeue: true },
   },
   {
     protocol: '1.0',
