@@ -1,6 +1,6 @@
 // Bundles src/ into dist/. A few large files load much faster than a hundred small ones, and constants are inlined.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, existsSync, mkdirSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -10,20 +10,17 @@ process.chdir(fileURLToPath(new URL('..', import.meta.url)));
 
 const exported = ['index', 'codec', 'broker/index', 'workload/index', 'testing/index'];
 const started = ['cli/main', 'broker/worker', 'workload/scale/worker'];
-const entries = [...exported, ...started].filter((name) => existsSync(`src/${name}.ts`));
+const { dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+const packages = Object.keys({ ...dependencies, ...peerDependencies });
 
+rmSync('dist', { recursive: true, force: true });
 await build({
-  input: Object.fromEntries(entries.map((name) => [name, `src/${name}.ts`])),
+  input: Object.fromEntries([...exported, ...started].map((name) => [name, `src/${name}.ts`])),
   platform: 'node',
-  external: (id) => !id.startsWith('.') && !id.startsWith('src/') && !id.startsWith(process.cwd()),
-  plugins: [
-    {
-      name: 'TEMPORARY',
-      async resolveId(id, from) {
-        return (await this.resolve(id, from)) ?? { id, external: true };
-      },
-    },
-  ],
+  external: (id) => id.startsWith('node:') || packages.includes(id.split('/')[0]),
+  onwarn(warning) {
+    if (warning.code === 'UNRESOLVED_IMPORT') throw new Error(warning.message);
+  },
   optimization: { inlineConst: { mode: 'all', pass: 3 } },
   output: { dir: 'dist', chunkFileNames: 'chunks/[name].js', minifyInternalExports: false, comments: false },
 });

@@ -80,6 +80,44 @@ const fields10: readonly (keyof Properties10)[] = [
   'data',
 ];
 
+const fields = new Set<string>([
+  ...[
+    'body',
+    'messageId',
+    'correlationId',
+    'contentType',
+    'contentEncoding',
+    'replyTo',
+    'headers',
+    'durable',
+    'priority',
+  ],
+  ...['ttl', 'timestamp', 'userId', 'key', 'to', ...fields091, ...fields10],
+]);
+
+/** The names last found at each position. Messages mostly share a shape, so a comparison spares the look-up. */
+const recentNames: string[] = new Array(64).fill('body');
+
+/** A misspelt field would otherwise be dropped in silence. A spread copy also has the innards of its `original`. */
+export function checkFields(message: AnyMessage, original: object | undefined): void {
+  if (typeof message !== 'object' || message === null) throw invalidArgument(NOT_A_MESSAGE);
+  let position = 0;
+  for (const name in message) {
+    if (name !== recentNames[position]) {
+      if (fields.has(name)) recentNames[position] = name;
+      else if (original === undefined || !(name in original)) throw unknownField(message, name);
+    }
+    position++;
+  }
+}
+
+const NOT_A_MESSAGE = 'a message must be an object, such as { body }';
+
+function unknownField(message: object, name: string): AmqpError {
+  if (message instanceof Uint8Array) return invalidArgument(NOT_A_MESSAGE);
+  return invalidArgument(`a message has no field "${name}"; choose from ${[...fields].join(', ')}`);
+}
+
 /** The fields that only one protocol carries. */
 export const exclusiveFields: Record<Protocol, readonly (keyof AnyMessage)[]> = { '0-9-1': fields091, '1.0': fields10 };
 

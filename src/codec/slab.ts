@@ -7,6 +7,9 @@ const PlainBuffer = Reflect.get(Buffer, Symbol.species) as {
 /** V8 keeps typed arrays up to this size on its own heap, where they are cheap and pin nothing. */
 const ON_HEAP_BYTES = 64;
 
+/** `keep` never gives a view of this many bytes or fewer. */
+export const ALWAYS_COPIED = ON_HEAP_BYTES;
+
 /** A kept view holds its whole slab alive, so a view is given only when the slab is at most this much larger. */
 const MAX_PINNED_RATIO = 256;
 

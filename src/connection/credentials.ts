@@ -10,21 +10,21 @@ const SHORTEST_WAIT = 500;
 
 /** Where each dial gets its credentials, and what renews them on a live connection. */
 export class CredentialSource {
-  private readonly given: ConnectOptions['credentials'];
+  readonly #given: ConnectOptions['credentials'];
   private readonly report: (error: AmqpError) => void;
-  private newSecret: string | undefined = undefined;
+  #newSecret: string | undefined = undefined;
   private timer: NodeJS.Timeout | undefined = undefined;
 
   constructor(given: ConnectOptions['credentials'], report: (error: AmqpError) => void) {
-    this.given = given;
+    this.#given = given;
     this.report = report;
   }
 
   async fetch({ url }: Settings): Promise<Credentials> {
-    const { given } = this;
+    const given = this.#given;
     try {
       const fresh =
-        typeof given === 'function' ? await given() : { ...given, password: this.newSecret ?? given?.password };
+        typeof given === 'function' ? await given() : { ...given, password: this.#newSecret ?? given?.password };
       return { ...fresh, username: fresh.username ?? url.username, password: fresh.password ?? url.password };
     } catch (cause) {
       throw new AmqpError('CONNECT_FAILED', 'connection', `the credentials callback failed: ${messageOf(cause)}`, {
@@ -35,11 +35,11 @@ export class CredentialSource {
 
   async update(wire: WireConnection, secret: string): Promise<void> {
     await wire.updateSecret(secret);
-    this.newSecret = secret;
+    this.#newSecret = secret;
   }
 
   keepFresh(wire: WireConnection, { expiresAt }: Credentials): void {
-    if (expiresAt === undefined || typeof this.given !== 'function' || !wire.isOpen) return;
+    if (expiresAt === undefined || typeof this.#given !== 'function' || !wire.isOpen) return;
     this.stop();
     const wait = Math.min(Math.max((Number(expiresAt) - Date.now()) * USABLE_LIFE || 0, SHORTEST_WAIT), MAX_TIMER);
     this.timer = setTimeout(async () => {

@@ -37,18 +37,18 @@ export class Supervisor implements SessionHost {
   lastError: AmqpError | undefined = undefined;
   /** The latest connection to have opened. */
   wire!: WireConnection;
-  private readonly options: ConnectOptions;
-  private readonly candidates: Settings[];
+  readonly #options: ConnectOptions;
+  readonly #candidates: Settings[];
   private readonly sessions = new Set<Session>();
   private readonly announce: (what: ConnectionState | 'blocked' | 'unblocked', error?: AmqpError) => void;
-  private readonly refusedAt = new Map<Settings, number>();
+  readonly #refusedAt = new Map<Settings, number>();
   private readonly restorations = new Set<Restoration>();
 
   constructor(urls: readonly string[], options: ConnectOptions, announce: Supervisor['announce']) {
     if (urls.length === 0) throw invalidArgument('the list of broker URLs is empty', 'connection');
-    this.options = options;
+    this.#options = options;
     this.announce = announce;
-    this.candidates = urls.map((url) => settingsFor(url, options));
+    this.#candidates = urls.map((url) => settingsFor(url, options));
     this.timeout = timeoutOf(options);
     this.recovery = recoveryOf(options);
     this.credentials = new CredentialSource(options.credentials, (error) => this.report(error));
@@ -86,7 +86,7 @@ export class Supervisor implements SessionHost {
   }
 
   async start(): Promise<void> {
-    await this.keeper.start({ doing: 'connecting', scope: 'connection', signal: this.options.signal });
+    await this.keeper.start({ doing: 'connecting', scope: 'connection', signal: this.#options.signal });
   }
 
   async openSession(options: SessionOptions = {}): Promise<Session> {
@@ -135,7 +135,7 @@ export class Supervisor implements SessionHost {
 
   report(error: AmqpError): void {
     try {
-      (this.options.onError ?? process.emitWarning)(error);
+      (this.#options.onError ?? process.emitWarning)(error);
     } catch (thrown) {
       process.emitWarning(causedBy(thrown, 'HANDLER_FAILED', 'connection', 'onError threw'));
     }
@@ -156,13 +156,13 @@ export class Supervisor implements SessionHost {
 
   /** Tries each URL once, from the one after the last in use. */
   private async connect(lost: Lost, signal: AbortSignal): Promise<WireConnection> {
-    const first = this.candidates.indexOf(this.wire?.settings) + 1;
-    const inTurn = [...this.candidates.slice(first), ...this.candidates.slice(0, first)];
+    const first = this.#candidates.indexOf(this.wire?.settings) + 1;
+    const inTurn = [...this.#candidates.slice(first), ...this.#candidates.slice(0, first)];
     const refusals = new Map<Settings, AmqpError>();
     let outage: AmqpError | undefined;
     for (const settings of inTurn) {
       if (signal.aborted) break;
-      if (Date.now() - (this.refusedAt.get(settings) ?? -Infinity) < REST_MILLIS) continue;
+      if (Date.now() - (this.#refusedAt.get(settings) ?? -Infinity) < REST_MILLIS) continue;
       try {
         return await this.prepare(await this.dial(settings, lost, signal), signal);
       } catch (error) {
@@ -172,25 +172,25 @@ export class Supervisor implements SessionHost {
     }
     // A refusal says more than a dead node does, but must not end recovery while another node may come back.
     if (outage === undefined || this.wire === undefined || signal.aborted) {
-      this.refusedAt.clear();
+      this.#refusedAt.clear();
       throw [...refusals.values()][0] ?? outage ?? closedError('connection');
     }
     for (const [settings, refusal] of refusals) {
-      this.refusedAt.set(settings, Date.now());
+      this.#refusedAt.set(settings, Date.now());
       this.report(refusal);
     }
     throw outage;
   }
 
   private async dial(settings: Settings, lost: Lost, signal: AbortSignal): Promise<Dialled> {
-    const { trace } = this.options;
+    const { trace } = this.#options;
     let onLost: Lost = noop;
     const events: WireEvents = {
       lost: (error) => onLost(blameStall(error)),
       blocked: (reason) => this.announceAlarm(reason),
       trace: trace && ((event) => this.guard('trace', () => trace(event))),
     };
-    const protocol = this.wire?.protocol ?? this.options.protocol;
+    const protocol = this.wire?.protocol ?? this.#options.protocol;
     const dialled = await dial(settings, { protocol, events, credentials: (of) => this.credentials.fetch(of) }, signal);
     onLost = lost;
     if (!dialled.wire.isOpen) throw dialled.wire.failure;
@@ -224,7 +224,7 @@ export class Supervisor implements SessionHost {
     const isFirst = this.wire === undefined;
     this.wire = wire;
     this.lastError = undefined;
-    this.refusedAt.clear();
+    this.#refusedAt.clear();
     if (isFirst) this.announce('open');
     else if (this.state === 'recovering') this.setState('open');
   }
@@ -257,13 +257,13 @@ export class Supervisor implements SessionHost {
     this.state = state;
     queueMicrotask(() => {
       this.announce(state, error);
-      this.guard('onStateChange', () => this.options.onStateChange?.(state, error));
+      this.guard('onStateChange', () => this.#options.onStateChange?.(state, error));
     });
   }
 
   private announceAlarm(reason: string | undefined): void {
     this.announce(reason === undefined ? 'unblocked' : 'blocked');
-    this.guard('onBlocked', () => this.options.onBlocked?.(reason));
+    this.guard('onBlocked', () => this.#options.onBlocked?.(reason));
   }
 
   private guard(name: string, callback: () => void): void {

@@ -53,7 +53,7 @@ export const CLIENT_PROPERTIES = { product: 'amqpwire', platform: `Node.js ${pro
 /** The life of one socket: dial, handshake, sessions by channel number, close. It is never reopened. */
 export abstract class WireConnection<S extends WireSession = WireSession> implements ClientCarrier, SocketEvents {
   readonly protocol: Protocol;
-  readonly settings: Settings;
+  readonly #settings: Settings;
   readonly output: Output;
   readonly maxMessageSize: number;
   frameSize = 512;
@@ -74,7 +74,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
 
   constructor(protocol: Protocol, firstChannel: number, settings: Settings, events: WireEvents) {
     this.protocol = protocol;
-    this.settings = settings;
+    this.#settings = settings;
     this.events = events;
     this.maxMessageSize = settings.maxMessageSize;
     this.sessions = new IdTable(firstChannel);
@@ -87,6 +87,11 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
       },
       timeoutOf(settings.options),
     );
+  }
+
+  /** Holds the password, so it is kept where no inspection reaches. */
+  get settings(): Settings {
+    return this.#settings;
   }
 
   get isOpen(): boolean {

@@ -5,7 +5,7 @@ import type { Filter, StreamOffset } from './endpoints.js';
 import type { FailurePolicy } from './failure.js';
 import type { ReceivedMessage } from './received-message.js';
 import type { Session } from './session.js';
-import { checkChoice, checkKeys, checkRange } from './support/options.js';
+import { checkChoice, checkKeys, checkRange, checkTypes } from './support/options.js';
 
 /** Sets up a queue and resolves to its name. It runs before the consumer starts, and again after each break. */
 export interface QueueDeclaration {
@@ -91,6 +91,8 @@ export function checkConsumeOptions(options: AnyConsumeOptions, protocol: Protoc
     const used = names.find((name) => owner !== protocol && options[name]);
     if (used !== undefined) throw invalidArgument(`the ${used} option needs AMQP ${owner}`, 'link');
   }
+  checkTypes(options, 'boolean', ['exclusive', 'settleSecond', 'browse'], 'link');
+  checkTypes(options, 'function', ['decode', 'onError'], 'link');
   checkRange('prefetch', options.prefetch ?? 1, 1, 65_535, 'link');
   checkRange('concurrency', options.concurrency ?? 1, 1, 65_535, 'link');
   checkChoice('settle', options.settle ?? 'auto', ['auto', 'manual', 'none'], 'link');

@@ -212,7 +212,6 @@ export abstract class Consumer {
     const [code, what] =
       stage === 'decode' ? (['DECODE_FAILED', 'decoder'] as const) : (['HANDLER_FAILED', 'handler'] as const);
     this.report(new AmqpError(code, 'message', `a ${what} failed: ${messageOf(error)}`, { cause: error }));
-    if (this.presettled) delivery.settle('accept');
     if (!delivery.pending) return;
     const facts = { delivery, error, stage, queue: this.queueName, isStream: this.position !== undefined };
     this.refer(delivery, (desk) => desk.handle(facts));
@@ -226,6 +225,7 @@ export abstract class Consumer {
       return true;
     } catch (error) {
       this.failed(delivery, error, 'decode');
+      if (this.presettled) delivery.settle('accept');
       return false;
     }
   }
@@ -242,6 +242,8 @@ export abstract class Consumer {
       if (StreamPosition.appliesTo(delivery)) this.position ??= new StreamPosition(undefined);
     }
     this.position?.delivered(delivery);
+    // Only where a failure would have it copied or run again, as the guard costs a large body a copy.
+    message.isGuarded = this.mayBeWorn || this.desk !== undefined || this.options.retry !== undefined;
     if (!this.mayBeWorn || !this.renewed(delivery)) this.accept(delivery);
   }
 
@@ -258,6 +260,7 @@ export abstract class Consumer {
   }
 
   private refer(delivery: Delivery, ask: (desk: FailureDesk) => Promise<boolean>): void {
+    delivery.message.restore();
     this.desk ??= new FailureDesk(this.host.connection, this.options.retry, (problem) => this.report(problem));
     void ask(this.desk).then((again) => {
       if (again) this.accept(delivery);

@@ -92,6 +92,10 @@ export class Delivery<T = unknown> {
   }
 
   [Symbol.for('nodejs.util.inspect.custom')](): object {
+    return this.toJSON();
+  }
+
+  toJSON(): object {
     return { message: this.message, redelivered: this.redelivered, value: this.value };
   }
 }

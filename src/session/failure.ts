@@ -53,7 +53,8 @@ async function requeueLater(failure: Failure): Promise<'again' | undefined> {
   if (signal.aborted || !delivery.pending) return undefined;
   if (failure.isStream) return 'again';
   // The count may be among what cannot be read.
-  if (isReadable(delivery) ? delivery.deliveryCount < SPARE_DELIVERIES : !delivery.redelivered) {
+  const hasSpare = isReadable(delivery) ? delivery.deliveryCount < SPARE_DELIVERIES : !delivery.redelivered;
+  if (hasSpare || !delivery.message.isGuarded) {
     delivery.modify({ failed: true });
     return undefined;
   }

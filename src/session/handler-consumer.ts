@@ -61,8 +61,7 @@ export class HandlerConsumer extends Consumer {
         return;
       }
     } catch (error) {
-      this.running--;
-      this.failed(delivery, error);
+      this.threw(delivery, error);
       return;
     }
     this.succeeded(delivery);
@@ -81,6 +80,12 @@ export class HandlerConsumer extends Consumer {
     if (this.acceptsItself && !this.hasFailed(delivery)) delivery.settle('accept');
   }
 
+  private threw(delivery: Delivery, error: unknown): void {
+    this.running--;
+    this.failed(delivery, error);
+    if (this.presettled) delivery.settle('accept');
+  }
+
   private newJob(): Job {
     const release = (): Delivery => {
       const delivery = job.delivery as Delivery;
@@ -95,8 +100,7 @@ export class HandlerConsumer extends Consumer {
         this.dispatch();
       },
       rejected: (error) => {
-        this.running--;
-        this.failed(release(), error);
+        this.threw(release(), error);
         this.dispatch();
       },
     };

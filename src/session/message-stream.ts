@@ -43,8 +43,9 @@ export class MessageStream<T = unknown> extends Consumer implements AsyncIterabl
   }
 
   async return(): Promise<Step<T>> {
-    this.release();
     this.isOver = true;
+    this.dispatch();
+    this.release();
     await this.close();
     return DONE;
   }
@@ -60,7 +61,8 @@ export class MessageStream<T = unknown> extends Consumer implements AsyncIterabl
   }
 
   protected offer(delivery: Delivery): boolean {
-    if (this.readers.size === 0) return false;
+    // With the loop gone there is no one to keep it for, and closing must not wait for a reader.
+    if (this.readers.size === 0) return this.isOver;
     if (this.handOut(delivery)) this.readers.shift()?.({ done: false, value: delivery as Delivery<T> });
     return true;
   }

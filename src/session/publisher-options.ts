@@ -1,6 +1,6 @@
 import type { Table } from '../codec/values.js';
 import { invalidArgument } from '../errors.js';
-import { checkKeys, checkRange } from './support/options.js';
+import { checkKeys, checkRange, checkTypes } from './support/options.js';
 import type { CallOptions } from './topology.js';
 
 export interface PublisherOptions extends CallOptions {
@@ -21,6 +21,7 @@ const optionNames = ['maxInFlight', 'maxBufferedBytes', 'confirm', 'atLeastOnce'
 
 export function checkPublisherOptions(options: PublisherOptions): Record<'maxInFlight' | 'maxBufferedBytes', number> {
   checkKeys('publisher options', options, optionNames, 'link');
+  checkTypes(options, 'boolean', ['confirm', 'atLeastOnce'], 'link');
   const { maxInFlight = 1000, maxBufferedBytes = 256 * 2 ** 20 } = options;
   if (options.atLeastOnce && options.confirm === false) throw invalidArgument('atLeastOnce needs confirms', 'link');
   return {

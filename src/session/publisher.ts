@@ -1,4 +1,4 @@
-import type { AnyMessage, Message, Protocol } from '../codec/message.js';
+import { type AnyMessage, checkFields, type Message, type Protocol } from '../codec/message.js';
 import { AmqpError, abortedError, asAmqpError, causedBy, closedError } from '../errors.js';
 import { outcomeChannel, type PublishEvent, publishChannel } from './diagnostics.js';
 import { checkTarget, type Target } from './endpoints.js';
@@ -9,7 +9,16 @@ import { expandReceived, ORIGINAL, type ReceivedMessage } from './received-messa
 import { SendBacklog } from './send-backlog.js';
 import { SendPacer } from './send-pacer.js';
 import { Keeper, type Lost } from './support/keeper.js';
-import { beforeDeadline, type CloseOptions, Gate, noop, onAbort, Pending, untilDeadline } from './support/waiting.js';
+import {
+  beforeDeadline,
+  type CloseOptions,
+  checkSignal,
+  Gate,
+  noop,
+  onAbort,
+  Pending,
+  untilDeadline,
+} from './support/waiting.js';
 import type { CallOptions } from './topology.js';
 import { UnconfirmedSends } from './unconfirmed-sends.js';
 
@@ -121,7 +130,8 @@ export class Publisher<P extends Protocol = Protocol> {
     const send = new Send(settlePromise, resolve);
     try {
       const refusal = options?.signal ? this.submitUntil(options.signal, message, send) : this.submit(message, send);
-      if (refusal !== undefined) this.finish(send, refusal);
+      // After a turn, or a caller that retries at once would starve the event loop.
+      if (refusal !== undefined) setImmediate(() => this.finish(send, refusal));
     } catch (error) {
       this.finish(send, asAmqpError(error, 'INVALID_ARGUMENT', 'message'));
     }
@@ -200,7 +210,8 @@ export class Publisher<P extends Protocol = Protocol> {
 
   /** Returns the error for a message that is turned away. */
   private submit(given: AnyMessage, send: Send): AmqpError | undefined {
-    const original = (given as ReceivedMessage)[ORIGINAL];
+    const original = (given as ReceivedMessage | undefined)?.[ORIGINAL];
+    checkFields(given, original);
     let message = original === undefined ? given : expandReceived(given, original);
     if (publishChannel.hasSubscribers) message = this.announce(message, send);
     if (this.refusal !== undefined) return notSent(this.refusal);
@@ -225,8 +236,10 @@ export class Publisher<P extends Protocol = Protocol> {
   }
 
   private submitUntil(signal: AbortSignal, message: AnyMessage, send: Send): AmqpError | undefined {
+    checkSignal(signal, 'message');
     if (signal.aborted) return notSent(abortedError(signal, 'message'));
     const refusal = this.submit(message, send);
+    if (refusal !== undefined) return refusal;
     const { onOutcome } = send;
     const unwatch = onAbort(signal, () => {
       const aborted = abortedError(signal, 'message');
@@ -241,7 +254,7 @@ export class Publisher<P extends Protocol = Protocol> {
       unwatch();
       onOutcome(error, context);
     };
-    return refusal;
+    return undefined;
   }
 
   private announce(message: AnyMessage, send: Send): AnyMessage {

@@ -1,4 +1,5 @@
 import type { AnyMessage, MessageId } from '../codec/message.js';
+import { ALWAYS_COPIED } from '../codec/slab.js';
 import { plain, type Table, type Value } from '../codec/values.js';
 
 /** A received message's own property that points at itself, so that even a spread copy can be sent on whole. */
@@ -38,21 +39,31 @@ export function originalRoute(
 export abstract class ReceivedMessage {
   /** @internal */
   readonly [ORIGINAL]: ReceivedMessage;
+  /** @internal Its body is a copy, so that the original can be sent on whatever a handler does to that. */
+  isGuarded: boolean;
   private decoded: AnyMessage | undefined;
+  private keptBody: Buffer | undefined;
 
   constructor() {
     this[ORIGINAL] = this;
+    this.isGuarded = false;
     this.decoded = undefined;
+    this.keptBody = undefined;
   }
 
   /** Valid for as long as it is held. A 1.0 value that is text or bytes gives those; any other, its encoding. */
-  abstract get body(): Buffer;
+  get body(): Buffer {
+    this.keptBody ??= this.isGuarded ? this.copyBody() : this.readBody();
+    return this.keptBody;
+  }
 
   /** @internal */
   abstract get envelope(): Envelope;
 
   /** @internal The same as in `envelope`, but cheap enough to read for every message. */
   abstract get isRedelivered(): boolean;
+
+  protected abstract readBody(): Buffer;
 
   /** Every field but `body`, with exact wire types. */
   protected abstract decode(): AnyMessage;
@@ -162,6 +173,17 @@ export abstract class ReceivedMessage {
     }
     if (fields.value === undefined && fields.sequence === undefined && fields.data === undefined) copy.body = this.body;
     return copy;
+  }
+
+  /** @internal Forgets what a handler did to the body and the fields. */
+  restore(): void {
+    this.decoded = undefined;
+    this.keptBody = undefined;
+  }
+
+  private copyBody(): Buffer {
+    const body = this.readBody();
+    return body.length <= ALWAYS_COPIED ? body : Buffer.from(body);
   }
 
   toJSON(): AnyMessage {

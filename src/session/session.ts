@@ -12,7 +12,7 @@ import { MessageStream } from './message-stream.js';
 import { Publisher } from './publisher.js';
 import type { PublisherOptions } from './publisher-options.js';
 import { Keeper, type Lost } from './support/keeper.js';
-import { checkKeys, checkRange } from './support/options.js';
+import { checkKeys, checkRange, checkTypes } from './support/options.js';
 import { beforeDeadline, type CloseOptions, noop, Pending, untilDeadline, within } from './support/waiting.js';
 import type { CallOptions } from './topology.js';
 import { TopologyCalls } from './topology-calls.js';
@@ -46,6 +46,7 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
   constructor(host: SessionHost, options: SessionOptions) {
     super(host);
     checkKeys('session options', options, ['transactional', 'signal'], 'session');
+    checkTypes(options, 'boolean', ['transactional'], 'session');
     this.options = options;
     this.keeper = new Keeper(
       {
@@ -55,7 +56,8 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
         lost: (error) => {
           this.interruption = error;
           this.lostConsumers = error.scope !== 'connection' && this.consumers.size > 0;
-          if (this.lostConsumers) host.report(error);
+          // Not before the links have heard of it, or onError could write on the dead channel.
+          if (this.lostConsumers) queueMicrotask(() => host.report(error));
         },
         gaveUp: (error) => void this.end(error),
       },

@@ -1,3 +1,4 @@
+import { checkTable } from '../codec/checks.js';
 import { type Table, withWireTypes } from '../codec/values.js';
 import { invalidArgument } from '../errors.js';
 import type { SessionHost } from './host.js';
@@ -22,7 +23,7 @@ function named(kind: 'queue' | 'exchange', name: unknown): string {
 
 /** A copy, since it is kept for declaring again after a break. */
 function copyOf(table: Table | undefined): Table {
-  return withWireTypes(table ?? {});
+  return withWireTypes(checkTable(table ?? {}));
 }
 
 function queueBinding(binding: QueueBinding): BindingSpec {

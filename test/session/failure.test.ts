@@ -21,7 +21,13 @@ function deskWith({ policy = undefined, refusal = undefined } = {}) {
   const session = { publisher: async () => ({ send }), close: async () => log.push('closed') };
   const desk = new FailureDesk({ openSession: async () => session }, policy, ({ message }) => log.push(message));
   const fail = (fields = {}, facts = {}, messageFields = {}) => {
-    const message = { body: Buffer.from('x'), headers: {}, toObject: () => ({ body: 'x' }), ...messageFields };
+    const message = {
+      body: Buffer.from('x'),
+      isGuarded: true,
+      headers: {},
+      toObject: () => ({ body: 'x' }),
+      ...messageFields,
+    };
     const settlers = { modify: () => log.push('requeued'), accept: () => log.push('accepted') };
     const delivery = { message, pending: true, deliveryCount: 0, redelivered: false, ...settlers, ...fields };
     return desk.handle({ delivery, error: new Error(), stage: 'handler', queue: 'q', isStream: false, ...facts });

@@ -21,7 +21,6 @@ export class Message091 extends ReceivedMessage {
   private readonly bodySlab: Slab;
   private readonly bodyStart: number;
   private readonly bodyEnd: number;
-  private keptBody: Buffer | undefined;
   private keptEnvelope: Envelope | undefined;
 
   constructor(content: Content, bodySlab: Slab, bodyStart: number, bodyEnd: number) {
@@ -33,13 +32,7 @@ export class Message091 extends ReceivedMessage {
     this.bodySlab = bodySlab;
     this.bodyStart = bodyStart;
     this.bodyEnd = bodyEnd;
-    this.keptBody = undefined;
     this.keptEnvelope = undefined;
-  }
-
-  get body(): Buffer {
-    this.keptBody ??= this.bodySlab.keep(this.bodyStart, this.bodyEnd);
-    return this.keptBody;
   }
 
   get isRedelivered(): boolean {
@@ -61,6 +54,10 @@ export class Message091 extends ReceivedMessage {
       ...originalRoute(exchange, routingKey, headers),
     };
     return this.keptEnvelope;
+  }
+
+  protected readBody(): Buffer {
+    return this.bodySlab.keep(this.bodyStart, this.bodyEnd);
   }
 
   protected decode(): AnyMessage {

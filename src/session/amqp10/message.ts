@@ -21,7 +21,6 @@ export class Message10 extends ReceivedMessage {
   private readonly end: number;
   /** RabbitMQ marks first deliveries, where others count only the failed ones. */
   private readonly marksFirstDelivery: boolean;
-  private keptBody: Buffer | undefined;
 
   constructor(slab: Slab, start: number, end: number, marksFirstDelivery: boolean) {
     super();
@@ -29,16 +28,6 @@ export class Message10 extends ReceivedMessage {
     this.start = start;
     this.end = end;
     this.marksFirstDelivery = marksFirstDelivery;
-    this.keptBody = undefined;
-  }
-
-  get body(): Buffer {
-    if (this.keptBody === undefined) {
-      const { slab, start, end } = this;
-      const bodyStart = findPlainBody(slab.view, start, end);
-      this.keptBody = bodyStart < 0 ? readBody(slab, start, end) : slab.keep(bodyStart, end);
-    }
-    return this.keptBody;
   }
 
   get isRedelivered(): boolean {
@@ -56,6 +45,12 @@ export class Message10 extends ReceivedMessage {
       offset: countIn(annotations['x-stream-offset']),
       ...originalRoute(annotations['x-exchange'], annotations['x-routing-key'] ?? subject, headers),
     };
+  }
+
+  protected readBody(): Buffer {
+    const { slab, start, end } = this;
+    const bodyStart = findPlainBody(slab.view, start, end);
+    return bodyStart < 0 ? readBody(slab, start, end) : slab.keep(bodyStart, end);
   }
 
   protected decode(): AnyMessage {

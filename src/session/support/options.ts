@@ -10,6 +10,17 @@ export function checkKeys(what: string, given: object, known: readonly string[],
   }
 }
 
+/** A flag such as `null` or `'false'` would otherwise be read by its truthiness. */
+export function checkTypes<T>(
+  given: T,
+  type: 'boolean' | 'function',
+  names: (keyof T & string)[],
+  scope: ErrorScope,
+): void {
+  const wrong = names.find((name) => given[name] !== undefined && typeof given[name] !== type);
+  if (wrong !== undefined) throw invalidArgument(`${wrong} must be a ${type}, not ${describe(given[wrong])}`, scope);
+}
+
 export function checkRange(name: string, value: number, least: number, most: number, scope: ErrorScope): number {
   if (!Number.isInteger(value) || value < least || value > most) {
     throw invalidArgument(`${name} must be a whole number from ${least} to ${most}, not ${describe(value)}`, scope);

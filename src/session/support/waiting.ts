@@ -1,4 +1,4 @@
-import { AmqpError, abortedError, type ErrorScope } from '../../errors.js';
+import { AmqpError, abortedError, type ErrorScope, invalidArgument } from '../../errors.js';
 
 export function noop(): void {}
 
@@ -23,9 +23,15 @@ function notifyWatchers(event: Event): void {
   for (const watcher of [...(watchers.get(event.target as AbortSignal) ?? [])]) watcher();
 }
 
+/** Before any work starts. `null` is no signal, as it is to `fetch`. */
+export function checkSignal(signal: AbortSignal | undefined, scope: ErrorScope): void {
+  if (signal && typeof signal.addEventListener !== 'function')
+    throw invalidArgument('signal must be an AbortSignal', scope);
+}
+
 /** Calls `watcher` on abort, and returns what undoes that. Any number of watchers cost the signal one listener. */
 export function onAbort(signal: AbortSignal | undefined, watcher: () => void): () => void {
-  if (signal === undefined) return noop;
+  if (typeof signal?.addEventListener !== 'function') return noop;
   const all = watchers.get(signal) ?? new Set();
   if (all.size === 0) {
     watchers.set(signal, all);
@@ -48,6 +54,7 @@ export interface Wait {
 /** Starts `work` and waits for it, until the timeout or the signal. It is not started if the signal has fired. */
 export function within<T>({ doing, scope, timeout, signal }: Wait, work: () => Promise<T>): Promise<T> {
   return new Promise((resolve, reject) => {
+    checkSignal(signal, scope);
     if (signal?.aborted) throw abortedError(signal, scope);
     const working = work();
     const finish = <V>(settle: (value: V) => void, value: V): void => {
