@@ -12,6 +12,26 @@ describe.skipIf(!rabbitmq.available).each(['0-9-1', '1.0'])('RabbitMQ over %s', 
 
   workloadScenarios(() => rabbitmq.url, protocol);
 
+  test('messages that the broker refuses are no throughput', async () => {
+    const result = await run({
+      topology: { arguments: { 'x-max-length': 1, 'x-overflow': 'reject-publish' } },
+      publishers: { rate: 1000 },
+      consumers: { count: 0 },
+      messages: 200,
+      expect: { throughputAtLeast: 20 },
+    });
+    expect(result).toMatchObject({ verdict: 'failed', messages: { confirmed: 1, refused: 199 } });
+  });
+
+  test.each([
+    ['a burst', { messages: 50, consumers: { prefetch: 1, handlerTime: '300ms' } }],
+    ['a flow', { publishers: { rate: 200 }, runFor: '600ms', consumers: { prefetch: 2, handlerTime: '20ms' } }],
+  ])('what expires from %s behind a slow consumer is not lost', async (_name, spec) => {
+    const { messages } = await run({ topology: { arguments: { 'x-message-ttl': 100 } }, interval: '50ms', ...spec });
+    expect(messages.dropped).toBeGreaterThan(0);
+    expect(messages.lost).toBe(0);
+  });
+
   test('a quorum queue, with a backlog left in it', async () => {
     const topology = { queueType: 'quorum' };
     const whole = await run({ topology, messages: 1000 });

@@ -20,6 +20,22 @@ test('Poisson arrivals keep the rate but not the spacing', async () => {
   expect(Math.abs(run.messages.published + run.messages.missedSchedule - 2000)).toBeLessThan(300);
 });
 
+test('a count of messages is never reported as faster than the rate that it was sent at', async () => {
+  const { rate } = await runOne({ broker: broker.url, publishers: { rate: 5 }, messages: 2 });
+  expect(Math.max(rate.published, rate.consumed)).toBeLessThanOrEqual(5);
+});
+
+test('a handler time that rules out the rate is named as the cause', async () => {
+  const spec = { publishers: { rate: 1000 }, consumers: { count: 2, handlerTime: '100ms' } };
+  const run = await runOne({ broker: broker.url, ...spec, runFor: '500ms', interval: '100ms', drainFor: '0s' });
+  expect(run.limiter.text).toMatch('they can handle 20/s on any broker');
+});
+
+test('a URL that cannot be used is refused before any variation runs', async () => {
+  const workloads = [{ broker: broker.url }, { broker: 'amqp://load:hun/ter@127.0.0.1' }];
+  await expect(runWorkload({ workloads })).rejects.toThrow(/^workloads\[1\].broker: not a valid URL/);
+});
+
 test('a run that ends within its warm-up measured nothing', async () => {
   const run = await runOne({ broker: broker.url, messages: 10, warmup: '1h' });
   expect(run).toMatchObject({ verdict: 'invalid', messages: { consumed: 10 }, rate: { consumed: 0 } });

@@ -55,9 +55,13 @@ export async function witness(url) {
     async queue() {
       return (await channel.assertQueue(this.name())).queue;
     },
-    async fanout(...queues) {
-      const { exchange } = await channel.assertExchange(unique(), 'fanout');
+    async exchange(type) {
+      const { exchange } = await channel.assertExchange(unique(), type);
       made.exchanges.push(exchange);
+      return exchange;
+    },
+    async fanout(...queues) {
+      const exchange = await this.exchange('fanout');
       for (const queue of queues) await channel.bindQueue(queue, exchange, '');
       return exchange;
     },
@@ -360,6 +364,41 @@ export function workloadScenarios(urlOf, protocol) {
       expectWhole(result, 20);
       expect(result.messages).toMatchObject({ foreign: 1, otherRuns: 7 });
       expect([await other.hasQueue(queue), await other.hasExchange(topology.exchange)]).toEqual([true, true]);
+    });
+
+    test.each(['direct', 'topic', 'fanout', 'headers'])(
+      'a binding to a %s exchange is removed if the run made it, and stays if it was there',
+      async (exchangeType) => {
+        const other = await witness(urlOf());
+        const exchange = await other.exchange(exchangeType);
+        const [bound, unbound] = [await other.queue(), await other.queue()];
+        await other.channel.bindQueue(bound, exchange, 'k');
+        const topology = { exchange, exchangeType, bindingKey: 'k', queue: bound, mirror: unbound };
+        const result = await run({ topology, messages: 10 });
+        expectWhole(result, 10);
+        expect(result.mirror.consumed).toBe(10);
+        other.channel.publish(exchange, 'k', Buffer.from('invoice'));
+        await other.channel.waitForConfirms();
+        expect([(await other.takeAll(bound)).length, (await other.takeAll(unbound)).length]).toEqual([1, 0]);
+      },
+    );
+
+    test("a queue that is left for someone else's message fills no further", async () => {
+      const other = await witness(urlOf());
+      const [exchange, queue] = [await other.fanout(), other.name()];
+      const send = (body) => other.channel.publish(exchange, '', Buffer.from(body));
+      const topology = { exchange, exchangeType: 'fanout', queue };
+      await run({ topology, publishers: { count: 0 }, runFor: 'forever' }, { onStart: () => send('during') });
+      send('after');
+      await other.channel.waitForConfirms();
+      expect((await other.takeAll(queue)).map(({ content }) => String(content))).toEqual(['during']);
+    });
+
+    test('a run that fails in set-up keeps nothing', async () => {
+      const other = await witness(urlOf());
+      const topology = { exchange: await other.fanout(), exchangeType: 'topic', queue: other.name() };
+      await expect(run({ topology, consumers: { count: 0 } })).rejects.toThrow('cannot declare the exchange');
+      expect(await other.hasQueue(topology.queue)).toBe(false);
     });
 
     test("PerfTest's bodies are load messages when told, with their latency in milliseconds", async () => {

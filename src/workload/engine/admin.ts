@@ -1,4 +1,4 @@
-import { AmqpError, type Connection, type Session } from '../../index.js';
+import { AmqpError, type Connection, type QueueBinding, type Session } from '../../index.js';
 import { WorkloadError } from '../spec/error.js';
 import { isNamedForRun } from '../spec/topology.js';
 import { dial, hangUp } from './client.js';
@@ -7,6 +7,7 @@ import type { RunState } from './run-state.js';
 import { within } from './waiting.js';
 
 const ANSWER_TIMEOUT_MS = 10_000;
+const IN_USE = 'it still has consumers';
 
 export type QueueState = { messageCount: number; consumerCount: number } | 'missing' | 'unsupported' | 'unreachable';
 
@@ -41,6 +42,8 @@ export class Admin {
   readonly #session: Session;
   readonly #madeQueues = new Set<string>();
   readonly #madeExchanges = new Set<string>();
+  /** By queue. */
+  readonly #madeBindings = new Map<string, QueueBinding>();
   readonly #knownExchanges = new Set<string>();
   /** ActiveMQ and Artemis make a queue on first use, and tell nothing of it. */
   #managed = true;
@@ -102,20 +105,26 @@ export class Admin {
     }
   }
 
-  /** Deletes only what this run made, and no queue that is in use or may hold someone else's messages. */
-  async cleanUp(paths: readonly Path[]): Promise<void> {
+  /**
+   * Deletes only what this run made, and no queue that is in use or may hold someone else's messages. A run that was
+   * `abandoned` before its first message has nothing worth keeping.
+   */
+  async cleanUp(paths: readonly Path[], abandoned = false): Promise<void> {
     const { workload, notes, shard } = this.#run;
+    const keep = !abandoned && workload.topology.keep;
     let allGone = true;
     for (const path of paths) {
       for (const source of path.sources) {
-        if (workload.topology.keep === true && source.kind !== 'replies') continue;
-        if (!this.#madeQueues.delete(source.queue)) continue;
-        const why = await this.#remove(path, source);
+        if (keep === true && source.kind !== 'replies') continue;
+        const made = this.#madeQueues.delete(source.queue);
+        const why = made ? await this.#remove(path, source) : undefined;
+        // A queue that stays must not go on filling, unless other shards are still reading it.
+        if (!made || (why && (why !== IN_USE || shard.count === 1))) await this.#unbind(source.queue);
         allGone &&= why === undefined;
         if (why && shard.count === 1) notes.add(`The queue ${source.queue} was left on the broker: ${why}.`);
       }
     }
-    for (const exchange of allGone && !workload.topology.keep ? this.#madeExchanges : []) {
+    for (const exchange of allGone && !keep ? this.#madeExchanges : []) {
       await within(ANSWER_TIMEOUT_MS, this.#session.deleteExchange(exchange)).catch((error: Error) => {
         if (!hasCode(error, 'NOT_FOUND'))
           notes.add(`The exchange ${exchange} was left on the broker: ${error.message}.`);
@@ -168,15 +177,46 @@ export class Admin {
     try {
       const settings = kind === 'replies' ? {} : { type: topology.queueType, arguments: topology.arguments };
       if (isNew || !topology.reuse) await this.#session.declareQueue(queue, settings);
-      if (isNew || this.#isPrivate(kind, queue)) this.#madeQueues.add(queue);
+      if (isNew || (this.#isPrivate(kind, queue) && topology.keep !== true)) this.#madeQueues.add(queue);
       if (kind === 'replies' || exchange === '') return;
       doing = `declare the exchange ${exchange}`;
       if (topology.declare) await this.#declareExchange(exchange);
       doing = `bind ${queue} to ${exchange}`;
-      await this.#session.bindQueue({ queue, exchange, key: bindingKey, arguments: topology.bindingArguments });
+      await this.#bind(queue, exchange, bindingKey);
     } catch (error) {
       throw asWorkloadError(error, doing);
     }
+  }
+
+  /**
+   * Binding twice is silent, so nothing tells whether a binding was there before. But one with other arguments is another
+   * binding: marked as the run's, it routes the same, and can be removed without touching its twin.
+   */
+  async #bind(queue: string, exchange: string, key: string): Promise<void> {
+    const { workload, runId, shard, notes } = this.#run;
+    const { bindingArguments, keep, reuse } = workload.topology;
+    const surelyNew = this.#madeQueues.has(queue) || this.#madeExchanges.has(exchange);
+    // A reused exchange may be of a type that reads its bindings' arguments, or vanish with its last binding.
+    const marked = !surelyNew && keep !== true && !reuse && !String(bindingArguments['x-match']).endsWith('-with-x');
+    const mark = marked && { 'x-amqpwire-run': `${runId}/${shard.index + 1}` };
+    const binding = { queue, exchange, key, arguments: { ...bindingArguments, ...mark } };
+    await this.#session.bindQueue(binding);
+    if (marked || (surelyNew && !reuse)) this.#madeBindings.set(queue, binding);
+    else if (!surelyNew) notes.add(`The queue ${queue} stays bound to ${exchange} with the key "${key}".`);
+  }
+
+  async #unbind(queue: string): Promise<void> {
+    const binding = this.#madeBindings.get(queue);
+    if (binding === undefined) return;
+    this.#madeBindings.delete(queue);
+    const gone = this.#session.unbindQueue(binding).then(
+      () => true,
+      (error) => hasCode(error, 'NOT_FOUND'),
+    );
+    const patience = Date.now() < this.#unreachableUntil ? 0 : ANSWER_TIMEOUT_MS;
+    const answer = await within(patience, gone);
+    if (answer === undefined && patience > 0) this.#unreachableUntil = Date.now() + ANSWER_TIMEOUT_MS;
+    if (!answer) this.#run.notes.add(`The run's binding of ${queue} to ${binding.exchange} could not be removed.`);
   }
 
   /** False if the broker cannot tell. */
@@ -194,22 +234,23 @@ export class Admin {
     const isNew = await this.#lacks(exchange);
     if (isNew || !topology.reuse) await this.#session.declareExchange(exchange, { type: topology.exchangeType });
     this.#knownExchanges.add(exchange);
-    if (isNew || isNamedForRun(topology.exchange)) this.#madeExchanges.add(exchange);
+    if (isNew || (isNamedForRun(topology.exchange) && !topology.keep)) this.#madeExchanges.add(exchange);
   }
 
   /** Says why not, if the queue stays. */
   async #remove(path: Path, { queue, kind, received }: Source): Promise<string | undefined> {
-    const { shard } = this.#run;
+    const { shard, workload } = this.#run;
     const state = await this.inspect(queue);
     if (state === 'missing') return undefined;
     if (typeof state === 'string') return 'the broker did not answer';
-    if (state.consumerCount > 0) return 'it still has consumers';
-    const ours = path.published * shard.count - (shard.count === 1 && this.knowsDepth ? received.consumed : 0);
-    const holdsOthers =
-      this.#run.stopped?.reason === 'foreign'
-        ? received.foreign > 0
-        : !this.#isPrivate(kind, queue) && state.messageCount > ours;
-    if (holdsOthers) return 'it holds messages that this run did not send';
+    if (state.consumerCount > 0) return IN_USE;
+    const neverQueued = path.ledger.total((sent) => sent.returned + sent.notSent);
+    const left = this.knowsDepth ? received.consumed + received.rejected : 0;
+    const ours = shard.count === 1 ? path.published - neverQueued - left : path.published * shard.count;
+    const { foreign, acks } = workload.consumers;
+    const putBack = received.foreign > 0 && foreign !== 'take' && acks && this.knowsDepth;
+    if (putBack || (!this.#isPrivate(kind, queue) && state.messageCount > ours))
+      return 'it holds messages that this run did not send';
     return within(ANSWER_TIMEOUT_MS, this.#session.deleteQueue(queue)).then(
       () => undefined,
       (error: Error) => error.message,

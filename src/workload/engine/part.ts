@@ -239,7 +239,7 @@ export async function runPart(workload: Workload, options: PartOptions): Promise
   } catch (error) {
     run.stop('client-failed');
     await fleet.close();
-    await admin?.cleanUp(fleet.paths);
+    await admin?.cleanUp(fleet.paths, shard.count === 1 && fleet.paths.every((path) => path.published === 0));
     throw error;
   } finally {
     signal?.removeEventListener('abort', interrupt);

@@ -3,7 +3,7 @@ import { tagOf } from '../measure/stamp.js';
 import type { PathPlan } from '../spec/plan.js';
 import { messageSizes } from '../spec/resolve.js';
 import type { Workload } from '../spec/schema.js';
-import { millis } from '../spec/units.js';
+import { mayHaveExpired } from './expiry.js';
 import type { Figures, Interval, Part, Receipts, SourceEnd } from './schema.js';
 import { addUp, greatest, sum } from './terms.js';
 
@@ -12,20 +12,15 @@ const DEFAULT_DELIVERY_LIMIT = 20;
 
 export interface DropClues {
   peakBacklog: number;
-  /** The longest that a delivered message waited, or Infinity if none was delivered. */
-  longestWaitMs: number;
   handlerFailures: number;
 }
 
 /**
- * The most messages that the broker can have dropped because the workload told it to. A limit that was never
+ * The most messages that the broker can have dropped for a length or delivery limit. A limit that was never
  * approached excuses nothing, so that x-max-length does not hide a real loss.
  */
 export function dropAllowance({ topology, publishers, consumers }: Workload, clues: DropClues): number {
   const setting = (name: string, otherwise = Number.POSITIVE_INFINITY) => Number(topology.arguments[name] ?? otherwise);
-  const ttl = Math.min(setting('x-message-ttl'), millis(publishers.properties.ttl ?? 'forever'));
-  if (Number.isFinite(ttl) && clues.longestWaitMs >= ttl / 2) return Number.POSITIVE_INFINITY;
-
   const sizes = messageSizes(publishers);
   const largest = sizes.length > 0 ? Math.max(1, ...sizes) : undefined;
   const bytes = setting('x-max-length-bytes');
@@ -58,11 +53,11 @@ function lastWord(ends: readonly SourceEnd[]): Omit<SourceEnd, 'atMs'> {
   return { depth, exhausted: ends.every((end) => end.exhausted), doubt: ends.find((end) => end.doubt)?.doubt };
 }
 
-/** Upper bounds, over all the copies, on how far the queues can have grown and how long a message can have waited. */
+/** Upper bounds, over all the copies, on how far the queues can have grown, and the series that they come from. */
 export interface History {
   peakBacklog: number;
   peakMirrorBacklog: number;
-  longestWaitMs: number;
+  series: readonly Interval[];
 }
 
 export function historyOf(series: readonly Interval[], parts: readonly Part[]): History {
@@ -75,10 +70,7 @@ export function historyOf(series: readonly Interval[], parts: readonly Part[]): 
     backlog = interval.backlog;
     unmirrored += interval.published - interval.mirrored;
   }
-  const longestWait = greatest(series, ({ latencyMicros }) => latencyMicros.endToEnd?.max ?? -1);
-  // Where messages were made to wait, those that expired may have left no slow survivor.
-  const waited = longestWait < 0 || workload.pattern === 'backlog' || parts.some((part) => part.outages.length > 0);
-  return { peakBacklog, peakMirrorBacklog, longestWaitMs: waited ? Number.POSITIVE_INFINITY : longestWait / 1000 };
+  return { peakBacklog, peakMirrorBacklog, series };
 }
 
 export type Accounts = Pick<Figures, 'messages' | 'mirror' | 'replies'> & { doubts: string[] };
@@ -94,7 +86,8 @@ export function settleAccounts(parts: readonly Part[], index: number, plan: Path
   /** `excused` messages are missing here only because they are missing upstream. */
   const receiptsOf = (source: string, excused = 0): Receipts => {
     const { consumed, rejected, duplicated, outOfOrder, handlerFailures } = ledger.source(source);
-    const end = lastWord(paths.flatMap((path) => path.sources[source] ?? []));
+    const ends = paths.flatMap((path) => path.sources[source] ?? []);
+    const end = lastWord(ends);
     if (parts.length < shard.count) end.doubt = 'a shard is missing';
     else if (plan.consumers === 0) end.doubt ??= 'the run has no consumers';
     // One part knows its queue's peak exactly, but the sum of several parts' peaks can be far above it.
@@ -105,7 +98,18 @@ export function settleAccounts(parts: readonly Part[], index: number, plan: Path
             history.peakBacklog,
             sum(paths, (path) => path.peakBacklog),
           );
-    const allowance = dropAllowance(workload, { peakBacklog, longestWaitMs: history.longestWaitMs, handlerFailures });
+    const expired = mayHaveExpired(workload, {
+      series: history.series,
+      outages: parts.flatMap((part) => part.outages),
+      endMs: Math.max(
+        history.series.at(-1)?.endMs ?? 0,
+        greatest(ends, ({ atMs }) => atMs),
+      ),
+      exhausted: end.exhausted,
+      kind: source === 'mirror' ? 'mirror' : 'endToEnd',
+    });
+    // The queue of replies has neither limits nor a TTL.
+    const allowance = source === 'replies' ? 0 : expired + dropAllowance(workload, { peakBacklog, handlerFailures });
     const fates = explainMissing(Math.max(0, ledger.reconcile(source).missing - excused), end, allowance);
     if (fates.unaccounted > 0) doubts.add(end.doubt as string);
     return { consumed, ...fates, dropped: fates.dropped + rejected, duplicated, outOfOrder };

@@ -1,5 +1,5 @@
 import { millis } from '../spec/units.js';
-import { formatCount, formatMicros, formatShare } from './format.js';
+import { formatCount, formatMicros, formatRate, formatShare } from './format.js';
 import { HOLDS, type Hold, type Limiter, type RunResult } from './schema.js';
 
 export type Measurements = Omit<RunResult, 'verdict' | 'evidence' | 'limiter'>;
@@ -45,6 +45,15 @@ function consumersBehind({ workload, series, rate, window }: Measurements): numb
   return backlog > Math.max(10, published * NEGLIGIBLE_BACKLOG) ? backlog : 0;
 }
 
+/** Says so, if the workload's own simulated work rules out the rate. */
+function handlerCeiling({ workload, rate, copies }: Measurements): string {
+  const { count, concurrency, handlerTime } = workload.consumers;
+  const ceiling =
+    (count * (workload.topology.spread ? 1 : (copies?.length ?? 1)) * concurrency * 1000) / millis(handlerTime);
+  if (ceiling >= rate.published) return '';
+  return ` At ${handlerTime} a message they can handle ${formatRate(ceiling)} on any broker: raise consumers.count or consumers.concurrency.`;
+}
+
 export function findLimiter(run: Measurements): Limiter {
   const { busy, held } = run.generator;
   const paced = run.targetRate !== undefined;
@@ -63,7 +72,7 @@ export function findLimiter(run: Measurements): Limiter {
   if (backlog > 0)
     return {
       kind: 'consumers',
-      text: `The consumers did not keep up: the backlog grew to ${formatCount(backlog)} messages.`,
+      text: `The consumers did not keep up: the backlog grew to ${formatCount(backlog)} messages.${handlerCeiling(run)}`,
     };
   if (held[hold] >= NEGLIGIBLE_HOLD) return { kind: hold, text: heldText };
   return { kind: 'none', text: paced ? 'The schedule was kept.' : 'Nothing held the clients back.' };

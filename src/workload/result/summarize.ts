@@ -3,7 +3,7 @@ import { availableParallelism } from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
 import { NO_VALUES } from '../measure/histogram.js';
 import { WorkloadError } from '../spec/error.js';
-import { planOf } from '../spec/plan.js';
+import { type Plan, planOf } from '../spec/plan.js';
 import { historyOf, settleAccounts } from './accounts.js';
 import type { Measurements } from './limiter.js';
 import { type Figures, type Histograms, HOLDS, type Part, type Result, type RunResult } from './schema.js';
@@ -20,6 +20,14 @@ const perSecond = (count: number, span: Span) =>
 function spanning(spans: readonly Span[]): Span {
   const real = spans.some((span) => seconds(span) > 0) ? spans.filter((span) => seconds(span) > 0) : spans;
   return { startMs: -greatest(real, (span) => -span.startMs), endMs: greatest(real, (span) => span.endMs) };
+}
+
+/** Two messages at one a second are sent within a second, but they are two seconds' worth. */
+function toEndOfSchedule(span: Span, { workload, stop }: Part, { schedule, toPublish }: Plan): Span {
+  const { rate, arrivals } = workload.publishers;
+  const steady = typeof rate === 'number' && arrivals === 'steady';
+  if (!schedule || !steady || stop.reason !== 'count' || !Number.isFinite(toPublish) || seconds(span) <= 0) return span;
+  return { ...span, endMs: Math.max(span.endMs, Math.round(schedule.timeOf(toPublish)) / 1000) };
 }
 
 function checkParts(parts: readonly Part[]): Part {
@@ -67,12 +75,18 @@ function describeGenerator(parts: readonly Part[], window: Span): RunResult['gen
 
 /** Makes a run's result from its parts. Histograms are added and ledgers reconciled, so one part or many give the same figures. */
 export function summarize(parts: readonly Part[]): RunResult {
-  const { workload, runId, shard, startedAt, broker, protocols } = checkParts(parts);
+  const first = checkParts(parts);
+  const { workload, runId, shard, startedAt, broker, protocols } = first;
   const plan = planOf(workload, runId);
   // A part without publishers hears only a little later that a count has been reached.
   const publishing = parts.filter((part) => part.publishers > 0);
-  const window = spanning((publishing.length > 0 ? publishing : parts).map((part) => part.window));
-  const consumeWindow = spanning(parts.map((part) => part.consumeWindow));
+  const window = toEndOfSchedule(
+    spanning((publishing.length > 0 ? publishing : parts).map((part) => part.window)),
+    first,
+    plan,
+  );
+  const consuming = spanning(parts.map((part) => part.consumeWindow));
+  const consumeWindow = workload.pattern === 'backlog' ? consuming : toEndOfSchedule(consuming, first, plan);
   const series = mergeSeries(parts.map((part) => part.series));
   const history = historyOf(series, parts);
 
@@ -114,11 +128,8 @@ export function summarize(parts: readonly Part[]): RunResult {
     runId,
     startedAt,
     window,
-    stop: (
-      parts.find(({ stop }) => spoils(stop)) ??
-      parts.find(({ stop }) => stop.reason === 'interrupted') ??
-      (parts[0] as Part)
-    ).stop,
+    stop: (parts.find(({ stop }) => spoils(stop)) ?? parts.find(({ stop }) => stop.reason === 'interrupted') ?? first)
+      .stop,
     broker,
     generator: describeGenerator(parts, window),
     outages: parts.flatMap((part) => part.outages).sort((a, b) => a.lostAtMs - b.lostAtMs),

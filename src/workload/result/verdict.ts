@@ -99,9 +99,9 @@ function* availability({ outages }: Measurements): Generator<Evidence> {
 }
 
 function* objectives(run: Measurements, limiter: Limiter): Generator<Evidence> {
-  const { expect, consumers, pattern } = run.workload;
+  const { expect, publishers, consumers, pattern } = run.workload;
   if (expect.throughputAtLeast !== undefined) {
-    const side = consumers.count > 0 ? 'consumed' : 'published';
+    const side = consumers.count > 0 ? 'consumed' : publishers.confirms ? 'confirmed' : 'published';
     const met = run.rate[side] >= expect.throughputAtLeast;
     const ours = !met && limiter.kind === 'generator';
     const text = `${formatRate(run.rate[side])} ${side}, against at least ${formatRate(expect.throughputAtLeast)}`;
@@ -161,6 +161,11 @@ function* remarks(run: Measurements, { notes }: Circumstances): Generator<Eviden
     'schedule',
     messages.missedSchedule,
     `${plural(messages.missedSchedule, 'message')} fell due but had not been sent by the end.`,
+  );
+  yield* remark(
+    'unconfirmed',
+    workload.consumers.count === 0 && !workload.publishers.confirms,
+    'With no confirms and no consumers, nothing shows that a message reached a queue.',
   );
   yield* remark('refused', messages.refused, `The broker refused ${plural(messages.refused, 'message')}.`);
   yield* remark('returned', messages.returned, `${plural(messages.returned, 'message')} came back unroutable.`);

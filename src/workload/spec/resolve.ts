@@ -7,6 +7,7 @@ import { countCopies, isNamedForRun, resolveTopology } from './topology.js';
 import { millis } from './units.js';
 
 const DEFAULT_SIZE = 1024;
+const SCHEME = /^(amqps?|wss?):\/\//i;
 
 type Tree = Record<string, unknown>;
 const isTree = (value: unknown): value is Tree => typeof value === 'object' && value !== null && !Array.isArray(value);
@@ -140,9 +141,13 @@ function conflicts(workload: Workload): [boolean, string, string][] {
 
 function checkBrokers(broker: Workload['broker'], problems: Problem[]): void {
   // The URL is never echoed, since it may hold a password.
-  if ([broker ?? []].flat().some((url) => !/^(amqps?|wss?):\/\//i.test(url))) {
-    problems.push({ path: ['broker'], message: 'expected a URL, such as amqp://user:password@host' });
-  }
+  const urls = [broker ?? []].flat();
+  const refuse = (message: string) => problems.push({ path: ['broker'], message });
+  if (!urls.every((url) => SCHEME.test(url))) refuse('expected a URL, such as amqp://user:password@host');
+  else if (!urls.every((url) => SCHEME.test(redactUrl(url))))
+    refuse(
+      'not a valid URL: check its port and parameters, and write @ / ? # % in a password or vhost as %40 %2F %3F %23 %25',
+    );
 }
 
 /** Validates one workload and fills in its defaults. */

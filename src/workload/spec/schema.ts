@@ -120,7 +120,7 @@ const consumersSchema = z.strictObject({
 });
 
 const expectSchema = z.strictObject({
-  throughputAtLeast: perSecond(0).optional().describe('Messages consumed a second; with no consumers, published.'),
+  throughputAtLeast: perSecond(0).optional().describe('Messages consumed a second; with no consumers, confirmed.'),
   p50Below: duration({ min: '1us' }).optional(),
   p99Below: duration({ min: '1us' }).optional(),
   p999Below: duration({ min: '1us' }).optional(),
