@@ -22,7 +22,15 @@ await build({
     if (warning.code === 'UNRESOLVED_IMPORT') throw new Error(warning.message);
   },
   optimization: { inlineConst: { mode: 'all', pass: 3 } },
-  output: { dir: 'dist', chunkFileNames: 'chunks/[name].js', minifyInternalExports: false, comments: false },
+  output: {
+    dir: 'dist',
+    chunkFileNames: 'chunks/[name].js',
+    codeSplitting: {
+      groups: [{ name: 'client', test: /src[\\/](errors|codec|frame-reader|session|connection|patterns)\b/ }],
+    },
+    minifyInternalExports: false,
+    comments: false,
+  },
 });
 chmodSync('dist/cli/main.js', 0o755);
 

@@ -1,27 +1,45 @@
 import { Slab } from '../codec/slab.js';
 
-/** Written slabs by the power of two of their size. The pool is held weakly, so a burst's memory is given back. */
-let pool = new WeakRef<Slab[][]>([]);
+const ALWAYS_KEPT_BYTES = 2 * 2 ** 20;
+const TRIM_AFTER_MILLIS = 2000;
 
-function shelf(power: number): Slab[] {
-  let shelves = pool.deref();
-  if (shelves === undefined) {
-    shelves = [];
-    pool = new WeakRef(shelves);
-  }
-  shelves[power] ??= [];
-  return shelves[power];
-}
+/** Written slabs, by the power of two of their size. The last one returned is taken first, while it is still in cache. */
+const shelves: Slab[][] = Array.from({ length: 33 }, () => []);
+let pooledBytes = 0;
+/** The least that the pool has held since the last trim: memory that nobody needed. */
+let idleBytes = 0;
+let trimming: NodeJS.Timeout | undefined;
 
-function powerFor(size: number): number {
-  return 32 - Math.clz32(size - 1);
+function shelfFor(size: number): Slab[] {
+  return shelves[32 - Math.clz32(size - 1)] as Slab[];
 }
 
 export function takeSlab(size: number): Slab {
-  const power = powerFor(size);
-  return shelf(power).pop() ?? Slab.allocate(2 ** power);
+  const slab = shelfFor(size).pop();
+  if (slab === undefined) return Slab.allocate(2 ** (32 - Math.clz32(size - 1)));
+  pooledBytes -= slab.bytes.length;
+  idleBytes = Math.min(idleBytes, pooledBytes);
+  return slab;
 }
 
 export function returnSlab(slab: Slab): void {
-  if (slab.bytes.length > 0) shelf(powerFor(slab.bytes.length)).push(slab);
+  if (slab.bytes.length === 0) return;
+  shelfFor(slab.bytes.length).push(slab);
+  pooledBytes += slab.bytes.length;
+  if (pooledBytes > ALWAYS_KEPT_BYTES && trimming === undefined) watchPool();
+}
+
+function watchPool(): void {
+  idleBytes = pooledBytes;
+  trimming = setTimeout(trim, TRIM_AFTER_MILLIS).unref();
+}
+
+/** Gives a burst's memory back, the largest slabs first. */
+function trim(): void {
+  const wanted = Math.max(pooledBytes - idleBytes, ALWAYS_KEPT_BYTES);
+  for (const shelf of shelves.toReversed()) {
+    while (pooledBytes > wanted && shelf.length > 0) pooledBytes -= (shelf.pop() as Slab).bytes.length;
+  }
+  trimming = undefined;
+  if (pooledBytes > ALWAYS_KEPT_BYTES) watchPool();
 }

@@ -250,7 +250,7 @@ export abstract class Consumer {
   /** The next in line is left alone, so that a limit still stops a message that brings its consumer down. */
   private renewed(delivery: Delivery): boolean {
     const { queueName: queue } = this;
-    this.mayBeWorn = delivery.redelivered && !this.options.browse;
+    this.mayBeWorn = delivery.deliveryCount > 0 && !this.options.browse;
     const mustWait = this.busy || this.buffered.size > 0 || this.state === 'closing';
     if (!this.mayBeWorn || !mustWait || queue === undefined || !isWornOut(delivery, this.host.connection.broker)) {
       return false;

@@ -34,14 +34,15 @@ export class Content {
 
   /** Call with the frame of a method that carries content. */
   begin(slab: Slab, start: number): void {
-    this.methodSlab = slab;
+    // Storing a young object in an old one costs more than comparing.
+    if (this.methodSlab !== slab) this.methodSlab = slab;
     this.methodStart = start;
     this.expected = HEADER_FRAME;
   }
 
   header(slab: Slab, start: number, end: number): void {
     if (end - start < PROPERTIES_OFFSET + 3) throw codecError('a content header is cut short');
-    this.headerSlab = slab;
+    if (this.headerSlab !== slab) this.headerSlab = slab;
     this.headerStart = start;
     this.bodySize = getCount(slab.view, start + BODY_SIZE_OFFSET);
     this.missing = this.bodySize;
