@@ -56,6 +56,8 @@ const paths = [
       growsFrom: 'sessions-1',
     }),
   ),
+  // As many sends in flight as 2,000 sessions have, to tell the cost of those from the cost of the sessions.
+  { name: 'one-deep-session', job: 'publish', window: 20_000 },
   ...bothWays({ name: 'tls', tls: true, size: 1024, kinds: ['limit'] }),
   { name: 'decoder', job: 'consume', style: 'decode', shape: 'json', size: 256 },
   { name: 'retries', job: 'consume', style: 'retry' },
@@ -101,10 +103,10 @@ function embeddedRow(protocol) {
  * and if it is 'rows', also the rows that are far from their target.
  */
 export const suites = {
-  core: { warmup: 330, measure: 400, rows: coreRows(() => ({ kinds: ['limit'] })) },
+  core: { warmup: 600, measure: 600, rows: coreRows(() => ({ kinds: ['limit'] })) },
   native: {
-    warmup: 330,
-    measure: 400,
+    warmup: 600,
+    measure: 600,
     thrift: 'rivals',
     rows: coreRows((index) => ({ kinds: ['limit', 'native'], anyTarget: ANY_TARGETS[index] })),
   },
@@ -137,7 +139,7 @@ export const suites = {
       ...onBothProtocols(footprint),
     ],
   },
-  embedded: { warmup: 300, measure: 400, thrift: 'rivals', rows: PROTOCOLS.map(embeddedRow) },
+  embedded: { warmup: 600, measure: 600, thrift: 'rivals', rows: PROTOCOLS.map(embeddedRow) },
   rabbitmq: {
     warmup: 300,
     measure: 400,

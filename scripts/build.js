@@ -21,6 +21,8 @@ await build({
   onwarn(warning) {
     if (warning.code === 'UNRESOLVED_IMPORT') throw new Error(warning.message);
   },
+  // The global is a getter, which costs more than many of the calls made through it.
+  transform: { inject: { Buffer: ['node:buffer', 'Buffer'] } },
   optimization: { inlineConst: { mode: 'all', pass: 3 } },
   output: {
     dir: 'dist',

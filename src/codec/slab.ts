@@ -28,7 +28,7 @@ export class Slab {
     this.memory = bytes.buffer;
     this.base = bytes.byteOffset;
     this.smallestView = Math.max(Math.ceil(bytes.length / MAX_PINNED_RATIO), ALWAYS_COPIED + 1);
-    this.bytes = this.slice(0, bytes.length);
+    this.bytes = bytes instanceof Buffer ? bytes : this.slice(0, bytes.length);
     this.view = new DataView(this.memory, this.base, bytes.length);
   }
 

@@ -43,6 +43,7 @@ export class FramedSocket implements Inlet, Pulse {
     this.events = events;
     const sink = trace === undefined ? events : tee(new Tracer(protocol, 'in', trace), events);
     this.reader = new FrameReader(framings[protocol], maxFrameSize, sink);
+    this.reader.allowsLookahead = trace === undefined;
     this.outgoingTracer = trace && new Tracer(protocol, 'out', trace);
     this.outbox = new Outbox({
       drained: () => events.drained(),

@@ -54,6 +54,7 @@ export const CLIENT_PROPERTIES = { product: 'amqpwire', platform: `Node.js ${pro
 export abstract class WireConnection<S extends WireSession = WireSession> implements ClientCarrier, SocketEvents {
   readonly protocol: Protocol;
   readonly #settings: Settings;
+  readonly input: ClientCarrier['input'];
   readonly output: Output;
   readonly maxMessageSize: number;
   frameSize = 512;
@@ -79,6 +80,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
     this.maxMessageSize = settings.maxMessageSize;
     this.sessions = new IdTable(firstChannel);
     this.socket = new FramedSocket(protocol, HANDSHAKE_FRAME_SIZE, this, events.trace);
+    this.input = this.socket.reader;
     this.output = this.socket.outbox;
     this.administrator = new Administrator(
       {

@@ -21,6 +21,8 @@ export class FrameReader {
   framing: Framing;
   maxFrameSize: number;
   sink: FrameSink;
+  /** Off where something must see every frame. */
+  allowsLookahead = true;
   private slab = Slab.allocate(SMALLEST_SLAB);
   private parsed = 0;
   private filled = 0;
@@ -61,8 +63,18 @@ export class FrameReader {
       this.parsed = end;
       if (size === HEADER) this.sink.protocolHeader(slab.copy(start, end));
       else this.sink.frame(slab, start, end);
-      start = end;
+      start = this.parsed;
     }
+  }
+
+  /** For a sink that knows what comes next: how far the bytes go beyond the frame that it was just given. */
+  availableAfter(slab: Slab, end: number): number {
+    return slab === this.slab && end === this.parsed && this.allowsLookahead ? this.filled : end;
+  }
+
+  /** The sink has dealt with the whole frames up to `end` by itself. */
+  skipTo(end: number): void {
+    this.parsed = end;
   }
 
   /** For sources that cannot read into `space`. The chunk is copied. */

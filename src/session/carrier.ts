@@ -1,6 +1,7 @@
 /** What a protocol's sessions need from the connection that carries them. */
 import type { ByteWriter } from '../codec/byte-writer.js';
 import type { Table } from '../codec/values.js';
+import type { FrameReader } from '../frame-reader/frame-reader.js';
 import type { Topology } from './topology.js';
 
 export interface Batch {
@@ -45,6 +46,7 @@ export interface Carrier {
 
 export interface ClientCarrier extends Carrier {
   readonly broker: BrokerInfo;
+  readonly input: Pick<FrameReader, 'availableAfter' | 'skipTo'>;
   /** Runs topology calls apart from every user's session, which a refusal would close. */
   administer<T>(task: (topology: Topology) => Promise<T>): Promise<T>;
 }

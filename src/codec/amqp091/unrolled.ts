@@ -9,6 +9,7 @@ import {
   BODY_FRAME,
   beginFrame,
   endFrame,
+  FRAME_END,
   FRAME_OVERHEAD,
   HEADER_FRAME,
   METHOD_FRAME,
@@ -39,6 +40,13 @@ export function writeAck(writer: ByteWriter, channel: number, deliveryTag: numbe
 export function getCount(view: DataView, at: number): number {
   const high = view.getUint32(at);
   return high === 0 ? view.getUint32(at + 4) : high * 2 ** 32 + view.getUint32(at + 4);
+}
+
+/** Where the frame at `start` ends, if it is whole before `limit`, well ended, and of this type and channel; else 0. */
+export function endOfFrame(view: DataView, start: number, limit: number, type: number, channel: number): number {
+  if (start + FRAME_OVERHEAD > limit || view.getInt32(start) !== ((type << 24) | (channel << 8))) return 0;
+  const end = start + FRAME_OVERHEAD + view.getInt32(start + 3);
+  return end <= limit && view.getUint8(end - 1) === FRAME_END ? end : 0;
 }
 
 export function writePublish(

@@ -1,8 +1,9 @@
 import { BODY_FRAME, HEADER_FRAME, PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
 import { type Method, readMethod } from '../../codec/amqp091/methods.js';
-import { ACK_FRAME_SIZE, BASIC_ACK, BASIC_DELIVER, getCount } from '../../codec/amqp091/unrolled.js';
+import { ACK_FRAME_SIZE, BASIC_ACK, BASIC_DELIVER, endOfFrame, getCount } from '../../codec/amqp091/unrolled.js';
 import type { Slab } from '../../codec/slab.js';
 import { AmqpError, codecError, protocolViolation } from '../../errors.js';
+import type { ClientCarrier } from '../carrier.js';
 import { tooLarge } from '../refusals.js';
 import type { Channel } from './channel.js';
 import { Content, type ContentSink } from './content.js';
@@ -24,6 +25,8 @@ export class Inbound implements ContentSink {
   /** Spares the next delivery a look-up, as it is likely to be for the same consumer. */
   recent: Incoming091 | undefined = undefined;
   private readonly channel: Channel;
+  private readonly number: number;
+  private readonly input: ClientCarrier['input'];
   private readonly assembler: Content;
   /** Whom the content now arriving is for, under which tag; or else the method that it follows. */
   private link: Incoming091 | undefined = undefined;
@@ -32,6 +35,8 @@ export class Inbound implements ContentSink {
 
   constructor(channel: Channel) {
     this.channel = channel;
+    this.number = channel.channel;
+    this.input = channel.carrier.input;
     this.assembler = new Content(this, channel.carrier.maxMessageSize);
   }
 
@@ -100,6 +105,21 @@ export class Inbound implements ContentSink {
     this.tag = getCount(slab.view, tagAt);
     this.announced = undefined;
     this.assembler.begin(slab, start);
+    this.takeContentAhead(slab, end);
+  }
+
+  /** A delivery's header and body mostly lie right behind it, and need not each find their way here again. */
+  private takeContentAhead(slab: Slab, start: number): void {
+    const { assembler, input, number } = this;
+    const limit = input.availableAfter(slab, start);
+    const headerEnd = endOfFrame(slab.view, start, limit, HEADER_FRAME, number);
+    if (headerEnd === 0) return;
+    input.skipTo(headerEnd);
+    assembler.header(slab, start, headerEnd);
+    const bodyEnd = assembler.expected === BODY_FRAME ? endOfFrame(slab.view, headerEnd, limit, BODY_FRAME, number) : 0;
+    if (bodyEnd === 0) return;
+    input.skipTo(bodyEnd);
+    assembler.body(slab, headerEnd, bodyEnd);
   }
 
   private otherMethod(method: Method, slab: Slab, start: number): void {

@@ -6,6 +6,8 @@ const TIMER_MARGIN_MICROS = 2000;
 const LONGEST_NAP_MICROS = 100;
 /** Linux lets a sleep overrun by 50 µs, to batch wake-ups. */
 const OVERSLEEP_MICROS = 55;
+/** A shorter gap is waited out awake, since even the shortest nap would overrun it by more. */
+const SHORTEST_NAP_MICROS = 25;
 const LONGEST_TURN_MICROS = 2000;
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
@@ -67,7 +69,9 @@ export class Pacer {
     const heap = this.#heap;
     let now = this.#clock.now();
     const gap = (heap[0]?.wakeAt ?? now) - now;
-    if (gap > 0) {
+    if (gap > 0 && gap < SHORTEST_NAP_MICROS) {
+      while (now < (heap[0] as Task).wakeAt) now = this.#clock.now();
+    } else if (gap > 0) {
       Atomics.wait(neverSignalled, 0, 0, Math.max(1, Math.min(gap, LONGEST_NAP_MICROS) - OVERSLEEP_MICROS) / 1000);
       const before = now;
       now = this.#clock.now();
