@@ -19,6 +19,8 @@ const LATENCY_GOALS = [
   ['maxBelow', 'max', 0],
 ] as const;
 
+const SPEED_CHECKS = ['generatorLagBelow', 'throughputAtLeast', ...LATENCY_GOALS.map(([check]) => check)];
+
 const found = (check: string, outcome: Evidence['outcome'], text: string): Evidence => ({ check, outcome, text });
 
 /** Why nothing was measured, if nothing was. */
@@ -194,5 +196,8 @@ export function judge(
     ...availability(run),
     ...remarks(run, circumstances),
   ];
-  return { verdict: worstOf(evidence.map(({ outcome }) => outcome)), evidence, limiter };
+  // A generator that was slow spoils the rates and the latencies, but a message that was lost is still lost.
+  const hasLoss = evidence.some(({ check, outcome }) => check === 'noMessagesLost' && outcome === 'failed');
+  const decisive = hasLoss ? evidence.filter(({ check }) => !SPEED_CHECKS.includes(check)) : evidence;
+  return { verdict: worstOf(decisive.map(({ outcome }) => outcome)), evidence, limiter };
 }

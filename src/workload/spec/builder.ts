@@ -81,6 +81,10 @@ export class TopologyBuilder {
     return describeTopology(this.resolve());
   }
 
+  [Symbol.for('nodejs.util.inspect.custom')](): string {
+    return this.toString();
+  }
+
   #with(change: TopologySpec): TopologyBuilder {
     return new TopologyBuilder({ ...this.#spec, ...change });
   }

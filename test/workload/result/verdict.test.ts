@@ -64,6 +64,7 @@ test.each([
   ['a duplicate', { messages: { duplicated: 1 } }, 'passed, none'],
   ['a forbidden duplicate', { goals: { noDuplicates: true }, messages: { duplicated: 1 } }, 'failed, none'],
   ['a backlog', { messages: { queued: 4000 }, backlog: 4000 }, 'passed, consumers'],
+  ['a loss while the generator fell behind', { messages: { lost: 1 }, sendLag: 5e5, ownLag: 5e5 }, 'failed, generator'],
   ['a generator that fell behind', { sendLag: 5e5, ownLag: 5e5 }, 'invalid, generator'],
   [
     'a saturated generator that fills its own window',
