@@ -84,16 +84,18 @@ export function setBodySize(writer: ByteWriter, headerStart: number, bodySize: n
 export function writeBody(writer: ByteWriter, channel: number, body: Uint8Array | string, frameSize: number): number {
   const room = frameSize - FRAME_OVERHEAD;
   if (body.length === 0) return 0;
-  if (body.length * (typeof body === 'string' ? 3 : 1) <= room) {
-    const start = beginFrame(writer, BODY_FRAME, channel);
-    const size = writer.content(body);
-    endFrame(writer, start);
-    return size;
-  }
+  if (body.length * (typeof body === 'string' ? 3 : 1) > room) return writeLongBody(writer, channel, body, room);
+  const start = beginFrame(writer, BODY_FRAME, channel);
+  const size = writer.content(body);
+  endFrame(writer, start);
+  return size;
+}
+
+function writeLongBody(writer: ByteWriter, channel: number, body: Uint8Array | string, room: number): number {
   const bytes = typeof body === 'string' ? encodeWith((scratch) => scratch.text(body), undefined) : body;
   writer.offset = writer.claim(bytes.length + Math.ceil(bytes.length / room) * FRAME_OVERHEAD);
   for (let from = 0; from < bytes.length; from += room) {
-    writeBody(writer, channel, bytes.subarray(from, from + room), frameSize);
+    writeBody(writer, channel, bytes.subarray(from, from + room), room + FRAME_OVERHEAD);
   }
   return bytes.length;
 }

@@ -3,7 +3,7 @@
  * its size and the start of its body. Both sides hash the frames where they lie.
  */
 import { PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
-import { BODY_SIZE_OFFSET } from '../../codec/amqp091/unrolled.js';
+import { PROPERTIES_OFFSET } from '../../codec/amqp091/unrolled.js';
 
 /** For a send or a return that could be mistaken for any other. */
 export const UNMATCHABLE = 0;
@@ -27,9 +27,9 @@ export function routePrint(view: DataView, start: number): number {
 
 export function headerPrint(view: DataView, frameStart: number, seed: number): number {
   const payloadEnd = frameStart + PAYLOAD_OFFSET + view.getUint32(frameStart + 3);
-  return mix(view, frameStart + BODY_SIZE_OFFSET + 4, payloadEnd, seed);
+  return mix(view, frameStart + PROPERTIES_OFFSET, payloadEnd, seed);
 }
 
 export function bodyPrint(view: DataView, start: number, size: number, seed: number): number {
-  return mix(view, start, start + Math.min(size, BODY_SAMPLE), seed);
+  return mix(view, start, start + Math.min(size, BODY_SAMPLE), Math.imul(seed ^ size, 0x85ebca6b));
 }
