@@ -57,7 +57,8 @@ const paths = [
     }),
   ),
   // As many sends in flight as 2,000 sessions have, to tell the cost of those from the cost of the sessions.
-  { name: 'one-deep-session', job: 'publish', window: 20_000 },
+  // rhea's session buffer overflows at that depth.
+  { name: 'one-deep-session', job: 'publish', window: 20_000, except: ['rhea'] },
   ...bothWays({ name: 'tls', tls: true, size: 1024, kinds: ['limit'] }),
   { name: 'decoder', job: 'consume', style: 'decode', shape: 'json', size: 256 },
   { name: 'retries', job: 'consume', style: 'retry' },
