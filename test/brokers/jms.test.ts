@@ -1,3 +1,4 @@
+import { createConnection } from 'node:net';
 import { expect } from 'vitest';
 import { uniqueName } from '../support/brokers.js';
 import { feature } from './feature.js';
@@ -84,13 +85,20 @@ feature('Browsing', jms, async (rig) => {
 
 feature('Aborted transfers', [artemis10], async (rig) => {
   const queue = await rig.queue();
-  const { session, sent } = await rig.traced();
+  let socket;
+  const stream = ({ host, port }) => {
+    socket = createConnection({ host, port });
+    return socket;
+  };
+  const { session, sent } = await rig.traced({ stream });
   const publisher = await session.publisher({ queue });
   await publisher.send({ body: 'before' });
   const controller = new AbortController();
-  // More than may wait for the socket, so that it is still being written.
+  // More than may wait for a socket that takes nothing, so that it is still being written.
+  socket.cork();
   const sending = publisher.send({ body: Buffer.alloc(80 * 2 ** 20) }, { signal: controller.signal });
   controller.abort();
+  socket.uncork();
   await fails(sending, 'NOT_SENT');
   await publisher.send({ body: 'after' });
   expect(sent('transfer').filter(({ aborted }) => aborted)).toHaveLength(1);
