@@ -1,15 +1,9 @@
 import { randomBytes } from 'node:crypto';
 import type { Table } from '../codec/values.js';
+import type { ExchangeSpec } from '../session/topology.js';
 import { headersOf } from './conversion.js';
 import { checkEquivalent, checkExchangeSpec, checkName, checkNotReserved, checkQueueSpec } from './declarations.js';
-import {
-  type Binding,
-  EXCHANGE_TYPES,
-  Exchange,
-  type ExchangeSpec,
-  HEADER_MATCHES,
-  isSameBinding,
-} from './exchange.js';
+import { type Binding, EXCHANGE_TYPES, Exchange, HEADER_MATCHES, isSameBinding } from './exchange.js';
 import { withDeath } from './history.js';
 import type { Memory } from './memory.js';
 import { Arrival, type Death, type Message, type Route } from './message.js';

@@ -2,7 +2,7 @@ import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import type { AnyMessage, Message, Protocol } from '../codec/message.js';
 import { withWireTypes } from '../codec/values.js';
 import type { Connection, ConnectionEvent } from '../connection/connection.js';
-import { AmqpError, abortedError, closedError, invalidArgument } from '../errors.js';
+import { AmqpError, abortedError, causedBy, closedError, invalidArgument } from '../errors.js';
 import type { Consumer } from '../session/consumer.js';
 import type { Delivery } from '../session/delivery.js';
 import type { Target } from '../session/endpoints.js';
@@ -276,6 +276,5 @@ export class Requester<P extends Protocol = Protocol> {
 }
 
 function notSent(cause: AmqpError): AmqpError {
-  const { message, retryable } = cause;
-  return new AmqpError('NOT_SENT', 'message', `the request was not sent: ${message}`, { cause, retryable });
+  return causedBy(cause, 'NOT_SENT', 'message', 'the request was not sent');
 }

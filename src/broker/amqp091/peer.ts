@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { FRAME_END, HEARTBEAT_FRAME, METHOD_FRAME } from '../../codec/amqp091/frames.js';
+import { FRAME_END, HEARTBEAT_FRAME, METHOD_FRAME, MIN_FRAME_SIZE } from '../../codec/amqp091/frames.js';
 import type { Method, MethodInput, MethodKind } from '../../codec/amqp091/methods.js';
 import type { Slab } from '../../codec/slab.js';
 import { isTable, type Table } from '../../codec/values.js';
@@ -11,7 +11,6 @@ import { CHANNEL_MAX, FRAME_SIZE, HEARTBEAT_SECONDS, MECHANISMS, Peer, SERVER_PR
 import { notImplemented, refuse } from '../refusals.js';
 import { Channel, closeArguments } from './channel.js';
 
-const MIN_FRAME_SIZE = 4096;
 const capabilities = {
   authentication_failure_close: true,
   'basic.nack': true,

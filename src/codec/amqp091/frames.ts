@@ -15,6 +15,8 @@ export const FRAME_END = 0xce;
 /** Type, channel and size come before the payload. */
 export const PAYLOAD_OFFSET = 7;
 export const FRAME_OVERHEAD = 8;
+/** Every peer must take frames of this size. */
+export const MIN_FRAME_SIZE = 4096;
 export const BASIC_CLASS = 60;
 
 export type Frame<M = Method> =

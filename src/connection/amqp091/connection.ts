@@ -1,4 +1,10 @@
-import { FRAME_END, HEARTBEAT_FRAME, METHOD_FRAME, PROTOCOL_HEADER } from '../../codec/amqp091/frames.js';
+import {
+  FRAME_END,
+  HEARTBEAT_FRAME,
+  METHOD_FRAME,
+  MIN_FRAME_SIZE,
+  PROTOCOL_HEADER,
+} from '../../codec/amqp091/frames.js';
 import type { Method, MethodInput } from '../../codec/amqp091/methods.js';
 import type { Slab } from '../../codec/slab.js';
 import { AmqpError, closedError, codecError, protocolViolation } from '../../errors.js';
@@ -17,7 +23,6 @@ import {
   type WireEvents,
 } from '../wire-connection.js';
 
-const MIN_FRAME_SIZE = 4096;
 /** RabbitMQ sends a content header whole, even one larger than the frame size that was agreed. */
 const LARGEST_HEADER = 16 * 2 ** 20;
 const capabilities = {
