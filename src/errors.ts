@@ -85,7 +85,7 @@ export function closedError(scope: ErrorScope): AmqpError {
   return new AmqpError('CLOSED', scope, `the ${scope} is closed`);
 }
 
-export function abortedError(signal: AbortSignal, scope: ErrorScope): AmqpError {
+export function abortedError(signal: { reason: unknown }, scope: ErrorScope): AmqpError {
   return new AmqpError('ABORTED', scope, 'the call was aborted', { cause: signal.reason });
 }
 
@@ -98,6 +98,17 @@ export function messageOf(thrown: unknown): string {
 export function causedBy(cause: unknown, code: ErrorCode, scope: ErrorScope, meaning: string): AmqpError {
   const retryable = cause instanceof AmqpError ? cause.retryable : undefined;
   return new AmqpError(code, scope, `${meaning}: ${messageOf(cause)}`, { cause, retryable });
+}
+
+/** For an error made deep in our own calls, whose cause has the stack worth reading. Taking one costs microseconds. */
+export function withoutStack(make: () => AmqpError): AmqpError {
+  const limit = Error.stackTraceLimit;
+  Reflect.set(Error, 'stackTraceLimit', 0);
+  try {
+    return make();
+  } finally {
+    Reflect.set(Error, 'stackTraceLimit', limit);
+  }
 }
 
 export function asAmqpError(thrown: unknown, code: ErrorCode, scope: ErrorScope): AmqpError {

@@ -104,12 +104,12 @@ export class ByteReader {
 
   /** A name that must be text. */
   text(length: number): string {
-    const text = this.key(length);
+    const text = this.textOrBytes(length);
     if (typeof text !== 'string') throw codecError('a string is not valid UTF-8');
     return text;
   }
 
-  /** Like `textOrBytes`, for names that recur from message to message: the last string made for them is reused. */
+  /** Like `textOrBytes`, for table keys, which recur from message to message: a string made for them before is reused. */
   key(length: number): string | Buffer {
     if (length === 0 || length > LONGEST_KEY) return this.textOrBytes(length);
     const start = this.take(length);
@@ -178,4 +178,14 @@ export class ByteReader {
     }
     return this.region.slice(start - this.regionStart, end - this.regionStart);
   }
+}
+
+let scratch: Slab | undefined;
+
+/** Runs `read`, which must keep no view, on the bytes. A few are copied sooner than a `DataView` is made for them. */
+export function decodeWith<T>(read: (reader: ByteReader) => T, bytes: Uint8Array): T {
+  if (bytes.length > SMALL_REGION) return read(ByteReader.of(bytes));
+  scratch ??= Slab.allocate(SMALL_REGION);
+  scratch.bytes.set(bytes);
+  return read(new ByteReader(scratch, 0, bytes.length));
 }

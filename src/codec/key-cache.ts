@@ -35,7 +35,8 @@ export function cacheKey(view: DataView, start: number, key: string): void {
   const last = tail(view, start, key.length);
   const slot = slotOf(view, start, key.length, last);
   let word = slot * WORDS;
-  keys[slot] = key;
+  // V8's own copy of a property name, which is quicker to store by and pins no longer string.
+  keys[slot] = Object.keys({ [key]: 0 })[0] as string;
   words[word] = last;
   for (let at = start; at + 4 < start + key.length; at += 4) words[++word] = view.getInt32(at, true);
 }

@@ -3,15 +3,12 @@ const PlainBuffer = Reflect.get(Buffer, Symbol.species) as {
   new (memory: ArrayBufferLike, offset: number, length: number): Buffer;
 };
 
-/** Copies up to this size share a pool of their own, which is smaller than Buffer's and quicker to fill. */
+/** Up to this size, a loop copies sooner than a call does. */
 export const ALWAYS_COPIED = 64;
-const POOL_BYTES = 4096;
-const POOL_SLOT = 16;
 
-let poolBytes = new Uint8Array(0);
-let poolMemory = poolBytes.buffer;
-let pool = new DataView(poolMemory);
-let poolOffset = POOL_BYTES;
+/** Small copies share a pool, as `Buffer`'s do. This one is quicker to fill. */
+const POOL_BYTES = 8192;
+const LARGEST_POOLED = POOL_BYTES / 8;
 
 /** A kept view holds its whole slab alive, so a view is given only when the slab is at most this much larger. */
 const MAX_PINNED_RATIO = 256;
@@ -42,10 +39,15 @@ export class Slab {
   }
 
   copy(start: number, end: number): Buffer {
-    if (end - start <= ALWAYS_COPIED) return copyToPool(this.view, start, end - start);
-    const copy = Buffer.allocUnsafe(end - start);
-    copy.set(this.slice(start, end));
-    return copy;
+    const length = end - start;
+    if (length > LARGEST_POOLED) return Buffer.from(this.slice(start, end));
+    // A pool that was transferred to another thread has no bytes left.
+    if (poolOffset + length >= pool.bytes.length) renewPool();
+    const at = poolOffset;
+    poolOffset = (at + length + 7) & ~7;
+    if (length <= ALWAYS_COPIED) copyWords(this.view, start, pool.view, at, length);
+    else pool.bytes.set(this.slice(start, end), at);
+    return pool.slice(at, at + length);
   }
 
   /** Bytes that a user may hold for ever: a view when they are large, a copy when they are small. */
@@ -54,19 +56,16 @@ export class Slab {
   }
 }
 
-function copyToPool(from: DataView, start: number, length: number): Buffer {
-  // A pool that was transferred to another thread has no bytes left.
-  if (poolOffset + ALWAYS_COPIED > POOL_BYTES || poolBytes.length === 0) {
-    poolBytes = new Uint8Array(POOL_BYTES);
-    poolMemory = poolBytes.buffer;
-    pool = new DataView(poolMemory);
-    poolOffset = 0;
-  }
-  const to = pool;
-  const at = poolOffset;
+let pool = new Slab(new Uint8Array(0));
+let poolOffset = 0;
+
+function renewPool(): void {
+  pool = Slab.allocate(POOL_BYTES);
+  poolOffset = 0;
+}
+
+function copyWords(from: DataView, start: number, to: DataView, at: number, length: number): void {
   let index = 0;
   for (; index + 4 <= length; index += 4) to.setInt32(at + index, from.getInt32(start + index, true), true);
   for (; index < length; index++) to.setUint8(at + index, from.getUint8(start + index));
-  poolOffset = at + Math.max((length + 7) & ~7, POOL_SLOT);
-  return new PlainBuffer(poolMemory, at, length);
 }

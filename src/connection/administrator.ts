@@ -1,6 +1,7 @@
-import type { AmqpError } from '../errors.js';
+import { type AmqpError, abortedError } from '../errors.js';
 import type { ProtocolSession } from '../session/links.js';
 import type { Lost } from '../session/support/keeper.js';
+import type { Signal } from '../session/support/signal.js';
 import { noop, Pending, within } from '../session/support/waiting.js';
 import type { Topology } from '../session/topology.js';
 
@@ -30,7 +31,7 @@ export class Administrator {
     this.timeout = timeout;
   }
 
-  run<T>(task: Task<T>, signal?: AbortSignal): Promise<T> {
+  run<T>(task: Task<T>, signal?: Signal): Promise<T> {
     return this.inTurn(() => this.perform(task, signal));
   }
 
@@ -38,7 +39,7 @@ export class Administrator {
    * For a call that nothing is ordered after. RabbitMQ holds a session up for a minute over a queue whose node is down,
    * so a slow one is left to finish on the session that it has, and `onStuck` is called.
    */
-  runOrStandAside<T>(task: Task<T>, signal?: AbortSignal, onStuck: () => void = noop): Promise<T> {
+  runOrStandAside<T>(task: Task<T>, signal?: Signal, onStuck: () => void = noop): Promise<T> {
     const result = new Pending<T>();
     void this.inTurn(async () => {
       const finished = this.perform(task, signal).then(result.resolve, result.reject);
@@ -67,8 +68,8 @@ export class Administrator {
     return result;
   }
 
-  private async perform<T>(task: Task<T>, signal: AbortSignal | undefined): Promise<T> {
-    signal?.throwIfAborted();
+  private async perform<T>(task: Task<T>, signal: Signal | undefined): Promise<T> {
+    if (signal?.aborted) throw abortedError(signal, 'session');
     const opening = this.open();
     const wait = { doing: 'waiting for the broker to answer', scope: 'session', timeout: this.timeout } as const;
     try {

@@ -1,5 +1,6 @@
 import type { Protocol } from '../codec/message.js';
 import { type AmqpError, causedBy } from '../errors.js';
+import { type Signal, Stop } from '../session/support/signal.js';
 import { within } from '../session/support/waiting.js';
 import { Connection10 } from './amqp10/connection.js';
 import { Connection091 } from './amqp091/connection.js';
@@ -20,13 +21,13 @@ export interface Dial {
 }
 
 /** Connects to one URL, within its timeout. */
-export async function dial(settings: Settings, how: Dial, signal: AbortSignal): Promise<Dialled> {
-  const abandoned = new AbortController();
+export async function dial(settings: Settings, how: Dial, signal: Signal): Promise<Dialled> {
+  const abandoned = new Stop();
   const wait = { doing: `connecting to ${hostAndPort(settings.url)}`, timeout: settings.connectTimeout, signal };
   try {
     return await within({ ...wait, scope: 'connection' }, async () => {
       const credentials = await how.credentials(settings);
-      return { wire: await negotiate(settings, how, credentials, abandoned.signal), credentials };
+      return { wire: await negotiate(settings, how, credentials, abandoned), credentials };
     });
   } catch (error) {
     abandoned.abort();
@@ -39,7 +40,7 @@ async function negotiate(
   settings: Settings,
   how: Dial,
   credentials: Credentials,
-  signal: AbortSignal,
+  signal: Stop,
 ): Promise<WireConnection> {
   const { protocol, events } = how;
   if (protocol !== '1.0') {

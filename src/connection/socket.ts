@@ -60,6 +60,7 @@ export class FramedSocket implements Inlet, Pulse {
     this.transport = transport;
     this.outbox.connect(transport.sink, this.outgoingTracer && ((chunk) => this.outgoingTracer?.chunk(chunk)));
     const lost = (cause?: unknown): void => {
+      if (this.isOver) return;
       const reason = cause instanceof Error ? messageOf(cause) : 'the peer closed the socket';
       const code = isTlsFault(cause) ? 'TLS_FAILED' : 'CONNECTION_LOST';
       const error = new AmqpError(code, 'connection', `the connection was lost: ${reason}`, {

@@ -5,7 +5,8 @@ import type { Recovery, SessionHost } from '../session/host.js';
 import type { ProtocolSession } from '../session/links.js';
 import { Session, type SessionOptions } from '../session/session.js';
 import { Keeper, type Lost } from '../session/support/keeper.js';
-import { noop, onAbort, Pending } from '../session/support/waiting.js';
+import { onAbort, type Signal } from '../session/support/signal.js';
+import { noop, Pending } from '../session/support/waiting.js';
 import type { Topology } from '../session/topology.js';
 import { type Loss, TopologyRecord } from '../session/topology-record.js';
 import { CredentialSource } from './credentials.js';
@@ -102,11 +103,11 @@ export class Supervisor implements SessionHost {
     }
   }
 
-  async openProtocolSession(lost: Lost, signal: AbortSignal): Promise<ProtocolSession> {
+  async openProtocolSession(lost: Lost, signal: Signal): Promise<ProtocolSession> {
     return (await this.keeper.get(signal)).openSession(lost);
   }
 
-  async administer<T>(task: (topology: Topology) => Promise<T>, signal: AbortSignal): Promise<T> {
+  async administer<T>(task: (topology: Topology) => Promise<T>, signal: Signal): Promise<T> {
     return (await this.keeper.get(signal)).administer(task, signal);
   }
 
@@ -115,7 +116,7 @@ export class Supervisor implements SessionHost {
     if (wire !== undefined) await this.restore(wire, 'consumer');
   }
 
-  async probeQueue(queue: string, signal: AbortSignal): Promise<void> {
+  async probeQueue(queue: string, signal: Signal): Promise<void> {
     const { broker, administrator } = await this.keeper.get(signal);
     if (broker.kind !== 'rabbitmq') return;
     const probe = administrator.runOrStandAside(
@@ -155,7 +156,7 @@ export class Supervisor implements SessionHost {
   }
 
   /** Tries each URL once, from the one after the last in use. */
-  private async connect(lost: Lost, signal: AbortSignal): Promise<WireConnection> {
+  private async connect(lost: Lost, signal: Signal): Promise<WireConnection> {
     const first = this.#candidates.indexOf(this.wire?.settings) + 1;
     const inTurn = [...this.#candidates.slice(first), ...this.#candidates.slice(0, first)];
     const refusals = new Map<Settings, AmqpError>();
@@ -182,7 +183,7 @@ export class Supervisor implements SessionHost {
     throw outage;
   }
 
-  private async dial(settings: Settings, lost: Lost, signal: AbortSignal): Promise<Dialled> {
+  private async dial(settings: Settings, lost: Lost, signal: Signal): Promise<Dialled> {
     const { trace } = this.#options;
     let onLost: Lost = noop;
     const events: WireEvents = {
@@ -197,10 +198,10 @@ export class Supervisor implements SessionHost {
     return dialled;
   }
 
-  private async prepare({ wire, credentials }: Dialled, signal: AbortSignal): Promise<WireConnection> {
+  private async prepare({ wire, credentials }: Dialled, signal: Signal): Promise<WireConnection> {
     this.credentials.keepFresh(wire, credentials);
     if (this.wire !== undefined) {
-      const unwatch = onAbort(signal, () => void wire.close(signal));
+      const unwatch = onAbort(signal, () => void wire.close(AbortSignal.abort()));
       await this.restore(wire, 'connection').finally(unwatch);
     }
     return wire;

@@ -1,12 +1,14 @@
 /** Gets a byte stream to the broker: TCP, TLS, WebSocket, or one that the user makes. */
-import { once } from 'node:events';
+
+import { type EventEmitter, once } from 'node:events';
 import net from 'node:net';
 import type { Duplex } from 'node:stream';
 import type { ConnectionOptions as TlsOptions } from 'node:tls';
-import { AmqpError, asAmqpError, invalidArgument, messageOf } from '../errors.js';
+import { AmqpError, abortedError, asAmqpError, invalidArgument, messageOf } from '../errors.js';
 import type { FrameReader } from '../frame-reader/frame-reader.js';
 import { checkChoice } from '../session/support/options.js';
-import { noop } from '../session/support/waiting.js';
+import type { Stop } from '../session/support/signal.js';
+import { noop, within } from '../session/support/waiting.js';
 import { isSecure, type Settings } from './options.js';
 import type { Sink } from './outbox.js';
 import { hostAndPort, isWebSocket } from './url.js';
@@ -22,18 +24,20 @@ export type Inlet = Pick<FrameReader, 'space' | 'advance' | 'push'>;
 /** Artemis drops a connection that sends it a larger WebSocket message. */
 const LARGEST_CHUNK = 64 * 1024;
 
-export async function openTransport(settings: Settings, inlet: Inlet, signal: AbortSignal): Promise<Transport> {
+export async function openTransport(settings: Settings, inlet: Inlet, signal: Stop): Promise<Transport> {
   const { url, options } = settings;
   const { host, port } = url;
+  const reached = (emitter: EventEmitter, event: string): Promise<unknown> =>
+    within({ doing: 'dialling', scope: 'connection', signal }, () => once(emitter, event));
   let stream: Duplex | undefined;
   try {
     const tls = isSecure(url) ? await tlsOptions(settings) : undefined;
     if (options.stream !== undefined) {
-      stream = (await options.stream({ host, port }, signal)).on('error', noop);
-      signal.throwIfAborted();
+      stream = (await options.stream({ host, port }, signal.toAbortSignal())).on('error', noop);
+      if (signal.aborted) throw abortedError(signal, 'connection');
       if (tls === undefined) return overForeignStream(stream, inlet);
       stream = (await import('node:tls')).connect({ host, ...tls, socket: stream }).on('error', noop);
-      await once(stream, 'secureConnect', { signal });
+      await reached(stream, 'secureConnect');
       return overForeignStream(stream, inlet);
     }
     if (isWebSocket(url)) {
@@ -41,7 +45,7 @@ export async function openTransport(settings: Settings, inlet: Inlet, signal: Ab
       const address = `${url.scheme}://${hostAndPort(url)}${url.path}`;
       const socket = new WebSocket(address, 'amqp', { ...(tls as object), perMessageDeflate: false });
       stream = createWebSocketStream(socket).on('error', noop);
-      await once(socket, 'open', { signal });
+      await reached(socket, 'open');
       return overForeignStream(stream, inlet);
     }
     const onread = {
@@ -54,7 +58,7 @@ export async function openTransport(settings: Settings, inlet: Inlet, signal: Ab
     const socketOptions = { host, port, onread, ...tls };
     const socket = tls === undefined ? net.connect(socketOptions) : (await import('node:tls')).connect(socketOptions);
     stream = socket.setNoDelay(true).on('error', noop);
-    await once(socket, tls === undefined ? 'connect' : 'secureConnect', { signal });
+    await reached(socket, tls === undefined ? 'connect' : 'secureConnect');
     return { stream, sink: socket };
   } catch (error) {
     stream?.destroy();

@@ -1,13 +1,14 @@
 import type { Protocol } from '../codec/message.js';
 import type { Slab } from '../codec/slab.js';
 import type { Table } from '../codec/values.js';
-import { AmqpError, asAmqpError, closedError, protocolViolation } from '../errors.js';
-import type { BrokerInfo, ClientCarrier, Output } from '../session/carrier.js';
+import { AmqpError, abortedError, asAmqpError, closedError, protocolViolation } from '../errors.js';
+import type { BrokerInfo, ClientCarrier, Input, Output } from '../session/carrier.js';
 import type { ProtocolSession } from '../session/links.js';
 import { Fifo } from '../session/support/fifo.js';
 import { IdTable, inTurn } from '../session/support/id-table.js';
 import type { Lost } from '../session/support/keeper.js';
-import { Gate, onAbort, Pending, untilDeadline } from '../session/support/waiting.js';
+import { onAbort, type Signal, type Stop } from '../session/support/signal.js';
+import { Gate, Pending, untilDeadline } from '../session/support/waiting.js';
 import type { Topology } from '../session/topology.js';
 import { Administrator } from './administrator.js';
 import { type Settings, timeoutOf } from './options.js';
@@ -54,7 +55,7 @@ export const CLIENT_PROPERTIES = { product: 'amqpwire', platform: `Node.js ${pro
 export abstract class WireConnection<S extends WireSession = WireSession> implements ClientCarrier, SocketEvents {
   readonly protocol: Protocol;
   readonly #settings: Settings;
-  readonly input: ClientCarrier['input'];
+  readonly input: Input;
   readonly output: Output;
   readonly maxMessageSize: number;
   frameSize = 512;
@@ -112,11 +113,11 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
   protected abstract route(slab: Slab, start: number, end: number): void;
   protected abstract sendClose(fault: AmqpError | undefined): void;
 
-  async open(credentials: Credentials, signal: AbortSignal): Promise<void> {
+  async open(credentials: Credentials, signal: Stop): Promise<void> {
     const unwatch = onAbort(signal, () => this.end(closedError('connection'), false));
     try {
       this.socket.attach(await openTransport(this.settings, this.socket, signal));
-      signal.throwIfAborted();
+      if (signal.aborted) throw abortedError(signal, 'connection');
       await this.handshake(credentials);
       if (this.failure !== undefined && this.early.size === 0) throw this.failure;
     } catch (thrown) {
@@ -142,7 +143,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
     return session;
   }
 
-  administer<T>(task: (topology: Topology) => Promise<T>, signal?: AbortSignal): Promise<T> {
+  administer<T>(task: (topology: Topology) => Promise<T>, signal?: Signal): Promise<T> {
     return this.administrator.run(task, signal);
   }
 

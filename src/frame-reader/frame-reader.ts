@@ -1,8 +1,9 @@
 import { type Framing, HEADER, measureFrame, SMALLEST_FRAME } from '../codec/framing.js';
 import { Slab } from '../codec/slab.js';
+import { freshSlab } from './fresh-slab.js';
 
 export interface FrameSink {
-  /** One whole frame, in place. Its bytes are never overwritten. */
+  /** One whole frame, in place. Its bytes are never overwritten, unless the sink discards them. */
   frame(slab: Slab, start: number, end: number): void;
   protocolHeader(header: Buffer): void;
 }
@@ -29,6 +30,9 @@ export class FrameReader {
   /** The size of the frame at `parsed`, once it is known. */
   private awaited = 0;
   private lastRead = 0;
+  /** The latest run of frames to which nothing points. */
+  private discardedFrom = 0;
+  private discardedTo = 0;
 
   constructor(framing: Framing, maxFrameSize: number, sink: FrameSink) {
     this.framing = framing;
@@ -40,7 +44,7 @@ export class FrameReader {
   space(): Buffer {
     const capacity = this.slab.bytes.length;
     const free = capacity - this.filled;
-    if (this.parsed + this.awaited > capacity || free < capacity / 16) this.renew(this.nextCapacity());
+    if (this.parsed + this.awaited > capacity || free < capacity / 16) this.makeRoom();
     else if (this.isIdle() && capacity > SMALLEST_SLAB) this.renew(SMALLEST_SLAB);
     return this.slab.slice(this.filled, this.slab.bytes.length);
   }
@@ -77,6 +81,13 @@ export class FrameReader {
     this.parsed = end;
   }
 
+  /** The sink has copied what it needs of this frame. */
+  discard(slab: Slab, start: number, end: number): void {
+    if (slab !== this.slab) return;
+    if (start !== this.discardedTo) this.discardedFrom = start;
+    this.discardedTo = end;
+  }
+
   /** For sources that cannot read into `space`. The chunk is copied. */
   push(chunk: Uint8Array): void {
     for (let from = 0; from < chunk.length; ) {
@@ -93,6 +104,19 @@ export class FrameReader {
     return this.lastRead === SMALLEST_FRAME && this.parsed === this.filled;
   }
 
+  /** Reading over discarded frames costs two thirds of what reading into fresh memory does. */
+  private makeRoom(): void {
+    const { discardedFrom, parsed } = this;
+    const { bytes } = this.slab;
+    const isWorthIt = this.discardedTo === parsed && parsed - discardedFrom >= bytes.length / 4;
+    if (!isWorthIt || discardedFrom + this.awaited > bytes.length) {
+      this.renew(this.nextCapacity());
+      return;
+    }
+    bytes.copyWithin(discardedFrom, parsed, this.filled);
+    this.restartAt(discardedFrom);
+  }
+
   /** A slab that was filled by few, large reads was too small; one filled by many small reads may shrink. */
   private nextCapacity(): number {
     const capacity = this.slab.bytes.length;
@@ -101,10 +125,16 @@ export class FrameReader {
   }
 
   private renew(capacity: number): void {
-    const slab = Slab.allocate(capacity);
+    const slab = freshSlab(capacity);
     if (this.filled > this.parsed) slab.bytes.set(this.slab.slice(this.parsed, this.filled));
-    this.filled -= this.parsed;
-    this.parsed = 0;
     this.slab = slab;
+    this.restartAt(0);
+  }
+
+  private restartAt(start: number): void {
+    this.filled -= this.parsed - start;
+    this.parsed = start;
+    this.discardedFrom = start;
+    this.discardedTo = start;
   }
 }

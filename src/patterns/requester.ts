@@ -10,7 +10,8 @@ import type { Publisher } from '../session/publisher.js';
 import type { ReceivedMessage } from '../session/received-message.js';
 import type { Session } from '../session/session.js';
 import { checkKeys, checkRange } from '../session/support/options.js';
-import { beforeDeadline, type CloseOptions, Gate, MAX_TIMER, onAbort } from '../session/support/waiting.js';
+import { onAbort } from '../session/support/signal.js';
+import { beforeDeadline, type CloseOptions, Gate, MAX_TIMER } from '../session/support/waiting.js';
 import { exclusiveQueue } from './queues.js';
 import { errorIn } from './remote-error.js';
 

@@ -5,9 +5,15 @@ import type { FrameReader } from '../frame-reader/frame-reader.js';
 import type { Topology } from './topology.js';
 
 export interface Batch {
+  /** The output's own mark. */
+  isDeferred: boolean;
+  /** The peer has no need of it yet, so it may be held for a few milliseconds. */
+  readonly canWait?: boolean;
   /** Writes the frames that were held back to be merged. */
   flush(): void;
 }
+
+export type Input = Pick<FrameReader, 'availableAfter' | 'skipTo' | 'discard'>;
 
 export interface Output extends ByteWriter {
   /** The socket is behind, and writers should slow down. */
@@ -18,7 +24,7 @@ export interface Output extends ByteWriter {
   commit(): void;
   /** Writes whole frames and commits them, or writes nothing if `write` throws. */
   send<T>(write: (writer: ByteWriter, value: T) => void, value: T): void;
-  /** Has `batch` flushed once, before the next write to the socket at the end of this turn. */
+  /** Has `batch` flushed once, at the end of this turn or, if it can wait, soon after. */
   defer(batch: Batch): void;
   /** Call for each settlement, so that slow handlers that never yield do not hold the rest back. */
   pace(): void;
@@ -46,7 +52,7 @@ export interface Carrier {
 
 export interface ClientCarrier extends Carrier {
   readonly broker: BrokerInfo;
-  readonly input: Pick<FrameReader, 'availableAfter' | 'skipTo'>;
+  readonly input: Input;
   /** Runs topology calls apart from every user's session, which a refusal would close. */
   administer<T>(task: (topology: Topology) => Promise<T>): Promise<T>;
 }

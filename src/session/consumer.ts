@@ -1,4 +1,4 @@
-import { AmqpError, asAmqpError, causedBy, closedError, invalidArgument, messageOf } from '../errors.js';
+import { AmqpError, asAmqpError, causedBy, closedError, invalidArgument, messageOf, withoutStack } from '../errors.js';
 import {
   type AnyConsumeOptions,
   checkConsumeOptions,
@@ -15,16 +15,8 @@ import { StreamPosition } from './stream-position.js';
 import { Fifo } from './support/fifo.js';
 import { Keeper, type Lost } from './support/keeper.js';
 import { checkRange } from './support/options.js';
-import {
-  beforeDeadline,
-  type CloseOptions,
-  Gate,
-  noop,
-  onAbort,
-  Pending,
-  untilDeadline,
-  within,
-} from './support/waiting.js';
+import { onAbort, type Signal } from './support/signal.js';
+import { beforeDeadline, type CloseOptions, Gate, noop, Pending, untilDeadline, within } from './support/waiting.js';
 import type { CallOptions } from './topology.js';
 
 export interface ConsumerCloseOptions extends CloseOptions {
@@ -211,7 +203,8 @@ export abstract class Consumer {
     if (this.desk?.has(delivery)) return;
     const [code, what] =
       stage === 'decode' ? (['DECODE_FAILED', 'decoder'] as const) : (['HANDLER_FAILED', 'handler'] as const);
-    this.report(new AmqpError(code, 'message', `a ${what} failed: ${messageOf(error)}`, { cause: error }));
+    const message = `a ${what} failed: ${messageOf(error)}`;
+    this.report(withoutStack(() => new AmqpError(code, 'message', message, { cause: error })));
     if (!delivery.pending) return;
     const facts = { delivery, error, stage, queue: this.queueName, isStream: this.position !== undefined };
     this.refer(delivery, (desk) => desk.handle(facts));
@@ -277,7 +270,7 @@ export abstract class Consumer {
     this.dispatch();
   }
 
-  private async attach(lost: Lost, signal: AbortSignal): Promise<IncomingLink> {
+  private async attach(lost: Lost, signal: Signal): Promise<IncomingLink> {
     const { connection, session } = this.host;
     await this.host.protocolSession(signal);
     if (this.link !== undefined && this.queueName !== undefined) await connection.probeQueue(this.queueName, signal);

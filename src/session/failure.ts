@@ -116,12 +116,16 @@ export class FailureDesk {
 
   /** Resolves to true if the delivery should be handled again. */
   handle(facts: Pick<Failure, 'delivery' | 'error' | 'stage' | 'queue' | 'isStream'>): Promise<boolean> {
-    const { delivery } = facts;
+    const { delivery, error, stage, queue, isStream } = facts;
     const verdict = this.decide({
-      ...facts,
+      delivery,
+      error,
+      stage,
+      queue,
+      isStream,
       failures: this.count(delivery),
       signal: this.closing.signal,
-      forward: (queue, message) => this.forward(queue, message),
+      forward: (to, message) => this.forward(to, message),
     });
     return this.hold(delivery, verdict);
   }

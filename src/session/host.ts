@@ -1,10 +1,12 @@
 /** What the handles that users hold need from the connection that outlives each socket. */
+
 import type { Protocol } from '../codec/message.js';
 import type { AmqpError } from '../errors.js';
 import type { BrokerInfo } from './carrier.js';
 import type { ProtocolSession } from './links.js';
 import type { Session } from './session.js';
 import type { Backoff, Lost } from './support/keeper.js';
+import type { Signal } from './support/signal.js';
 import type { Topology } from './topology.js';
 import type { TopologyRecord } from './topology-record.js';
 
@@ -22,12 +24,12 @@ export interface SessionHost {
   /** Some of the record has yet to be declared again. */
   readonly isRestoring: boolean;
   /** Waits out any break first, as does `administer`. */
-  openProtocolSession(lost: Lost, signal: AbortSignal): Promise<ProtocolSession>;
-  administer<T>(task: (topology: Topology) => Promise<T>, signal: AbortSignal): Promise<T>;
+  openProtocolSession(lost: Lost, signal: Signal): Promise<ProtocolSession>;
+  administer<T>(task: (topology: Topology) => Promise<T>, signal: Signal): Promise<T>;
   /** Declares again what is auto-delete, which goes when a consumer does. Never rejects. */
   restoreAutoDeleted(): Promise<void>;
   /** Resolves when the queue can be named without holding a session up. Rejects if that may take a while yet. */
-  probeQueue(queue: string, signal: AbortSignal): Promise<void>;
+  probeQueue(queue: string, signal: Signal): Promise<void>;
   openSession(): Promise<Session>;
   report(error: AmqpError): void;
   forget(session: Session): void;
@@ -38,6 +40,6 @@ export interface LinkHost {
   readonly connection: SessionHost;
   readonly session: Session;
   /** Waits out any break. */
-  protocolSession(signal: AbortSignal): Promise<ProtocolSession>;
+  protocolSession(signal: Signal): Promise<ProtocolSession>;
   forget(handle: object): void;
 }

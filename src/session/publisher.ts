@@ -9,16 +9,8 @@ import { expandReceived, ORIGINAL, type ReceivedMessage } from './received-messa
 import { SendBacklog } from './send-backlog.js';
 import { SendPacer } from './send-pacer.js';
 import { Keeper, type Lost } from './support/keeper.js';
-import {
-  beforeDeadline,
-  type CloseOptions,
-  checkSignal,
-  Gate,
-  noop,
-  onAbort,
-  Pending,
-  untilDeadline,
-} from './support/waiting.js';
+import { checkSignal, onAbort, type Signal } from './support/signal.js';
+import { beforeDeadline, type CloseOptions, Gate, noop, Pending, untilDeadline } from './support/waiting.js';
 import type { CallOptions } from './topology.js';
 import { UnconfirmedSends } from './unconfirmed-sends.js';
 
@@ -51,10 +43,7 @@ export class Publisher<P extends Protocol = Protocol> {
   private readonly atLeastOnce: boolean;
   private readonly keeper: Keeper<OutgoingLink>;
   private readonly backlog: SendBacklog;
-  private readonly pacer = new SendPacer(
-    () => this.isOpen && this.link.obstacle === 'socket',
-    (send) => this.finish(send, undefined),
-  );
+  private pacer: SendPacer | undefined = undefined;
   private readonly progress = new Gate();
   private readonly ended = new Pending<AmqpError | undefined>();
   /** The latest link. Even dead, it encodes what must wait. */
@@ -164,7 +153,7 @@ export class Publisher<P extends Protocol = Protocol> {
       if (signal?.aborted) throw abortedError(signal, 'link');
       await this.progress.wait(signal);
     }
-    this.pacer.releaseAll();
+    this.pacer?.releaseAll();
   }
 
   /** Takes no more messages, waits for the outcomes of the rest until the deadline, and closes. */
@@ -201,7 +190,7 @@ export class Publisher<P extends Protocol = Protocol> {
     clearTimeout(this.expiry);
     const closed = this.keeper.stop(error)?.close();
     while (this.backlog.size > 0) this.abandon(this.backlog.shift() as Send, error);
-    this.pacer.releaseAll();
+    this.pacer?.releaseAll();
     this.host.forget(this);
     this.ended.resolve(reason);
     this.progress.open();
@@ -300,8 +289,21 @@ export class Publisher<P extends Protocol = Protocol> {
   private settled(send: Send, error: AmqpError | undefined): void {
     this.unanswered--;
     if (this.backlog.size > 0 || this.progress.isAwaited) this.pump();
-    if (error === undefined && send.onOutcome === settlePromise && this.pacer.wants()) this.pacer.hold(send);
+    const isPaced = error === undefined && send.onOutcome === settlePromise;
+    if (isPaced && (this.pacer?.isHolding || this.isSocketBehind())) this.pace(send);
     else this.finish(send, error);
+  }
+
+  private isSocketBehind(): boolean {
+    return this.isOpen && this.link.obstacle === 'socket';
+  }
+
+  private pace(send: Send): void {
+    this.pacer ??= new SendPacer(
+      () => this.isSocketBehind(),
+      (each) => this.finish(each, undefined),
+    );
+    this.pacer.hold(send);
   }
 
   private finish(send: Send, error: AmqpError | undefined): void {
@@ -317,7 +319,7 @@ export class Publisher<P extends Protocol = Protocol> {
     this.finish(send, send.wasSent ? inDoubt(cause) : notSent(cause));
   }
 
-  private async attach(lost: Lost, signal: AbortSignal): Promise<OutgoingLink> {
+  private async attach(lost: Lost, signal: Signal): Promise<OutgoingLink> {
     const session = await this.host.protocolSession(signal);
     const { confirm = true, name, properties } = this.options;
     const { record } = this.host.connection;
@@ -327,7 +329,7 @@ export class Publisher<P extends Protocol = Protocol> {
       {
         resumed: () => {
           this.pump();
-          this.pacer.resume();
+          this.pacer?.resume();
         },
         settled: (send, error) => this.settled(send, error),
         ended: (error, unanswered) => {

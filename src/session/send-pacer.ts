@@ -20,9 +20,9 @@ export class SendPacer {
     this.release = release;
   }
 
-  /** Whether a send that has just succeeded should be given to `hold`. */
-  wants(): boolean {
-    return this.held.size > 0 || this.isSocketBehind();
+  /** Later sends must then be held too, to resolve in order. */
+  get isHolding(): boolean {
+    return this.held.size > 0;
   }
 
   hold(send: Send): void {

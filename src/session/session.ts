@@ -13,6 +13,7 @@ import { Publisher } from './publisher.js';
 import type { PublisherOptions } from './publisher-options.js';
 import { Keeper, type Lost } from './support/keeper.js';
 import { checkKeys, checkRange, checkTypes } from './support/options.js';
+import { type Signal, Stop } from './support/signal.js';
 import { beforeDeadline, type CloseOptions, noop, Pending, untilDeadline, within } from './support/waiting.js';
 import type { CallOptions } from './topology.js';
 import { TopologyCalls } from './topology-calls.js';
@@ -219,19 +220,19 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
     return closed;
   }
 
-  protected async call<T>(doing: string, options: CallOptions, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  protected async call<T>(doing: string, options: CallOptions, work: (signal: Stop) => Promise<T>): Promise<T> {
     if (this.refusal !== undefined) throw this.refusal;
-    const abandoned = new AbortController();
+    const abandoned = new Stop();
     try {
       const wait = { doing, scope: 'session', timeout: this.host.timeout, signal: options.signal } as const;
-      return await within(wait, () => work(abandoned.signal));
+      return await within(wait, () => work(abandoned));
     } catch (error) {
       abandoned.abort();
       throw error;
     }
   }
 
-  private async attach(lost: Lost, signal: AbortSignal): Promise<ProtocolSession> {
+  private async attach(lost: Lost, signal: Signal): Promise<ProtocolSession> {
     if (this.lostConsumers) await this.host.restoreAutoDeleted();
     const session = await this.host.openProtocolSession(lost, signal);
     try {
@@ -260,7 +261,7 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
   private callChannel<T>(
     doing: string,
     options: CallOptions,
-    work: (channel: Channel091Calls, abandoned: AbortSignal) => Promise<T>,
+    work: (channel: Channel091Calls, abandoned: Signal) => Promise<T>,
   ): Promise<T> {
     return this.call(doing, options, async (signal) => {
       const { only091 } = await this.keeper.get(signal);
@@ -276,7 +277,8 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
   ): Promise<void> {
     return this.call(doing, options, async (signal) => {
       if (!this.options.transactional) throw invalidArgument('open the session with transactional: true', 'session');
-      await Promise.all([...this.publishers].map((publisher) => publisher.flush({ signal })));
+      const until = { signal: signal.toAbortSignal() };
+      await Promise.all([...this.publishers].map((publisher) => publisher.flush(until)));
       await this.keeper.get(signal);
       const { interruption } = this;
       this.interruption = undefined;

@@ -3,6 +3,7 @@ import { type Table, withWireTypes } from '../codec/values.js';
 import { invalidArgument } from '../errors.js';
 import type { SessionHost } from './host.js';
 import { checkChoice, checkKeys, checkName } from './support/options.js';
+import type { Signal } from './support/signal.js';
 import type {
   BindingSpec,
   CallOptions,
@@ -63,11 +64,7 @@ export abstract class TopologyCalls {
   }
 
   /** Runs `work` under the timeout and the caller's signal. The signal that it is given fires on either. */
-  protected abstract call<T>(
-    doing: string,
-    options: CallOptions,
-    work: (signal: AbortSignal) => Promise<T>,
-  ): Promise<T>;
+  protected abstract call<T>(doing: string, options: CallOptions, work: (signal: Signal) => Promise<T>): Promise<T>;
 
   /** Without a name, the queue gets a fresh one. Go on using it even if a break makes the broker choose another. */
   async declareQueue(name = '', options: QueueOptions & CallOptions = {}): Promise<QueueInfo> {

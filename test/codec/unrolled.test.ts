@@ -4,8 +4,12 @@ import { describe, expect, it } from 'vitest';
 import { endFrame as endFrame10 } from '../../src/codec/amqp10/frames.js';
 import { ABSENT, beginTransfer, QuickReader, writeAccepted } from '../../src/codec/amqp10/unrolled.js';
 import { writeMessage } from '../../src/codec/amqp10/write-message.js';
+import { writeField } from '../../src/codec/amqp091/fields.js';
 import { endFrame } from '../../src/codec/amqp091/frames.js';
+import { writeMessageProperties } from '../../src/codec/amqp091/message.js';
+import { readProperties, writeProperties } from '../../src/codec/amqp091/properties.js';
 import * as unrolled from '../../src/codec/amqp091/unrolled.js';
+import { ByteReader } from '../../src/codec/byte-reader.js';
 import { encodeWith } from '../../src/codec/byte-writer.js';
 import { amqp10, amqp091, FrameDecoder } from '../../src/codec.js';
 import * as any from '../../src/testing/index.js';
@@ -39,12 +43,78 @@ describe('0-9-1', () => {
     );
   });
 
+  it('properties', () => {
+    fc.assert(
+      fc.property(any.amqp091.properties(), (properties) => {
+        const present = Object.entries(amqp091.propertyTypes)
+          .map(([name, type], index) => ({ value: properties[name], type, flag: 0x8000 >> index }))
+          .filter(({ value }) => value !== undefined);
+        const byTheTable = written((writer) => {
+          writer.u16(present.reduce((flags, { flag }) => flags | flag, 0));
+          for (const { type, value } of present) writeField(writer, type, value);
+        });
+        expect(written((writer) => writeProperties(writer, properties))).toEqual(byTheTable);
+        expectSame(readProperties(ByteReader.of(byTheTable)), properties);
+      }),
+    );
+  });
+
+  it.each(Object.keys(amqp091.propertyTypes))('a wrong %s is named', (name) => {
+    expect(() => written((writer) => writeProperties(writer, { [name]: true }))).toThrow(new RegExp(`^${name}: `));
+  });
+
+  it('a delivery is read as its three frames are, or declined if it is cut or damaged', () => {
+    const quick = new unrolled.QuickDelivery();
+    const read = (bytes, channel) => quick.read(ByteReader.of(bytes).slab.view, 0, bytes.length, channel);
+    const parts = [any.amqp091.method('basic.deliver'), any.amqp091.properties(), fc.uint8Array({ minLength: 1 })];
+    fc.assert(
+      fc.property(
+        channels,
+        fc.maxSafeNat(),
+        ...parts,
+        fc.gen(),
+        (channel, deliveryTag, deliver, properties, payload, pick) => {
+          const head = method(channel, { ...deliver, deliveryTag });
+          const bytes = Buffer.concat([
+            head,
+            amqp091.encodeFrame({ type: 'header', channel, bodySize: payload.length, properties }),
+            amqp091.encodeFrame({ type: 'body', channel, payload }),
+          ]);
+          expect(read(bytes, channel)).toBe(true);
+          expect({ ...quick }).toEqual({
+            tag: deliveryTag,
+            headerStart: head.length,
+            bodySize: payload.length,
+            end: bytes.length,
+          });
+          expect(read(bytes, channel ^ 1)).toBe(false);
+          expect(read(bytes.subarray(0, pick(fc.nat, bytes.length - 1)), channel)).toBe(false);
+          for (const damaged of pick(fc.array, any.damaged(bytes), { minLength: 10 })) {
+            if (!read(damaged, channel)) continue;
+            const bodyFrame = quick.end - quick.bodySize - 8;
+            expect(amqp091.decodeFrame(damaged.subarray(bodyFrame, quick.end))).toMatchObject({
+              type: 'body',
+              channel,
+            });
+            expect([
+              damaged[0],
+              damaged[quick.headerStart - 1],
+              damaged[quick.headerStart],
+              damaged[bodyFrame - 1],
+            ]).toEqual([1, 0xce, 2, 0xce]);
+            expect(Buffer.from(damaged).readBigUInt64BE(quick.headerStart + 11)).toBe(BigInt(quick.bodySize));
+          }
+        },
+      ),
+    );
+  });
+
   it('a content header', () => {
     fc.assert(
       fc.property(channels, any.amqp091.message(), uints, (channel, message, bodySize) => {
         const bytes = written((writer) => {
           const start = unrolled.beginContentHeader(writer, channel);
-          unrolled.writeMessageProperties(writer, message);
+          writeMessageProperties(writer, message);
           endFrame(writer, start);
           unrolled.setBodySize(writer, start, bodySize);
         });

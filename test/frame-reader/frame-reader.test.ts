@@ -72,6 +72,37 @@ describe.each(protocols)('$protocol', ({ protocol, codec, frames, carrying }) =>
     );
   });
 
+  it('reads again over the frames that were discarded, and over no others', () => {
+    const runs = fc.array(fc.tuple(fc.boolean(), fc.integer({ min: 1, max: 9000 }), fc.nat(60)), { minLength: 1 });
+    let reused = 0;
+    fc.assert(
+      fc.property(runs, fc.integer({ min: 100, max: 100_000 }), (plan, readSize) => {
+        const sent = plan.flatMap(([isKept, size, count], run) =>
+          Array.from({ length: count }, (_, index) => ({
+            isKept,
+            bytes: codec.encodeFrame(carrying(Buffer.alloc(size, `${run}.${index}`))),
+          })),
+        );
+        const held = [];
+        let last;
+        const reader = new FrameReader(framings[protocol], 2 ** 20, {
+          frame(slab, start, end) {
+            const { isKept } = sent[held.length];
+            held.push(isKept ? slab.slice(start, end) : slab.copy(start, end));
+            if (!isKept) reader.discard(slab, start, end);
+            if (last?.slab === slab && start < last.end) reused++;
+            last = { slab, end };
+          },
+        });
+        const stream = Buffer.concat(sent.map(({ bytes }) => bytes));
+        for (let at = 0; at < stream.length; at += readSize) reader.push(stream.subarray(at, at + readSize));
+        expect(Buffer.concat(held).equals(stream)).toBe(true);
+      }),
+      { numRuns: 60 },
+    );
+    expect(reused).toBeGreaterThan(10);
+  });
+
   it('takes a frame at the limit, and refuses one over it from its first eight bytes', () => {
     const bytes = codec.encodeFrame(carrying(Buffer.alloc(5000)));
     expect(decodeAll([bytes], bytes.length)).toHaveLength(1);

@@ -1,3 +1,4 @@
+import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { amqp091 } from '../../src/codec.js';
 import { watch } from '../support/scripted-peer.js';
@@ -146,5 +147,55 @@ describe('a peer that breaks the protocol is told so, and the connection ends', 
     await peer.expect('connection.close', { replyCode: 505 });
     expect(await peer.connection.closed).toMatchObject({ code: 'PROTOCOL_VIOLATION', scope: 'connection' });
     expect(incoming.deliveries).toEqual([]);
+  });
+});
+
+describe('deliveries that come in one read', () => {
+  function atOnce(peer, say) {
+    const frames = [];
+    peer.write = (bytes) => frames.push(bytes);
+    say();
+    delete peer.write;
+    peer.write(Buffer.concat(frames));
+    return peer.idle();
+  }
+
+  it('each reach their own consumer, whole and in order, and stay whole', async () => {
+    const size = fc.oneof({ weight: 4, arbitrary: fc.nat(100) }, fc.nat(9000), fc.nat(400_000));
+    await fc.assert(
+      fc.asyncProperty(fc.array(fc.tuple(fc.nat(2), size), { maxLength: 40, size: 'max' }), async (plan) => {
+        const { peer, session } = await open({}, { frameMax: 4096 });
+        const other = await peer.session();
+        const links = [
+          await peer.consumer(session, { name: 'a' }),
+          await peer.consumer(session, { name: 'ab' }),
+          await peer.consumer(other, { name: 'a' }),
+        ];
+        const sent = plan.map(([to, length], index) => ({
+          to,
+          messageId: `m${index}`,
+          body: Buffer.alloc(length, `${index};`),
+        }));
+        await atOnce(peer, () => {
+          for (const { to, body, messageId } of sent) links[to].deliver(body, { messageId });
+        });
+        for (const [index, { deliveries }] of links.entries()) {
+          const expected = sent.filter(({ to }) => to === index);
+          expect(deliveries.map(({ message }) => message.messageId)).toEqual(
+            expected.map(({ messageId }) => messageId),
+          );
+          expect(deliveries.every(({ message }, at) => message.body.equals(expected[at].body))).toBe(true);
+        }
+      }),
+      { numRuns: 30 },
+    );
+  });
+
+  it('stop at one that is too large', async () => {
+    const { peer, session } = await open({ maxMessageSize: 3 });
+    const { consumer, deliveries, deliver } = await peer.consumer(session);
+    await atOnce(peer, () => ['one', 'three', 'two'].map((body) => deliver(body)));
+    expect(deliveries.map(({ message }) => String(message.body))).toEqual(['one']);
+    expect(await consumer.closed).toMatchObject({ code: 'LIMIT_EXCEEDED' });
   });
 });

@@ -116,3 +116,12 @@ it.each([1, 7, 300, 100_000])('Assembly joins pieces of %i bytes', (size) => {
   for (let at = 0; at < whole.length; at += size) assembly.add(slab, at, at + size);
   expect(assembly.join().bytes.equals(whole)).toBe(true);
 });
+
+it('an Assembly takes no memory on the word of a peer that sends next to nothing', () => {
+  const piece = Slab.allocate(4096);
+  const assembly = new Assembly(2 ** 27);
+  for (let count = 0; count < 100; count++) assembly.add(piece, 0, 4096);
+  expect(assembly.isCopying).toBe(false);
+  for (let count = 0; count < 28; count++) assembly.add(piece, 0, 4096);
+  expect(assembly.isCopying).toBe(true);
+});

@@ -29,6 +29,7 @@ interface Publish {
 
 /** The messages that a client publishes on one channel, and their confirms, which go out once for each turn. */
 export class Publishes implements ContentSink, Batch {
+  isDeferred = false;
   readonly assembler = new Content(this, MAX_MESSAGE_SIZE);
   isConfirming = false;
   private readonly channel: Channel;
@@ -38,7 +39,6 @@ export class Publishes implements ContentSink, Batch {
   private current: Publish | undefined = undefined;
   private taken = 0;
   private confirmed = 0;
-  private isDeferred = false;
 
   constructor(channel: Channel) {
     this.channel = channel;
@@ -64,8 +64,6 @@ export class Publishes implements ContentSink, Batch {
     if (peer.host.publish(route, arrival)) peer.published();
     else if (mandatory) this.giveBack(route);
     if (this.isConfirming) this.taken++;
-    if (this.isDeferred) return;
-    this.isDeferred = true;
     peer.output.defer(this);
   }
 
@@ -82,7 +80,6 @@ export class Publishes implements ContentSink, Batch {
 
   /** Confirms are kept from a blocked client, which stops even one that does not know connection.blocked. */
   flush(): void {
-    this.isDeferred = false;
     this.assembler.release();
     this.arrival.release();
     if (this.channel.peer.blocked === undefined) this.confirm();

@@ -19,6 +19,7 @@ const RELEASED: DeliveryState = { kind: 'released' };
 
 /** A link on which the client publishes: to its one route, or without one to wherever each message says. */
 export class PublisherLink implements ReceiverEvents, Batch {
+  isDeferred = false;
   private readonly session: Session;
   private readonly receiver: ReceiverEndpoint;
   private readonly route: Route | undefined;
@@ -27,7 +28,6 @@ export class PublisherLink implements ReceiverEvents, Batch {
   private readonly arrival = new Arrival('1.0');
   /** As on RabbitMQ, the link is tied to its queue only once it has published to it. */
   private fed: Queue | undefined = undefined;
-  private isDeferred = false;
 
   constructor(session: Session, route: Route | undefined, temporary: Queue | undefined) {
     this.session = session;
@@ -65,13 +65,10 @@ export class PublisherLink implements ReceiverEvents, Batch {
   }
 
   creditChanged(): void {
-    if (this.isDeferred) return;
-    this.isDeferred = true;
     this.session.peer.output.defer(this);
   }
 
   flush(): void {
-    this.isDeferred = false;
     this.arrival.release();
     if (this.route?.exchange === '' && this.receiver.state === 'attached') {
       this.fed ??= this.route.queues[0];

@@ -1,5 +1,5 @@
 import { codecError } from '../../errors.js';
-import { ByteReader } from '../byte-reader.js';
+import { type ByteReader, decodeWith } from '../byte-reader.js';
 import { type ByteWriter, encodeWith } from '../byte-writer.js';
 import { checkInteger, checkLong, mismatch } from '../checks.js';
 import { type Method, type MethodInput, readMethod, writeMethod } from './methods.js';
@@ -101,5 +101,5 @@ export function encodeFrame(frame: FrameInput): Buffer {
 }
 
 export function decodeFrame(bytes: Uint8Array): Frame {
-  return readFrame(ByteReader.of(bytes));
+  return decodeWith(readFrame, bytes);
 }

@@ -69,8 +69,10 @@ export function readTimestamp(reader: ByteReader): Date | Typed {
 function readField(reader: ByteReader): Value {
   const tag = reader.u8();
   switch (tag) {
-    case Tag.Text:
-      return exactly('string', reader.textOrBytes(reader.u32()));
+    case Tag.Text: {
+      const text = reader.textOrBytes(reader.u32());
+      return typeof text === 'string' ? text : new Typed('string', text);
+    }
     case Tag.Int:
       return reader.i32();
     case Tag.Long:

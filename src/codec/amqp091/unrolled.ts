@@ -1,9 +1,6 @@
 /** The frames that every message costs, written without the tables. Property tests hold them equal to the tables. */
 import { invalidArgument } from '../../errors.js';
-import type { ByteReader } from '../byte-reader.js';
 import { type ByteWriter, encodeWith } from '../byte-writer.js';
-import { checkBoolean, checkInteger, checkLong, inField } from '../checks.js';
-import { type AnyMessage, foreignFieldError } from '../message.js';
 import {
   BASIC_CLASS,
   BODY_FRAME,
@@ -16,8 +13,7 @@ import {
   PAYLOAD_OFFSET,
 } from './frames.js';
 import { methodCode } from './methods.js';
-import { readFlags } from './properties.js';
-import { readTable, readTimestamp, writeShortString, writeTable, writeTimestamp } from './table.js';
+import { writeShortString } from './table.js';
 
 export const BASIC_PUBLISH = methodCode('basic.publish');
 export const BASIC_DELIVER = methodCode('basic.deliver');
@@ -26,6 +22,10 @@ export const BASIC_ACK = methodCode('basic.ack');
 /** Where a content header frame keeps its body size, and its properties. */
 export const BODY_SIZE_OFFSET = PAYLOAD_OFFSET + 4;
 export const PROPERTIES_OFFSET = BODY_SIZE_OFFSET + 8;
+export const SMALLEST_HEADER = PROPERTIES_OFFSET + 3;
+/** In a `basic.deliver` frame: where the consumer tag's text starts, and the least that follows it. */
+const CONSUMER_TAG_OFFSET = PAYLOAD_OFFSET + 5;
+export const AFTER_CONSUMER_TAG = 12;
 export const ACK_FRAME_SIZE = FRAME_OVERHEAD + 13;
 
 export function writeAck(writer: ByteWriter, channel: number, deliveryTag: number, multiple: boolean): void {
@@ -42,11 +42,40 @@ export function getCount(view: DataView, at: number): number {
   return high === 0 ? view.getUint32(at + 4) : high * 2 ** 32 + view.getUint32(at + 4);
 }
 
-/** Where the frame at `start` ends, if it is whole before `limit`, well ended, and of this type and channel; else 0. */
-export function endOfFrame(view: DataView, start: number, limit: number, type: number, channel: number): number {
-  if (start + FRAME_OVERHEAD > limit || view.getInt32(start) !== ((type << 24) | (channel << 8))) return 0;
+/** Where the frame at `start` ends, if it is whole before `limit`, well ended, and starts as `head` says; else 0. */
+function endOfFrame(view: DataView, start: number, limit: number, head: number): number {
+  if (start + FRAME_OVERHEAD > limit || view.getInt32(start) !== head) return 0;
   const end = start + FRAME_OVERHEAD + view.getInt32(start + 3);
   return end <= limit && view.getUint8(end - 1) === FRAME_END ? end : 0;
+}
+
+/** Finds the parts of a delivery that lies whole in three frames. It declines any other, and whatever is malformed. */
+export class QuickDelivery {
+  tag = 0;
+  headerStart = 0;
+  bodySize = 0;
+  end = 0;
+
+  read(view: DataView, start: number, limit: number, channel: number): boolean {
+    const header = endOfFrame(view, start, limit, (METHOD_FRAME << 24) | (channel << 8));
+    if (header <= start + CONSUMER_TAG_OFFSET || view.getInt32(start + PAYLOAD_OFFSET) !== BASIC_DELIVER) return false;
+    const tagAt = deliveryTagAt(view, start);
+    const body = endOfFrame(view, header, limit, (HEADER_FRAME << 24) | (channel << 8));
+    if (tagAt + AFTER_CONSUMER_TAG > header || body < header + SMALLEST_HEADER) return false;
+    const end = endOfFrame(view, body, limit, (BODY_FRAME << 24) | (channel << 8));
+    const bodySize = end - body - FRAME_OVERHEAD;
+    if (bodySize <= 0 || bodySize !== getCount(view, header + BODY_SIZE_OFFSET)) return false;
+    this.tag = getCount(view, tagAt);
+    this.headerStart = header;
+    this.bodySize = bodySize;
+    this.end = end;
+    return true;
+  }
+}
+
+/** In the `basic.deliver` frame at `start`. The consumer tag ends there. */
+export function deliveryTagAt(view: DataView, start: number): number {
+  return start + CONSUMER_TAG_OFFSET + view.getUint8(start + CONSUMER_TAG_OFFSET - 1);
 }
 
 export function writePublish(
@@ -98,88 +127,6 @@ function writeLongBody(writer: ByteWriter, channel: number, body: Uint8Array | s
     writeBody(writer, channel, bytes.subarray(from, from + room), room + FRAME_OVERHEAD);
   }
   return bytes.length;
-}
-
-function shortProperty(writer: ByteWriter, name: string, value: unknown, flag: number): number {
-  try {
-    writeShortString(writer, value);
-    return flag;
-  } catch (error) {
-    throw inField(name, error);
-  }
-}
-
-export function writeMessageProperties(writer: ByteWriter, message: AnyMessage): void {
-  if (hasFieldOf10(message)) throw foreignFieldError(message, '1.0');
-  const flagsAt = writer.claim(2);
-  const { contentType, contentEncoding, headers, durable, priority, correlationId, replyTo, ttl } = message;
-  const { messageId, timestamp, type, userId, appId, clusterId } = message;
-  let flags = 0x1000;
-  if (contentType !== undefined) flags |= shortProperty(writer, 'contentType', contentType, 0x8000);
-  if (contentEncoding !== undefined) flags |= shortProperty(writer, 'contentEncoding', contentEncoding, 0x4000);
-  if (headers !== undefined) {
-    flags |= 0x2000;
-    writeTable(writer, headers);
-  }
-  writer.u8(durable === undefined || checkBoolean(durable) ? 2 : 1);
-  if (priority !== undefined) {
-    flags |= 0x0800;
-    writer.u8(checkInteger('ubyte', priority));
-  }
-  if (correlationId !== undefined) flags |= shortProperty(writer, 'correlationId', correlationId, 0x0400);
-  if (replyTo !== undefined) flags |= shortProperty(writer, 'replyTo', replyTo, 0x0200);
-  if (ttl !== undefined) flags |= shortProperty(writer, 'ttl', String(checkLong('ulong', ttl)), 0x0100);
-  if (messageId !== undefined) flags |= shortProperty(writer, 'messageId', messageId, 0x0080);
-  if (timestamp !== undefined) {
-    flags |= 0x0040;
-    writeTimestamp(writer, timestamp);
-  }
-  if (type !== undefined) flags |= shortProperty(writer, 'type', type, 0x0020);
-  if (userId !== undefined) flags |= shortProperty(writer, 'userId', userId, 0x0010);
-  if (appId !== undefined) flags |= shortProperty(writer, 'appId', appId, 0x0008);
-  if (clusterId !== undefined) flags |= shortProperty(writer, 'clusterId', clusterId, 0x0004);
-  writer.view.setUint16(flagsAt, flags);
-}
-
-export function readMessageProperties(reader: ByteReader): AnyMessage {
-  const flags = readFlags(reader);
-  // The fields are read in the order in which they stand here.
-  return {
-    contentType: flags & 0x8000 ? reader.text(reader.u8()) : undefined,
-    contentEncoding: flags & 0x4000 ? reader.text(reader.u8()) : undefined,
-    headers: flags & 0x2000 ? readTable(reader) : undefined,
-    durable: flags & 0x1000 ? reader.u8() === 2 : false,
-    priority: flags & 0x0800 ? reader.u8() : undefined,
-    correlationId: flags & 0x0400 ? reader.textOrBytes(reader.u8()) : undefined,
-    replyTo: flags & 0x0200 ? reader.text(reader.u8()) : undefined,
-    ttl: flags & 0x0100 ? ttlOf(reader.text(reader.u8())) : undefined,
-    messageId: flags & 0x0080 ? reader.textOrBytes(reader.u8()) : undefined,
-    timestamp: flags & 0x0040 ? (readTimestamp(reader) as Date) : undefined,
-    type: flags & 0x0020 ? reader.text(reader.u8()) : undefined,
-    userId: flags & 0x0010 ? reader.textOrBytes(reader.u8()) : undefined,
-    appId: flags & 0x0008 ? reader.text(reader.u8()) : undefined,
-    clusterId: flags & 0x0004 ? reader.text(reader.u8()) : undefined,
-  };
-}
-
-function ttlOf(expiration: string): number | undefined {
-  return /^\d{1,15}$/.test(expiration) ? Number(expiration) : undefined;
-}
-
-function hasFieldOf10(message: AnyMessage): boolean {
-  return (
-    message.subject !== undefined ||
-    message.groupId !== undefined ||
-    message.groupSequence !== undefined ||
-    message.replyToGroupId !== undefined ||
-    message.expiresAt !== undefined ||
-    message.annotations !== undefined ||
-    message.deliveryAnnotations !== undefined ||
-    message.footer !== undefined ||
-    message.value !== undefined ||
-    message.sequence !== undefined ||
-    message.data !== undefined
-  );
 }
 
 /** Methods and content headers cannot be split, and a broker closes the connection over one that is too large. */

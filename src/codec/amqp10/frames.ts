@@ -1,5 +1,5 @@
 import { codecError } from '../../errors.js';
-import { ByteReader } from '../byte-reader.js';
+import { type ByteReader, decodeWith } from '../byte-reader.js';
 import { type ByteWriter, encodeWith } from '../byte-writer.js';
 import { checkInteger, mismatch } from '../checks.js';
 import { readComposite, writeComposite } from './composite.js';
@@ -72,5 +72,5 @@ export function encodeFrame(frame: Frame): Buffer {
 }
 
 export function decodeFrame(bytes: Uint8Array): Frame {
-  return readFrame(ByteReader.of(bytes));
+  return decodeWith(readFrame, bytes);
 }

@@ -1,4 +1,4 @@
-import { ByteReader } from '../byte-reader.js';
+import { ByteReader, decodeWith } from '../byte-reader.js';
 import { encodeWith } from '../byte-writer.js';
 import type { Value } from '../values.js';
 import { readValue } from './read-value.js';
@@ -54,5 +54,5 @@ export function encodeSections(sections: readonly Section[]): Buffer {
 }
 
 export function decodeSections(bytes: Uint8Array): Section[] {
-  return readSections(ByteReader.of(bytes));
+  return decodeWith(readSections, bytes);
 }

@@ -25,10 +25,9 @@ export function readBare(reader: ByteReader, code: number): Value {
       return null;
     case Code.String8:
     case Code.String32:
+    case Code.Symbol8:
     case Code.Symbol32:
       return reader.textOrBytes(readSize(reader, code));
-    case Code.Symbol8:
-      return reader.key(reader.u8());
     case Code.True:
       return true;
     case Code.False:

@@ -36,9 +36,7 @@ export class Connection10 extends WireConnection<Session10> {
   declinedSasl = false;
   private readonly usesSasl: boolean;
   /** Each side numbers its channels by itself, and a frame carries its sender's number. */
-  private readonly byRemoteChannel = new Map<number, Session10>();
-  private recentChannel = -1;
-  private recentSession: Session10 | undefined = undefined;
+  private readonly byRemoteChannel: (Session10 | undefined)[] = [];
 
   constructor(settings: Settings, events: WireEvents, usesSasl: boolean) {
     super('1.0', 0, settings, events);
@@ -84,9 +82,7 @@ export class Connection10 extends WireConnection<Session10> {
 
   override release(channel: number): void {
     const session = this.sessions.get(channel);
-    if (session?.remoteChannel !== undefined) this.byRemoteChannel.delete(session.remoteChannel);
-    this.recentChannel = -1;
-    this.recentSession = undefined;
+    if (session?.remoteChannel !== undefined) this.byRemoteChannel[session.remoteChannel] = undefined;
     super.release(channel);
   }
 
@@ -96,7 +92,7 @@ export class Connection10 extends WireConnection<Session10> {
     if (view.getUint8(start + 5) !== AMQP_FRAME) throw protocolViolation('it sent a frame that is not an AMQP frame');
     if (body === end) return;
     const channel = view.getUint16(start + 6);
-    const session = channel === this.recentChannel ? this.recentSession : this.lookUp(channel);
+    const session = this.byRemoteChannel[channel];
     if (session !== undefined) session.endpoint.frame(slab, body, end);
     else this.performative(readComposite(new ByteReader(slab, body, end), kinds.performative), channel);
   }
@@ -107,12 +103,6 @@ export class Connection10 extends WireConnection<Session10> {
     // Nothing may follow a close, not even a heartbeat.
     this.socket.outbox.flush();
     this.socket.outbox.disconnect();
-  }
-
-  private lookUp(channel: number): Session10 | undefined {
-    this.recentSession = this.byRemoteChannel.get(channel);
-    this.recentChannel = this.recentSession === undefined ? -1 : channel;
-    return this.recentSession;
   }
 
   /** `freeChannel` is the channel that it came on, if no session has that one. */
@@ -133,7 +123,7 @@ export class Connection10 extends WireConnection<Session10> {
       throw protocolViolation(`it sent ${performative.kind} where no session awaits one`);
     }
     session.remoteChannel = freeChannel;
-    this.byRemoteChannel.set(freeChannel, session);
+    this.byRemoteChannel[freeChannel] = session;
     session.endpoint.onBegin(performative);
   }
 

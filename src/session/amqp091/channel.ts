@@ -71,6 +71,10 @@ export class Channel implements ProtocolSession, Channel091Calls {
     return this;
   }
 
+  get isOpen(): boolean {
+    return this.state === 'open';
+  }
+
   get mayPublish(): boolean {
     return this.isFlowing && this.carrier.blocked === undefined && this.transactions?.isEnding !== true;
   }
@@ -140,6 +144,7 @@ export class Channel implements ProtocolSession, Channel091Calls {
 
   async qos(prefetchCount: number, global: boolean): Promise<void> {
     if (global) this.channelPrefetch = prefetchCount;
+    this.settlements.limitedBy(prefetchCount);
     await this.calls.call({ kind: 'basic.qos', prefetchCount, global });
   }
 

@@ -82,7 +82,7 @@ export class Confirms {
   private settle(number: number, error: AmqpError | undefined): void {
     const send = this.window.take(number);
     if (send === undefined) return;
-    const group = this.groupOf.size === 0 ? undefined : this.groupOf.get(number);
+    const group = number < this.groupedUpTo ? this.groupOf.get(number) : undefined;
     if (group === undefined) report(send, error);
     else this.settleLookalike(group, number, send, error);
   }

@@ -1,7 +1,8 @@
 import { BODY_FRAME, HEADER_FRAME, METHOD_FRAME, PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
-import { BODY_SIZE_OFFSET, getCount, PROPERTIES_OFFSET } from '../../codec/amqp091/unrolled.js';
+import { BODY_SIZE_OFFSET, getCount, SMALLEST_HEADER } from '../../codec/amqp091/unrolled.js';
 import { Slab } from '../../codec/slab.js';
 import { codecError, protocolViolation } from '../../errors.js';
+import type { Input } from '../carrier.js';
 import { Assembly } from '../support/assembly.js';
 
 export interface ContentSink {
@@ -26,8 +27,10 @@ export class Content {
   private assembly: Assembly | undefined = undefined;
   private readonly sink: ContentSink;
   private readonly maxSize: number;
+  private readonly input: Input | undefined;
 
-  constructor(sink: ContentSink, maxSize: number) {
+  constructor(sink: ContentSink, maxSize: number, input?: Input) {
+    this.input = input;
     this.sink = sink;
     this.maxSize = maxSize;
   }
@@ -41,7 +44,7 @@ export class Content {
   }
 
   header(slab: Slab, start: number, end: number): void {
-    if (end - start < PROPERTIES_OFFSET + 3) throw codecError('a content header is cut short');
+    if (end - start < SMALLEST_HEADER) throw codecError('a content header is cut short');
     if (this.headerSlab !== slab) this.headerSlab = slab;
     this.headerStart = start;
     this.bodySize = getCount(slab.view, start + BODY_SIZE_OFFSET);
@@ -73,8 +76,9 @@ export class Content {
   }
 
   private gather(slab: Slab, start: number, end: number): void {
-    this.assembly ??= new Assembly();
+    this.assembly ??= new Assembly(this.bodySize);
     this.assembly.add(slab, start, end);
+    if (this.assembly.isCopying) this.input?.discard(slab, start - PAYLOAD_OFFSET, end + 1);
     if (this.missing > 0) return;
     this.finish(this.assembly.join(), 0, this.bodySize);
   }

@@ -1,9 +1,18 @@
-import { BODY_FRAME, HEADER_FRAME, PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
+import { BODY_FRAME, HEADER_FRAME, METHOD_FRAME, PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
 import { type Method, readMethod } from '../../codec/amqp091/methods.js';
-import { ACK_FRAME_SIZE, BASIC_ACK, BASIC_DELIVER, endOfFrame, getCount } from '../../codec/amqp091/unrolled.js';
+import {
+  ACK_FRAME_SIZE,
+  AFTER_CONSUMER_TAG,
+  BASIC_ACK,
+  BASIC_DELIVER,
+  deliveryTagAt,
+  getCount,
+  QuickDelivery,
+} from '../../codec/amqp091/unrolled.js';
+import type { ByteReader } from '../../codec/byte-reader.js';
 import type { Slab } from '../../codec/slab.js';
 import { AmqpError, codecError, protocolViolation } from '../../errors.js';
-import type { ClientCarrier } from '../carrier.js';
+import type { Input } from '../carrier.js';
 import { tooLarge } from '../refusals.js';
 import type { Channel } from './channel.js';
 import { Content, type ContentSink } from './content.js';
@@ -12,6 +21,8 @@ import type { Incoming091 } from './incoming.js';
 import { Message091, payloadReader } from './message.js';
 
 const ARGUMENTS_OFFSET = PAYLOAD_OFFSET + 4;
+
+const quick = new QuickDelivery();
 
 export function decodeMethod(slab: Slab, start: number): Method {
   const reader = payloadReader(slab, start);
@@ -26,8 +37,10 @@ export class Inbound implements ContentSink {
   recent: Incoming091 | undefined = undefined;
   private readonly channel: Channel;
   private readonly number: number;
-  private readonly input: ClientCarrier['input'];
-  private readonly assembler: Content;
+  private readonly maxSize: number;
+  private readonly input: Input;
+  /** Made when a message first comes in pieces. */
+  private assembler: Content | undefined = undefined;
   /** Whom the content now arriving is for, under which tag; or else the method that it follows. */
   private link: Incoming091 | undefined = undefined;
   private tag = 0;
@@ -37,26 +50,26 @@ export class Inbound implements ContentSink {
     this.channel = channel;
     this.number = channel.channel;
     this.input = channel.carrier.input;
-    this.assembler = new Content(this, channel.carrier.maxMessageSize);
+    this.maxSize = channel.carrier.maxMessageSize;
   }
 
   frame(type: number, slab: Slab, start: number, end: number): void {
     const { assembler } = this;
-    if (type !== assembler.expected)
-      throw protocolViolation(`a frame of type ${type} came where ${assembler.expected} was due`);
-    if (type === BODY_FRAME) assembler.body(slab, start, end);
-    else if (type === HEADER_FRAME) assembler.header(slab, start, end);
+    const expected = assembler?.expected ?? METHOD_FRAME;
+    if (type !== expected) throw protocolViolation(`a frame of type ${type} came where ${expected} was due`);
+    if (type === BODY_FRAME) assembler?.body(slab, start, end);
+    else if (type === HEADER_FRAME) assembler?.header(slab, start, end);
     else this.method(slab, start, end);
   }
 
   release(): void {
-    this.assembler.release();
+    this.assembler?.release();
   }
 
   content(content: Content, slab: Slab, start: number, end: number): void {
     const { announced } = this;
+    const { methodSlab, methodStart, headerSlab, headerStart } = content;
     if (announced?.kind === 'basic.return') {
-      const { methodSlab, methodStart, headerSlab, headerStart } = content;
       const textAt = methodStart + ARGUMENTS_OFFSET + 2;
       const route = routePrint(methodSlab.view, textAt + 1 + methodSlab.view.getUint8(textAt));
       this.returned(
@@ -65,7 +78,8 @@ export class Inbound implements ContentSink {
       );
       return;
     }
-    this.link?.deliver(this.tag, new Message091(content, slab, start, end), end - start);
+    const message = new Message091(methodSlab, methodStart, headerSlab, headerStart, slab, start, end);
+    this.link?.deliver(this.tag, message, end - start);
     if (announced !== undefined) this.channel.calls.answer(announced);
   }
 
@@ -75,7 +89,7 @@ export class Inbound implements ContentSink {
       this.returned(announced, UNMATCHABLE);
       return;
     }
-    this.link?.decline(this.tag, tooLarge(content.bodySize, this.channel.carrier.maxMessageSize, 'our'));
+    this.link?.decline(this.tag, tooLarge(content.bodySize, this.maxSize, 'our'));
     if (announced !== undefined) this.channel.calls.answer(announced);
   }
 
@@ -92,48 +106,61 @@ export class Inbound implements ContentSink {
     }
   }
 
-  private deliver(slab: Slab, start: number, end: number): void {
-    const nameAt = start + ARGUMENTS_OFFSET + 1;
-    const tagAt = nameAt + slab.view.getUint8(nameAt - 1);
-    if (tagAt + 12 > end) throw codecError('basic.deliver is cut short');
-    if (this.recent === undefined || !isSame(this.recent.tagBytes, slab.bytes, nameAt, tagAt)) {
-      const name = payloadReader(slab, start, nameAt - start).key(tagAt - nameAt);
-      this.recent = this.channel.consumers.get(name as string);
-      if (this.recent === undefined) throw protocolViolation('it delivered to a consumer that does not exist');
+  /** Deliveries mostly come in runs, whose frames need not find their way here one by one. Returns whether any did. */
+  private takeRun(slab: Slab, first: number, limit: number): boolean {
+    let start = first;
+    while (quick.read(slab.view, start, limit, this.number) && quick.bodySize <= this.maxSize && this.channel.isOpen) {
+      const { tag, headerStart, bodySize, end } = quick;
+      this.input.skipTo(end);
+      const message = new Message091(slab, start, slab, headerStart, slab, end - 1 - bodySize, end - 1);
+      this.consumerOf(slab, start).deliver(tag, message, bodySize);
+      start = end;
     }
-    this.link = this.recent;
-    this.tag = getCount(slab.view, tagAt);
-    this.announced = undefined;
-    this.assembler.begin(slab, start);
-    this.takeContentAhead(slab, end);
+    return start !== first;
   }
 
-  /** A delivery's header and body mostly lie right behind it, and need not each find their way here again. */
-  private takeContentAhead(slab: Slab, start: number): void {
-    const { assembler, input, number } = this;
-    const limit = input.availableAfter(slab, start);
-    const headerEnd = endOfFrame(slab.view, start, limit, HEADER_FRAME, number);
-    if (headerEnd === 0) return;
-    input.skipTo(headerEnd);
-    assembler.header(slab, start, headerEnd);
-    const bodyEnd = assembler.expected === BODY_FRAME ? endOfFrame(slab.view, headerEnd, limit, BODY_FRAME, number) : 0;
-    if (bodyEnd === 0) return;
-    input.skipTo(bodyEnd);
-    assembler.body(slab, headerEnd, bodyEnd);
+  private deliver(slab: Slab, start: number, end: number): void {
+    if (this.takeRun(slab, start, this.input.availableAfter(slab, end))) return;
+    const tagAt = deliveryTagAt(slab.view, start);
+    if (tagAt + AFTER_CONSUMER_TAG > end) throw codecError('basic.deliver is cut short');
+    this.expectContent(this.consumerOf(slab, start), getCount(slab.view, tagAt), undefined, slab, start);
+  }
+
+  private consumerOf(slab: Slab, start: number): Incoming091 {
+    const { recent } = this;
+    const isRecent = recent !== undefined && isAt(recent.tagBytes, slab.bytes, start + ARGUMENTS_OFFSET);
+    return isRecent ? recent : this.lookUp(payloadReader(slab, start, ARGUMENTS_OFFSET));
+  }
+
+  private lookUp(reader: ByteReader): Incoming091 {
+    this.recent = this.channel.consumers.get(reader.key(reader.u8()) as string);
+    if (this.recent === undefined) throw protocolViolation('it delivered to a consumer that does not exist');
+    return this.recent;
+  }
+
+  private expectContent(
+    link: Incoming091 | undefined,
+    tag: number,
+    announced: Inbound['announced'],
+    slab: Slab,
+    start: number,
+  ): void {
+    this.link = link;
+    this.tag = tag;
+    this.announced = announced;
+    this.assembler ??= new Content(this, this.maxSize, this.input);
+    this.assembler.begin(slab, start);
   }
 
   private otherMethod(method: Method, slab: Slab, start: number): void {
-    if (method.kind !== 'basic.return' && method.kind !== 'basic.get-ok') {
-      this.channel.method(method);
-      return;
-    }
-    if (method.kind === 'basic.get-ok') {
+    if (method.kind === 'basic.return') {
+      this.expectContent(undefined, 0, method, slab, start);
+    } else if (method.kind === 'basic.get-ok') {
       if (!this.channel.calls.awaits('basic.get')) throw protocolViolation('it sent basic.get-ok unasked');
-      this.link = this.channel.getter;
-      this.tag = Number(method.deliveryTag);
+      this.expectContent(this.channel.getter, Number(method.deliveryTag), method, slab, start);
+    } else {
+      this.channel.method(method);
     }
-    this.announced = method;
-    this.assembler.begin(slab, start);
   }
 
   private returned(method: Method<'basic.return'>, fingerprint: number): void {
@@ -150,8 +177,9 @@ export class Inbound implements ContentSink {
   }
 }
 
-function isSame(expected: Buffer, bytes: Buffer, start: number, end: number): boolean {
-  if (expected.length !== end - start) return false;
-  for (let at = start; at < end; at++) if (bytes[at] !== expected[at - start]) return false;
+function isAt(shortString: Buffer, bytes: Buffer, start: number): boolean {
+  const { length } = shortString;
+  if (bytes[start] !== length) return false;
+  for (let index = 0; index < length; index++) if (bytes[start + 1 + index] !== shortString[index]) return false;
   return true;
 }

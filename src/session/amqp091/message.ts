@@ -1,11 +1,11 @@
 import { PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
+import { readMessageProperties } from '../../codec/amqp091/message.js';
 import { type Method, readMethod } from '../../codec/amqp091/methods.js';
-import { BASIC_DELIVER, PROPERTIES_OFFSET, readMessageProperties } from '../../codec/amqp091/unrolled.js';
+import { BASIC_DELIVER, PROPERTIES_OFFSET } from '../../codec/amqp091/unrolled.js';
 import { ByteReader } from '../../codec/byte-reader.js';
 import type { AnyMessage } from '../../codec/message.js';
 import type { Slab } from '../../codec/slab.js';
 import { countIn, type Envelope, originalRoute, ReceivedMessage } from '../received-message.js';
-import type { Content } from './content.js';
 
 /** Reads from `offset` bytes into the frame at `start` to the end of its payload. */
 export function payloadReader(slab: Slab, start: number, offset = PAYLOAD_OFFSET): ByteReader {
@@ -23,12 +23,20 @@ export class Message091 extends ReceivedMessage {
   private readonly bodyEnd: number;
   private keptEnvelope: Envelope | undefined;
 
-  constructor(content: Content, bodySlab: Slab, bodyStart: number, bodyEnd: number) {
+  constructor(
+    methodSlab: Slab,
+    methodStart: number,
+    headerSlab: Slab,
+    headerStart: number,
+    bodySlab: Slab,
+    bodyStart: number,
+    bodyEnd: number,
+  ) {
     super();
-    this.methodSlab = content.methodSlab;
-    this.methodStart = content.methodStart;
-    this.headerSlab = content.headerSlab;
-    this.headerStart = content.headerStart;
+    this.methodSlab = methodSlab;
+    this.methodStart = methodStart;
+    this.headerSlab = headerSlab;
+    this.headerStart = headerStart;
     this.bodySlab = bodySlab;
     this.bodyStart = bodyStart;
     this.bodyEnd = bodyEnd;

@@ -1,11 +1,11 @@
 import { endFrame, PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
+import { writeMessageProperties } from '../../codec/amqp091/message.js';
 import {
   beginContentHeader,
   checkFrameSize,
   PROPERTIES_OFFSET,
   setBodySize,
   writeBody,
-  writeMessageProperties,
   writePublish,
 } from '../../codec/amqp091/unrolled.js';
 import { encodeWith } from '../../codec/byte-writer.js';

@@ -9,6 +9,9 @@ import { Window } from '../support/window.js';
 
 type Verb = 'accept' | 'requeue' | 'retry' | 'reject';
 
+/** Brokers cap a larger prefetch without saying so. */
+const MOST_SLACK = 250;
+
 function verbOf(settlement: Settlement): Verb {
   if (typeof settlement === 'string') return settlement;
   if (settlement.undeliverableHere || settlement.annotations !== undefined) {
@@ -17,12 +20,13 @@ function verbOf(settlement: Settlement): Verb {
   return settlement.failed ? 'retry' : 'requeue';
 }
 
-/** A channel's unsettled deliveries. Accepts are held to the end of the turn, and sent as one `multiple` ack. */
+/** A channel's unsettled deliveries. Accepts are gathered, and sent as one `multiple` ack. */
 export class Settlements<Link> implements Batch {
   /** In a transaction, the tags settled since it began. */
   transacted: number[] | undefined = undefined;
   /** The broker takes nothing on a channel while it commits. */
   isHeld = false;
+  isDeferred = false;
   private readonly output: Output;
   private readonly channel: number;
   private readonly window = new Window<Link>();
@@ -30,11 +34,22 @@ export class Settlements<Link> implements Batch {
   private through = 0;
   private readonly others: [tag: number, verb: Verb][] = [];
   private readonly acceptedAhead: number[] = [];
-  private isDeferred = false;
+  /** The broker has heard of every tag below this. */
+  private reportedBelow = 1;
+  private slack = MOST_SLACK;
 
   constructor(output: Output, channel: number) {
     this.output = output;
     this.channel = channel;
+  }
+
+  get canWait(): boolean {
+    return this.others.length === 0 && this.window.next - this.reportedBelow < this.slack;
+  }
+
+  /** An ack is also what frees the prefetch, so no more than a quarter of one waits. */
+  limitedBy(prefetch: number): void {
+    if (prefetch > 0) this.slack = Math.min(this.slack, prefetch / 4);
   }
 
   delivered(tag: number, link: Link): void {
@@ -55,10 +70,7 @@ export class Settlements<Link> implements Batch {
     if (verb !== 'accept' || this.transacted !== undefined) this.others.push([tag, verb]);
     else if (tag < this.window.oldest) this.through = Math.max(this.through, tag);
     else this.acceptedAhead.push(tag);
-    if (!this.isDeferred) {
-      this.isDeferred = true;
-      this.output.defer(this);
-    }
+    this.output.defer(this);
     this.output.pace();
   }
 
@@ -80,7 +92,6 @@ export class Settlements<Link> implements Batch {
   }
 
   flush(): void {
-    this.isDeferred = false;
     if (this.isHeld) return;
     // These go first, as a `multiple` ack would cover them.
     if (this.others.length > 0) {
@@ -98,6 +109,7 @@ export class Settlements<Link> implements Batch {
     }
     if (this.through > 0) writeAck(this.output, this.channel, this.through, true);
     this.through = 0;
+    this.reportedBelow = this.window.oldest;
     this.output.commit();
   }
 

@@ -28,6 +28,7 @@ function outcomeOf(settlement: Settlement, dialect: Dialect): Outcome {
 /** A consumer's link. Unless the user gives the credit, credit and unsettled deliveries together make the prefetch. */
 export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, Batch {
   address = '';
+  isDeferred = false;
   private readonly session: Session10;
   private readonly output: Output;
   private readonly receiver: ReceiverEndpoint;
@@ -37,7 +38,6 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
   private readonly prefetch: number;
   /** While paused or stopped: the credit to give back on resuming. */
   private withheld: number | undefined = undefined;
-  private isDeferred = false;
   private isClosing = false;
   private failure: AmqpError | undefined = undefined;
   private draining: Pending | undefined = undefined;
@@ -112,12 +112,14 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
     return true;
   }
 
-  /** Tops the credit up once half of what could be given has been used, so that one flow serves many messages. */
-  flush(): void {
-    this.isDeferred = false;
-    if (this.withheld !== undefined || this.draining !== undefined) return;
+  /** The credit is topped up once half of what could be given has been used, so that one flow serves many messages. */
+  get canWait(): boolean {
     const room = this.prefetch - this.receiver.unsettled;
-    if (room > 0 && this.receiver.credit * 2 <= room) this.receiver.grant(room);
+    return room <= 0 || this.receiver.credit * 2 > room || this.withheld !== undefined || this.draining !== undefined;
+  }
+
+  flush(): void {
+    if (!this.canWait) this.receiver.grant(this.prefetch - this.receiver.unsettled);
   }
 
   grant(count: number): void {
@@ -183,8 +185,6 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
   }
 
   private replenish(): void {
-    if (this.isDeferred) return;
-    this.isDeferred = true;
     this.output.defer(this);
   }
 

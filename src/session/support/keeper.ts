@@ -1,5 +1,6 @@
 import { type AmqpError, abortedError, asAmqpError, type ErrorScope } from '../../errors.js';
 import { collateral } from '../refusals.js';
+import { type Signal, Stop } from './signal.js';
 import { Gate, sleep, type Wait, within } from './waiting.js';
 
 export interface Backoff {
@@ -12,7 +13,7 @@ export type Lost = (error: AmqpError) => void;
 export interface Kept<T> {
   scope: ErrorScope;
   /** Makes the thing afresh. It calls `lost` when it dies of anything but being closed. */
-  open(lost: Lost, signal: AbortSignal): Promise<T>;
+  open(lost: Lost, signal: Signal): Promise<T>;
   /** Closes one that came when it was no longer wanted. */
   discard(thing: T): void;
   opened?(thing: T): void;
@@ -39,7 +40,7 @@ export class Keeper<T> {
   private readonly backoff: Backoff | undefined;
   private readonly changed = new Gate();
   private ended: AmqpError | undefined = undefined;
-  private attempts: AbortController | undefined = undefined;
+  private attempts: Stop | undefined = undefined;
   private openedAt = 0;
   private flaps = 0;
 
@@ -64,7 +65,7 @@ export class Keeper<T> {
   }
 
   /** The open thing, after waiting out any break. */
-  async get(signal?: AbortSignal): Promise<T> {
+  async get(signal?: Signal): Promise<T> {
     while (this.current === undefined) {
       if (this.ended !== undefined) throw this.ended;
       if (signal?.aborted) throw abortedError(signal, this.kept.scope);
@@ -84,12 +85,12 @@ export class Keeper<T> {
   }
 
   private async reopen(firstStep: number, shouldRetry: (error: AmqpError) => boolean | Promise<boolean>): Promise<T> {
-    const attempts = new AbortController();
+    const attempts = new Stop();
     this.attempts = attempts;
     for (let step = firstStep; ; step++) {
-      if (step > 0) await sleep(delay(this.backoff as Backoff, step), attempts.signal);
+      if (step > 0) await sleep(delay(this.backoff as Backoff, step), attempts);
       try {
-        return await this.attempt(attempts.signal);
+        return await this.attempt(attempts);
       } catch (thrown) {
         const error = this.ended ?? asAmqpError(thrown, 'CONNECT_FAILED', this.kept.scope);
         if (this.ended !== undefined || !(await shouldRetry(error))) throw error;
@@ -97,7 +98,7 @@ export class Keeper<T> {
     }
   }
 
-  private async attempt(signal: AbortSignal): Promise<T> {
+  private async attempt(signal: Signal): Promise<T> {
     if (this.ended !== undefined) throw this.ended;
     let adopted: T | undefined;
     let stillborn: AmqpError | undefined;

@@ -1,4 +1,5 @@
-import { AmqpError, abortedError, type ErrorScope, invalidArgument } from '../../errors.js';
+import { AmqpError, abortedError, type ErrorScope } from '../../errors.js';
+import { checkSignal, onAbort, type Signal } from './signal.js';
 
 export function noop(): void {}
 
@@ -17,38 +18,12 @@ export class Pending<T = void> {
   }
 }
 
-const watchers = new WeakMap<AbortSignal, Set<() => void>>();
-
-function notifyWatchers(event: Event): void {
-  for (const watcher of [...(watchers.get(event.target as AbortSignal) ?? [])]) watcher();
-}
-
-/** Before any work starts. `null` is no signal, as it is to `fetch`. */
-export function checkSignal(signal: AbortSignal | undefined, scope: ErrorScope): void {
-  if (signal && typeof signal.addEventListener !== 'function')
-    throw invalidArgument('signal must be an AbortSignal', scope);
-}
-
-/** Calls `watcher` on abort, and returns what undoes that. Any number of watchers cost the signal one listener. */
-export function onAbort(signal: AbortSignal | undefined, watcher: () => void): () => void {
-  if (typeof signal?.addEventListener !== 'function') return noop;
-  const all = watchers.get(signal) ?? new Set();
-  if (all.size === 0) {
-    watchers.set(signal, all);
-    signal.addEventListener('abort', notifyWatchers);
-  }
-  all.add(watcher);
-  return () => {
-    if (all.delete(watcher) && all.size === 0) signal.removeEventListener('abort', notifyWatchers);
-  };
-}
-
 export interface Wait {
   /** Completes "timed out ...". */
   doing: string;
   scope: ErrorScope;
   timeout?: number | undefined;
-  signal?: AbortSignal | undefined;
+  signal?: Signal | undefined;
 }
 
 /** Starts `work` and waits for it, until the timeout or the signal. It is not started if the signal has fired. */
@@ -62,7 +37,7 @@ export function within<T>({ doing, scope, timeout, signal }: Wait, work: () => P
       unwatch();
       settle(value);
     };
-    const unwatch = onAbort(signal, () => finish(reject, abortedError(signal as AbortSignal, scope)));
+    const unwatch = onAbort(signal, () => finish(reject, abortedError(signal as Signal, scope)));
     const expire = (): void =>
       finish(reject, new AmqpError('TIMEOUT', scope, `timed out after ${timeout} ms ${doing}`));
     const timer = timeout === undefined ? undefined : setTimeout(expire, timeout);
@@ -74,7 +49,7 @@ export function within<T>({ doing, scope, timeout, signal }: Wait, work: () => P
 }
 
 /** Resolves after `millis`, or sooner if the signal fires. */
-export function sleep(millis: number, signal: AbortSignal): Promise<void> {
+export function sleep(millis: number, signal: Signal): Promise<void> {
   return within({ doing: 'sleeping', scope: 'link', timeout: millis, signal }, () => new Promise<void>(noop)).catch(
     noop,
   );
@@ -89,7 +64,7 @@ export class Gate {
   }
 
   /** Resolves at the next `open`, or when the signal fires. */
-  wait(signal?: AbortSignal): Promise<void> {
+  wait(signal?: Signal): Promise<void> {
     return new Promise((resolve) => {
       if (signal?.aborted) return resolve();
       this.waiters ??= new Set();
