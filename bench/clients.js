@@ -13,9 +13,10 @@ export function execute(command, ...args) {
   execFileSync(command, args, { cwd: NATIVE, stdio: 'pipe' });
 }
 
-function buildC(name, library) {
-  execute('cc', '-O2', `${name}.c`, `-l${library}`, '-o', join(CACHE, name));
-  return [join(CACHE, name)];
+function buildC(name, library, ...flags) {
+  const program = join(CACHE, [name, ...flags].join(''));
+  execute('cc', '-O2', ...flags, `${name}.c`, `-l${library}`, '-o', program);
+  return [program];
 }
 
 function buildGo(name) {
@@ -45,6 +46,13 @@ export const clients = {
     needs: 'a C compiler and librabbitmq-dev',
     build: () => buildC('librabbitmq', 'rabbitmq'),
   },
+  'librabbitmq-lent': {
+    kind: 'native',
+    protocols: ['0-9-1'],
+    jobs: ['consume'],
+    needs: 'a C compiler and librabbitmq-dev',
+    build: () => buildC('librabbitmq', 'rabbitmq', '-DLENT'),
+  },
   proton: {
     kind: 'native',
     protocols: ['1.0'],
@@ -56,6 +64,7 @@ export const clients = {
   'amqp091-go': { kind: 'native', protocols: ['0-9-1'], needs: 'Go', build: () => buildGo('amqp091-go') },
   'go-amqp': { kind: 'native', protocols: ['1.0'], needs: 'Go', build: () => buildGo('go-amqp') },
   socket: { kind: 'limit', protocols: BOTH },
+  'socket-fresh': { kind: 'limit', protocols: BOTH, jobs: ['consume'] },
 };
 
 /** Builds a client's driver if it has one to build. Says so, and returns false, if it cannot. */

@@ -58,7 +58,7 @@ export async function measure(spec, nodeArgs) {
     return await runDriver({ ...spec, ...farEnd.spec }, nodeArgs, async (result) => {
       const { messages, total, bytes, cpuMicros, wallMicros } = result;
       if (messages === 0) throw new Error('the measured stretch held no messages');
-      if (spec.job === 'consume' && spec.client !== 'socket' && bytes !== bodyBytes(messagesOf(spec), total))
+      if (spec.job === 'consume' && !spec.isBare && bytes !== bodyBytes(messagesOf(spec), total))
         throw new Error(`${bytes} bytes are not the bodies of the first ${total} messages`);
       await farEnd.check(result);
       return cpuMicros ? { ...result, cpu: cpuMicros / messages, rate: (messages / wallMicros) * 1e6 } : result;

@@ -4,8 +4,8 @@ import amqplib from 'amqplib';
 import { start, status, stop } from '../scripts/brokers/index.js';
 import { messagesOf } from './messages.js';
 
-const MOST_MESSAGES = 50_000;
-const MOST_BYTES = 256 << 20;
+const MOST_MESSAGES = 250_000;
+const MOST_BYTES = 1 << 30;
 
 let startedHere = false;
 

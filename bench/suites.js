@@ -21,7 +21,8 @@ function row({ name, figures = ['cpu'], target, anyTarget, kinds = [], except = 
   const specs = Object.entries(clients)
     .filter(([, { kind }]) => ['ours', 'node', ...kinds].includes(kind))
     .filter(([client, { protocols }]) => protocols.includes(spec.protocol) && !except.includes(client))
-    .map(([client, { module }]) => ({ ...spec, client, module }));
+    .filter(([, { jobs }]) => jobs?.includes(spec.job) ?? true)
+    .map(([client, { module, kind }]) => ({ ...spec, client, module, isBare: kind === 'limit' }));
   return { name, protocol: spec.protocol, job: spec.job, size: spec.size, figures, target, anyTarget, specs };
 }
 
@@ -48,17 +49,13 @@ const paths = [
   { name: 'manual-out-of-order', job: 'consume', style: 'manual' },
   { name: 'prefetch-10', job: 'consume', window: 10, kinds: ['limit'] },
   { name: 'shuffled-confirms', job: 'publish', confirms: 'shuffled' },
+  // The sessions share 2,000 messages in flight, and then ten times as many. Only their number differs within a series.
   ...[1, 100, 2000].flatMap((sessions) =>
-    bothWays({
-      name: `sessions-${sessions}`,
-      sessions,
-      window: Math.max(10, 1000 / sessions),
-      growsFrom: 'sessions-1',
-    }),
+    bothWays({ name: `sessions-${sessions}`, sessions, window: 2000 / sessions, growsFrom: 'sessions-1' }),
   ),
-  // As many sends in flight as 2,000 sessions have, to tell the cost of those from the cost of the sessions.
-  // rhea's session buffer overflows at that depth.
-  { name: 'one-deep-session', job: 'publish', window: 20_000, except: ['rhea'] },
+  // rhea's session buffer overflows at this depth.
+  ...bothWays({ name: 'deep-sessions-1', window: 20_000, except: ['rhea'] }),
+  ...bothWays({ name: 'deep-sessions-2000', sessions: 2000, window: 10, growsFrom: 'deep-sessions-1' }),
   ...bothWays({ name: 'tls', tls: true, size: 1024, kinds: ['limit'] }),
   { name: 'decoder', job: 'consume', style: 'decode', shape: 'json', size: 256 },
   { name: 'retries', job: 'consume', style: 'retry' },
@@ -118,8 +115,9 @@ export const suites = {
     rows: onBothProtocols(paths.map((path) => ({ target: 3, ...path }))),
   },
   latency: {
-    warmup: 400,
-    measure: 250,
+    warmup: 600,
+    measure: 300,
+    rounds: 9,
     rows: onBothProtocols(latency.map((given) => ({ ...given, figures: ['p50', 'p99'], target: 1 }))),
   },
   footprint: {
@@ -142,8 +140,8 @@ export const suites = {
   },
   embedded: { warmup: 600, measure: 600, thrift: 'rivals', rows: PROTOCOLS.map(embeddedRow) },
   rabbitmq: {
-    warmup: 300,
-    measure: 400,
+    warmup: 2000,
+    measure: 1000,
     rounds: 1,
     rows: coreRows(() => ({ farEnd: 'rabbitmq', figures: ['cpu', 'rate'], target: undefined })),
   },

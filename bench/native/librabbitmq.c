@@ -1,4 +1,5 @@
-/* Reads frames directly, because amqp_consume_message allocates and copies each delivery. */
+/* Built twice. With LENT it reads frames directly, and a body is valid only until the next one is read.
+ * Without, it calls amqp_consume_message, which hands over a message that the caller owns, as the other clients do. */
 #include <amqp.h>
 #include <amqp_tcp_socket.h>
 
@@ -43,17 +44,32 @@ static void publish(double deadline) {
   } while (confirmed < total || before(deadline));
 }
 
+#ifdef LENT
+static uint64_t take_delivery(void) {
+  uint64_t tag = ((amqp_basic_deliver_t *)next_method(AMQP_BASIC_DELIVER_METHOD))->delivery_tag;
+  for (uint64_t left = next_frame(AMQP_FRAME_HEADER).payload.properties.body_size; left > 0;) {
+    amqp_bytes_t part = next_frame(AMQP_FRAME_BODY).payload.body_fragment;
+    read_body(part.bytes, part.len);
+    left -= part.len;
+  }
+  return tag;
+}
+#else
+static uint64_t take_delivery(void) {
+  amqp_envelope_t envelope;
+  amqp_maybe_release_buffers(connection);
+  REQUIRE(amqp_consume_message(connection, &envelope, NULL, 0).reply_type == AMQP_RESPONSE_NORMAL);
+  uint64_t tag = envelope.delivery_tag;
+  read_body(envelope.message.body.bytes, envelope.message.body.len);
+  amqp_destroy_envelope(&envelope);
+  return tag;
+}
+#endif
+
 static void consume(double deadline) {
   while (before(deadline)) {
     uint64_t tag = 0;
-    for (int i = 0; i < (window + 3) / 4; i++, total++) {
-      tag = ((amqp_basic_deliver_t *)next_method(AMQP_BASIC_DELIVER_METHOD))->delivery_tag;
-      for (uint64_t left = next_frame(AMQP_FRAME_HEADER).payload.properties.body_size; left > 0;) {
-        amqp_bytes_t part = next_frame(AMQP_FRAME_BODY).payload.body_fragment;
-        read_body(part.bytes, part.len);
-        left -= part.len;
-      }
-    }
+    for (int i = 0; i < (window + 3) / 4; i++, total++) tag = take_delivery();
     REQUIRE(amqp_basic_ack(connection, 1, tag, 1) == AMQP_STATUS_OK);
   }
 }

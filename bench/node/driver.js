@@ -5,7 +5,7 @@ import { readFileSync, writeSync } from 'node:fs';
 const spec = JSON.parse(process.argv[2]);
 
 async function run() {
-  if (spec.client === 'socket') return (await import('./socket.js')).moveBytes(spec);
+  if (spec.isBare) return (await import('./socket.js')).moveBytes(spec);
   if (spec.job === 'import') return (await import('./footprint.js')).importTime(spec);
   if (spec.job === 'encode' || spec.job === 'decode') return (await import('./codecs.js')).timeCodec(spec);
   const jobs = {

@@ -59,11 +59,10 @@ function serveBare(socket, spec, counts) {
 }
 
 /** Says how the peer's counts contradict a driver that claims `total` messages, if they do. */
-function contradiction({ job, client, window, sessions }, messages, counts, total) {
-  const bare = client === 'socket';
+function contradiction({ job, isBare, window, sessions }, messages, counts, total) {
   if (['publish', 'send', 'request', 'call', 'sendLines'].includes(job)) {
-    if (bare ? counts.confirmed < total : counts.confirmed !== total) return `${counts.confirmed} were confirmed`;
-    if (!bare && counts.bytes < bodyBytes(messages, total)) return `only ${counts.bytes} bytes came`;
+    if (isBare ? counts.confirmed < total : counts.confirmed !== total) return `${counts.confirmed} were confirmed`;
+    if (!isBare && counts.bytes < bodyBytes(messages, total)) return `only ${counts.bytes} bytes came`;
   }
   if (['consume', 'receive', 'request', 'retain', 'receiveLines'].includes(job)) {
     if (counts.delivered < total) return `only ${counts.delivered} were delivered`;
@@ -86,7 +85,7 @@ export async function startNullPeer(spec) {
     if (!reels.has(form)) reels.set(form, new Reel(messages, (message) => protocol.deliveryFrames(message, form)));
     return reels.get(form);
   }
-  const sample = spec.client === 'socket' && reelFor(1);
+  const sample = spec.isBare && reelFor(1);
   const wireSize = sample && Math.round(sample.bytes.length / sample.slots.length);
 
   function accept(socket) {
