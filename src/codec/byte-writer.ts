@@ -11,6 +11,8 @@ export class ByteWriter {
   bytes: Buffer;
   view: DataView;
   offset = 0;
+  /** Elements that take no bytes have been written since the last `checkElements`. */
+  hasEmptyElements = false;
   private capacity: number;
 
   constructor(slab: Slab = new Slab(Buffer.allocUnsafe(256))) {

@@ -1,8 +1,10 @@
 /** Field tables, with the tags that RabbitMQ uses rather than those in the specification. */
+
 import { codecError, invalidArgument } from '../../errors.js';
 import type { ByteReader } from '../byte-reader.js';
 import { type ByteWriter, deeper } from '../byte-writer.js';
 import * as check from '../checks.js';
+import { checkElements } from '../read-back.js';
 import {
   exactly,
   recall,
@@ -149,6 +151,8 @@ export function writeTable(writer: ByteWriter, value: unknown, depth = 0): void 
     }
   }
   writer.patchLength(at);
+  // No frame has two tables.
+  if (depth === 0) checkElements(writer, at, readTable);
 }
 
 function writeList(writer: ByteWriter, list: readonly Value[], depth: number): void {

@@ -2,6 +2,7 @@ import { codecError } from '../../errors.js';
 import { type ByteReader, decodeWith } from '../byte-reader.js';
 import { type ByteWriter, encodeWith } from '../byte-writer.js';
 import { checkInteger, mismatch } from '../checks.js';
+import { checkElements } from '../read-back.js';
 import { readComposite, writeComposite } from './composite.js';
 import { kinds, type Performative, type SaslPerformative } from './definitions.js';
 
@@ -37,6 +38,7 @@ export function writeFrame(writer: ByteWriter, frame: Frame): void {
   if (frame.type !== 'heartbeat') writeComposite(writer, frame.performative);
   if (frame.type === 'amqp' && frame.payload !== undefined) writer.raw(frame.payload);
   endFrame(writer, start);
+  checkElements(writer, start, readFrame);
 }
 
 /** Where the body of the frame at `start` begins, past any extended header. */

@@ -1,5 +1,6 @@
 import { ByteReader, decodeWith } from '../byte-reader.js';
 import { encodeWith } from '../byte-writer.js';
+import { checkElements } from '../read-back.js';
 import type { Value } from '../values.js';
 import { readValue } from './read-value.js';
 import { readSections, type Section, writeSection } from './sections.js';
@@ -24,7 +25,10 @@ export { decodeFrame, encodeFrame, type Frame, PROTOCOL_HEADER, SASL_HEADER } fr
 export type { Section } from './sections.js';
 
 export function encodeValue(value: Value): Buffer {
-  return encodeWith(writeValue, value);
+  return encodeWith((writer) => {
+    writeValue(writer, value);
+    checkElements(writer, 0, readValue);
+  }, undefined);
 }
 
 /** The result is `Typed` only where the plain value would be encoded as another type; `plain` unwraps it. */
@@ -50,6 +54,7 @@ export function decodeValues(bytes: Uint8Array): Value[] {
 export function encodeSections(sections: readonly Section[]): Buffer {
   return encodeWith((writer) => {
     for (const section of sections) writeSection(writer, section);
+    checkElements(writer, 0, readSections);
   }, undefined);
 }
 

@@ -1,12 +1,15 @@
 /** A user's message as sections, written without the tables. Property tests hold it equal to them. */
+
 import { invalidArgument } from '../../errors.js';
 import type { ByteWriter } from '../byte-writer.js';
 import { checkBody, checkBoolean, checkContent, checkList, inField, mismatch } from '../checks.js';
 import { type AnyMessage, foreignFieldError } from '../message.js';
+import { checkElements } from '../read-back.js';
 import { typeOf, type Value, type WireType } from '../values.js';
 import { Code } from './codes.js';
 import { writeComposite, writeDescriptor } from './composite.js';
 import { composites, valueSections } from './definitions.js';
+import { readMessage } from './read-message.js';
 import { writeSection } from './sections.js';
 import { beginCompound, endCompound, writeAs, writeNamedValues, writeVariable } from './write-value.js';
 
@@ -21,6 +24,7 @@ export function writeMessage(writer: ByteWriter, message: AnyMessage, to: string
   if (message.type !== undefined || message.appId !== undefined || message.clusterId !== undefined) {
     throw foreignFieldError(message, '0-9-1');
   }
+  const start = writer.offset;
   writeHeader(writer, message);
   if (deliveryAnnotations !== undefined) {
     writeSection(writer, { kind: 'delivery-annotations', value: deliveryAnnotations });
@@ -38,6 +42,7 @@ export function writeMessage(writer: ByteWriter, message: AnyMessage, to: string
     writeOtherBody(writer, message);
   }
   if (footer !== undefined) writeSection(writer, { kind: 'footer', value: footer });
+  checkElements(writer, start, readMessage);
 }
 
 /** Always sent, as brokers disagree on what a missing `durable` means. */

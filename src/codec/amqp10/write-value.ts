@@ -191,6 +191,7 @@ function writeArrayElements(writer: ByteWriter, array: unknown, depth: number): 
     writeValue(writer, array.descriptor, depth);
   }
   writer.u8(widestCode(array.element));
+  if (array.element === 'null') writer.hasEmptyElements = true;
   for (const item of items) writeBare(writer, array.element, item, depth);
   return items.length;
 }
