@@ -31,6 +31,15 @@ export function expectWhole(run, count) {
   });
 }
 
+/** A function whose calls resolve to the time once there have been `count` of them. */
+function barrier(count) {
+  const waiting = [];
+  return () =>
+    new Promise((resolve) => {
+      if (waiting.push(resolve) === count) for (const release of waiting) release(Date.now());
+    });
+}
+
 /** Another client, to set the scene and to see what a run left behind. */
 export async function witness(url) {
   const connection = await amqplib.connect(url, { noDelay: true });
@@ -198,6 +207,32 @@ export function workloadScenarios(urlOf, protocol) {
       expect(result.messages).toMatchObject({ queued: 500 - result.messages.consumed, lost: 0 });
     });
 
+    test.each([1, 2])('what was queued before a run of %d parts is not taken for its own backlog', async (count) => {
+      const other = await witness(urlOf());
+      const [queue, elsewhere] = [await other.queue(), await other.queue()];
+      await run({ topology: { queue, declare: false }, consumers: { count: 0 }, messages: 1000 });
+      const cutShort = async (boundQueue) => {
+        const workload = resolveWorkload({
+          broker: urlOf(),
+          protocol,
+          topology: { declare: false, exchange: await other.fanout(boundQueue), exchangeType: 'fanout', queue },
+          publishers: { count: 2 },
+          consumers: { count: 2, prefetch: 1, handlerTime: '100ms' },
+          messages: 20,
+          drainFor: '300ms',
+          expect: { generatorLagBelow: 'forever' },
+        });
+        const [runId, ready, done] = [unique(), barrier(count), barrier(count)];
+        const meet = async (meeting) => meeting === 'drained' && done();
+        const part = (_, index) => runPart(workload, { runId, shard: { index, count }, startAt: ready, meet });
+        return summarize(await Promise.all(Array.from({ length: count }, part)));
+      };
+      const astray = await cutShort(elsewhere);
+      expect(astray).toMatchObject({ verdict: 'invalid', messages: { confirmed: 20, queued: 0, unaccounted: 20 } });
+      expect(evidenceOf(astray)).toMatch('from before the run');
+      expect((await cutShort(queue)).messages).toMatchObject({ queued: 20, unaccounted: 0, lost: 0 });
+    });
+
     test('failing consumers requeue, or reject, without a loss or a duplicate', async () => {
       const requeued = await run({ consumers: { count: 2, failureRate: 0.3, handlerTime: '50us' }, messages: 500 });
       expectWhole(requeued, 500);
@@ -219,11 +254,7 @@ export function workloadScenarios(urlOf, protocol) {
         messages: 3001,
       });
       const runId = unique();
-      const waiting = [];
-      const startAt = () =>
-        new Promise((resolve) => {
-          if (waiting.push(resolve) === 3) for (const start of waiting) start(Date.now());
-        });
+      const startAt = barrier(3);
       const parts = await Promise.all(
         [0, 1, 2].map((index) => runPart(workload, { runId, shard: { index, count: 3 }, startAt })),
       );

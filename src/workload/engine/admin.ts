@@ -159,10 +159,11 @@ export class Admin {
   }
 
   #noteEarlierUse(source: Source, { messageCount, consumerCount }: Exclude<QueueState, string>): void {
-    // The other shards' doings cannot be told from a stranger's.
-    if (this.#run.shard.count > 1 || !this.knowsDepth) return;
+    if (!this.knowsDepth) return;
     source.depthBefore = messageCount;
-    if (consumerCount > 0) source.end.doubt = `consumers outside the run read ${source.queue} too`;
+    // The other shards' consumers cannot be told from a stranger's.
+    if (consumerCount > 0 && this.#run.shard.count === 1)
+      source.end.doubt = `consumers outside the run read ${source.queue} too`;
   }
 
   async #declare({ plan }: Path, { kind, queue }: Source, isNew: boolean): Promise<void> {

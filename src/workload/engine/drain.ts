@@ -98,10 +98,11 @@ export async function closeBooks(
   source: Source,
   exhausted: boolean,
 ): Promise<void> {
-  const { end, queue } = source;
+  const { end, queue, depthBefore } = source;
   const alone = run.shard.count === 1;
   const { missing } = path.ledger.reconcile(source.id);
   end.exhausted = exhausted || (source.readers === 0 && !alone);
+  if (depthBefore > 0) end.depthBefore = depthBefore;
   for (let count = 0; count < RECOUNTS && (missing > 0 || !alone); count++) {
     const state = await admin.inspect(queue);
     end.atMs = run.elapsedMs();
@@ -109,8 +110,8 @@ export async function closeBooks(
     // Among shards, a queue that is gone was deleted by the last one out.
     if (state === 'missing' && alone) end.depth = 0;
     if (typeof state === 'string' || !admin.knowsDepth) return;
-    end.depth = Math.max(0, state.messageCount - (path.plan.consumers === 0 ? source.depthBefore : 0));
-    if ((exhausted && state.consumerCount === 0) || (alone && end.depth >= missing)) return;
+    end.depth = state.messageCount;
+    if ((exhausted && state.consumerCount === 0) || (alone && end.depth >= missing + depthBefore)) return;
     if (count < RECOUNTS - 1) await sleep(RECOUNT_DELAY_MS);
     else if (state.consumerCount > 0) end.doubt = `consumers outside the run read ${queue} too`;
   }

@@ -36,21 +36,28 @@ export function dropAllowance({ topology, publishers, consumers }: Workload, clu
   return overflow + (mayHitLimit ? Math.floor(clues.handlerFailures / (limit + 1)) : 0);
 }
 
-/** Splits the messages that never arrived among the backlog, the drops that were asked for, and the lost. */
-export function explainMissing(missing: number, end: Omit<SourceEnd, 'atMs'>, allowance: number) {
-  const stillThere = end.depth ?? (end.exhausted || end.doubt !== undefined ? 0 : missing);
-  const queued = Math.min(missing, stillThere);
+/**
+ * Splits the messages that never arrived among the backlog, the drops that were asked for, and the lost. `earlier`
+ * messages, from before the run, never arrived either. They may be in the queue or may have expired, so as much of its
+ * depth proves nothing either way.
+ */
+export function explainMissing(missing: number, end: Omit<SourceEnd, 'atMs'>, allowance: number, earlier = 0) {
+  const stillThere = end.depth ?? (end.exhausted || end.doubt !== undefined ? 0 : missing + earlier);
+  const queued = Math.min(missing, Math.max(0, stillThere - earlier));
   const dropped = Math.min(missing - queued, allowance);
   const rest = missing - queued - dropped;
-  return end.doubt === undefined
-    ? { queued, dropped, unaccounted: 0, lost: rest }
-    : { queued, dropped, unaccounted: rest, lost: 0 };
+  const unaccounted = end.doubt === undefined ? Math.min(rest, stillThere - queued) : rest;
+  return { queued, dropped, unaccounted, lost: rest - unaccounted };
 }
 
-/** The last part to look at a queue saw how the run left it. */
-function lastWord(ends: readonly SourceEnd[]): Omit<SourceEnd, 'atMs'> {
-  const depth = ends.filter((end) => end.depth !== undefined).sort((a, b) => b.atMs - a.atMs)[0]?.depth;
-  return { depth, exhausted: ends.every((end) => end.exhausted), doubt: ends.find((end) => end.doubt)?.doubt };
+/** The first part to look at a queue saw the most of what was there before, and the last saw how the run left it. */
+function lastWord(ends: readonly SourceEnd[]): Omit<SourceEnd, 'atMs'> & { depthBefore: number } {
+  return {
+    depth: ends.filter((end) => end.depth !== undefined).sort((a, b) => b.atMs - a.atMs)[0]?.depth,
+    depthBefore: Math.max(0, ...ends.map((end) => end.depthBefore ?? 0)),
+    exhausted: ends.every((end) => end.exhausted),
+    doubt: ends.find((end) => end.doubt)?.doubt,
+  };
 }
 
 /** Upper bounds, over all the copies, on how far the queues can have grown, and the series that they come from. */
@@ -85,7 +92,7 @@ export function settleAccounts(parts: readonly Part[], index: number, plan: Path
 
   /** `excused` messages are missing here only because they are missing upstream. */
   const receiptsOf = (source: string, excused = 0): Receipts => {
-    const { consumed, rejected, duplicated, outOfOrder, handlerFailures } = ledger.source(source);
+    const { consumed, rejected, duplicated, outOfOrder, handlerFailures, otherRuns, foreign } = ledger.source(source);
     const ends = paths.flatMap((path) => path.sources[source] ?? []);
     const end = lastWord(ends);
     if (parts.length < shard.count) end.doubt = 'a shard is missing';
@@ -110,8 +117,11 @@ export function settleAccounts(parts: readonly Part[], index: number, plan: Path
     });
     // The queue of replies has neither limits nor a TTL.
     const allowance = source === 'replies' ? 0 : expired + dropAllowance(workload, { peakBacklog, handlerFailures });
-    const fates = explainMissing(Math.max(0, ledger.reconcile(source).missing - excused), end, allowance);
-    if (fates.unaccounted > 0) doubts.add(end.doubt as string);
+    const { missing, untaken } = ledger.reconcile(source);
+    const ownReceived = ledger.total((sent) => sent.taken.size) - missing + untaken;
+    const earlier = Math.max(0, end.depthBefore - (consumed + rejected + otherRuns + foreign - ownReceived));
+    const fates = explainMissing(Math.max(0, missing - excused), end, allowance, earlier);
+    if (fates.unaccounted > 0) doubts.add(end.doubt ?? 'what is left in the queue may be from before the run');
     return { consumed, ...fates, dropped: fates.dropped + rejected, duplicated, outOfOrder };
   };
 

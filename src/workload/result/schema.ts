@@ -160,6 +160,8 @@ const shard = z.object({ index: z.int().min(0), count: z.int().min(1) });
 const sourceEnd = z.object({
   /** Messages in the queue afterwards, where the broker tells. */
   depth: number.optional(),
+  /** Messages in it before the run, where there were any. */
+  depthBefore: number.optional(),
   /** Whether the consumers were left waiting for more, as opposed to being stopped. */
   exhausted: z.boolean(),
   /** Why a missing message need not be a lost one. */

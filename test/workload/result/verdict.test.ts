@@ -99,6 +99,17 @@ test.each([
   expect(explainMissing(10, end, allowance)).toEqual({ queued: 0, dropped: 0, unaccounted: 0, lost: 0, ...fates });
 });
 
+test.each([
+  [15, 5, { queued: 10 }],
+  [12, 5, { queued: 7, unaccounted: 3 }],
+  [6, 2, { queued: 4, unaccounted: 2, lost: 4 }],
+  [3, 50, { unaccounted: 3, lost: 7 }],
+  [0, 50, { lost: 10 }],
+])('ten missing messages, with %d left in the queue and %d earlier ones unseen, are %j', (depth, earlier, fates) => {
+  const none = { queued: 0, dropped: 0, unaccounted: 0, lost: 0 };
+  expect(explainMissing(10, { depth, exhausted: false }, 0, earlier)).toEqual({ ...none, ...fates });
+});
+
 test('a limit excuses only the drops that it could have caused', () => {
   const allowed = (settings, clues) =>
     dropAllowance(resolveWorkload({ topology: { arguments: settings } }), {
