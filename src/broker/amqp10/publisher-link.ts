@@ -3,7 +3,6 @@ import { ACCEPTED } from '../../codec/amqp10/unrolled.js';
 import type { Slab } from '../../codec/slab.js';
 import { AmqpError } from '../../errors.js';
 import type { Attach } from '../../session/amqp10/link-endpoint.js';
-import { SETTLED } from '../../session/amqp10/outgoing.js';
 import { ReceiverEndpoint, type ReceiverEvents } from '../../session/amqp10/receiver-endpoint.js';
 import type { Batch } from '../../session/carrier.js';
 import { Arrival, MAX_MESSAGE_SIZE, type Route } from '../message.js';
@@ -96,7 +95,8 @@ export class PublisherLink implements ReceiverEvents, Batch {
   private reject(receipt: number, error: AmqpError): void {
     const { receiver } = this;
     const hasLostTarget = this.route !== undefined && error.code === 'NOT_FOUND';
+    const cameSettled = receiver.isSettledBySender(receipt);
     receiver.settle(receipt, hasLostTarget ? RELEASED : { kind: 'rejected', error: errorFor(error) });
-    if (hasLostTarget || receiver.remote?.sndSettleMode === SETTLED) void receiver.detach(errorFor(error));
+    if (hasLostTarget || cameSettled) void receiver.detach(errorFor(error));
   }
 }

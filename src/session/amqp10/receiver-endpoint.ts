@@ -82,6 +82,10 @@ export class ReceiverEndpoint extends LinkEndpoint {
     });
   }
 
+  isSettledBySender(receipt: number): boolean {
+    return this.allSettled || this.settledBySender?.has(receipt) === true;
+  }
+
   markSettled(receipt: number): void {
     if (this.allSettled) return;
     this.settledBySender ??= new Set();

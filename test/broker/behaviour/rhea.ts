@@ -65,6 +65,17 @@ export function rheaBehaviour(url) {
     expect(outcomes).toEqual(['accepted', 'released', 'rejected', 'rejected', 'accepted']);
   });
 
+  test.each([
+    ['settled', 1],
+    ['mixed', 2],
+  ])('a refused message that came settled ends its %s link, as it can have no outcome', async (_, snd_settle_mode) => {
+    const { connection } = await open();
+    const link = connection.open_sender({ target: {}, snd_settle_mode });
+    await once(link, 'sendable');
+    link.send({ to: `/exchanges/${newName()}`, body: 'a' }).settled = true;
+    await eventually(() => link.error?.condition).toBe('amqp:not-found');
+  });
+
   test('credit is obeyed, and a drain uses up what is left', async () => {
     const { ours, queue, address, receiver } = await open();
     await ours.send(queue, 'a', 'b', 'c');
