@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
-import { expect } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { uniqueName } from '../support/brokers.js';
+import { startProxy } from '../support/proxy.js';
 import { feature } from './feature.js';
 import { all, artemis10, eventually, fails, jms, rabbit091, rabbits, range, take, texts } from './rig.js';
 
@@ -405,6 +406,34 @@ feature('a commit covers what a consumer accepted before it closed', [rabbit091,
   await session.close();
   expect(await rig.contents(queue)).toEqual([]);
 });
+
+for (const ending of ['commit', 'rollback']) {
+  feature(
+    `an accept made during a commit outlives its consumer, until the next ${ending}`,
+    [rabbit091, ...jms],
+    async (rig) => {
+      const queue = await rig.queue();
+      await rig.send(queue, 'before', 'during', 'left');
+      const proxy = await startProxy(rig.broker.url);
+      onTestFinished(() => proxy.close());
+      const session = await (await rig.connect({}, proxy.url)).openSession({ transactional: true });
+      const stream = session.messages({ queue });
+      const [before, during] = await take(stream, 3);
+      before.accept();
+      proxy.stall('toClient');
+      const committed = session.commit();
+      await new Promise(setImmediate);
+      expect(during.accept()).toBe(true);
+      const closed = stream.return();
+      await new Promise(setImmediate);
+      proxy.resume();
+      await Promise.all([committed, closed]);
+      await session[ending]();
+      await session.close();
+      expect((await rig.contents(queue)).sort()).toEqual(ending === 'commit' ? ['left'] : ['during', 'left']);
+    },
+  );
+}
 
 feature('closing a session gives back what its transaction had accepted', [rabbit091, ...jms], async (rig) => {
   const queue = await rig.queue();

@@ -161,8 +161,10 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
     this.pause();
   }
 
-  close(unsubscribe: boolean): Promise<void> {
+  async close(unsubscribe: boolean): Promise<void> {
     this.isClosing = true;
+    const enlisting = this.session.transactions?.enlisting;
+    if (enlisting !== undefined) await enlisting;
     if (this.receiver.state === 'attached' && this.receiver.unsettled > 0) {
       // Released, they do not count as failed attempts; and with no credit, they do not come straight back.
       this.pause();

@@ -59,6 +59,11 @@ export class Transactions10 implements Transaction {
     else accept();
   }
 
+  /** If accepts are waiting for the next transaction, resolves when they have joined it. */
+  get enlisting(): Promise<unknown> | undefined {
+    return this.heldAccepts.size > 0 ? this.last : undefined;
+  }
+
   /** ActiveMQ would undo a detached link's accepts and still commit, so its detach waits for the transaction's end. */
   postpones(receiver: ReceiverEndpoint, detach: () => unknown): boolean {
     if (!this.enlisted.has(receiver)) return false;
