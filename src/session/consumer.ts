@@ -11,7 +11,7 @@ import { type Failure, FailureDesk, isWornOut } from './failure.js';
 import type { LinkHost } from './host.js';
 import type { CreditControl, IncomingLink, LinkState } from './links.js';
 import type { ReceivedMessage } from './received-message.js';
-import { StreamPosition } from './stream-position.js';
+import { followsStream, probeStream, StreamPosition } from './stream-position.js';
 import { Fifo } from './support/fifo.js';
 import { Keeper, type Lost } from './support/keeper.js';
 import { checkRange } from './support/options.js';
@@ -43,6 +43,8 @@ export abstract class Consumer {
   private link: IncomingLink | undefined = undefined;
   private queueName: string | undefined = undefined;
   private position: StreamPosition | undefined = undefined;
+  /** When it first attached, while nothing has shown whether its source is a stream. */
+  private unsureSince: Date | undefined = undefined;
   private hasReceived = false;
   /** Redeliveries come first on a new link, so only until something fresh comes are they looked at. */
   private mayBeWorn = true;
@@ -276,10 +278,15 @@ export abstract class Consumer {
     if (this.link !== undefined && this.queueName !== undefined) await connection.probeQueue(this.queueName, signal);
     const given = isDeclaration(this.source) ? { queue: await this.runDeclaration(this.source, session) } : this.source;
     if ('queue' in given && !signal.aborted) this.setQueue(given.queue);
+    if (this.unsureSince !== undefined && !this.hasReceived) {
+      if (await probeStream(connection, given, signal)) this.position = new StreamPosition(this.unsureSince);
+      this.unsureSince = undefined;
+    }
     const protocolSession = await this.host.protocolSession(signal);
     const source = 'queue' in given ? { queue: connection.record.currentName(given.queue) } : given;
     const { options, presettled } = this;
-    const start = options.offset ?? ('queue' in given && connection.record.isStream(given.queue) ? 'next' : undefined);
+    const follows = followsStream(connection, given, options);
+    const start = follows ? 'next' : options.offset;
     if (start !== undefined) this.position ??= new StreamPosition(start);
     const offset = this.position?.rewind();
     const startedAt = new Date();
@@ -289,6 +296,7 @@ export abstract class Consumer {
         { delivered: (from, message, receipt) => this.delivered(from, message, receipt), lost },
       );
       this.position?.pinToTime(startedAt);
+      if (follows === undefined && this.link === undefined) this.unsureSince = startedAt;
       return link;
     } catch (error) {
       // An offset in a header made this look like a stream, and the broker says that it is not one.

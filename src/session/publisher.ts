@@ -48,6 +48,8 @@ export class Publisher<P extends Protocol = Protocol> {
   private readonly ended = new Pending<AmqpError | undefined>();
   /** The latest link. Even dead, it encodes what must wait. */
   private link!: OutgoingLink;
+  /** The name by which that link knows the target queue. */
+  private linkedQueue: string | undefined = undefined;
   private isOpen = false;
   private unanswered = 0;
   private unconfirmed: UnconfirmedSends | undefined = undefined;
@@ -180,6 +182,12 @@ export class Publisher<P extends Protocol = Protocol> {
     this.refusal ??= closedError('link');
     this.progress.open();
     await this.flush({ signal: deadline }).catch(noop);
+  }
+
+  /** @internal If the queue has come back under another name, drops the link, so that the keeper opens one to that. */
+  followQueue(): void {
+    const name = 'queue' in this.target ? this.host.connection.record.currentName(this.target.queue) : undefined;
+    if (this.isOpen && name !== this.linkedQueue) void this.link.close();
   }
 
   /** @internal Ends at once. `reason` is left out when the user asked for it. */
@@ -324,6 +332,7 @@ export class Publisher<P extends Protocol = Protocol> {
     const { confirm = true, name, properties } = this.options;
     const { record } = this.host.connection;
     const target = 'queue' in this.target ? { queue: record.currentName(this.target.queue) } : this.target;
+    this.linkedQueue = 'queue' in target ? target.queue : undefined;
     return session.openOutgoing(
       { target, confirm, linkName: name, linkProperties: properties },
       {
@@ -346,6 +355,7 @@ export class Publisher<P extends Protocol = Protocol> {
     clearTimeout(this.expiry);
     this.expiry = undefined;
     this.backlog.endBreak();
+    this.followQueue();
     this.pump();
   }
 

@@ -70,6 +70,9 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
       protocolSession: (signal) => this.keeper.get(signal),
       forget: (handle) => this.publishers.delete(handle as Publisher) || this.consumers.delete(handle as Consumer),
     };
+    host.record.sessionOpened(this, () => {
+      for (const publisher of this.publishers) publisher.followQueue();
+    });
   }
 
   get protocol(): P {

@@ -1,5 +1,35 @@
+import type { AmqpError } from '../errors.js';
+import type { AnyConsumeOptions } from './consumer-options.js';
 import type { Delivery } from './delivery.js';
-import type { StreamOffset } from './endpoints.js';
+import type { Source, StreamOffset } from './endpoints.js';
+import type { SessionHost } from './host.js';
+import type { ProtocolSession } from './links.js';
+import { noop } from './support/waiting.js';
+
+/** Whether the source is a stream that would be read from its end. Undefined if only the broker could tell. */
+export function followsStream(host: SessionHost, source: Source, options: AnyConsumeOptions): boolean | undefined {
+  const ownOffset = options.arguments?.['x-stream-offset'] ?? options.filter?.custom?.['rabbitmq:stream-offset-spec'];
+  if (host.broker.kind !== 'rabbitmq' || (options.offset ?? ownOffset) !== undefined) return false;
+  if ('queue' in source) return host.record.isStream(source.queue);
+  return 'address' in source ? undefined : false;
+}
+
+/** Only a stream takes an offset. On 0-9-1 any other queue closes the channel over one, so this uses its own. */
+export async function probeStream(host: SessionHost, source: Source, signal: AbortSignal): Promise<boolean> {
+  let session: ProtocolSession | undefined;
+  try {
+    session = await host.openProtocolSession(noop, signal);
+    const spec = { source, offset: 'next', prefetch: 1, presettled: false } as const;
+    await session.openIncoming(spec, { delivered: noop, lost: noop });
+    return true;
+  } catch (error) {
+    const { code, retryable } = error as AmqpError;
+    if (retryable || code === 'NOT_FOUND') throw error;
+    return false;
+  } finally {
+    void session?.close();
+  }
+}
 
 function offsetOf(delivery: Delivery | undefined): number | undefined {
   try {

@@ -47,14 +47,17 @@ export class TopologyRecord {
   private readonly queues = new Map<string, DeclaredQueue>();
   private readonly bindings = new Map<string, Declared<BindingSpec>>();
   private readonly consumerCounts = new Map<string, number>();
+  private readonly renameListeners = new Map<object, () => void>();
   private sweepAt = FIRST_SWEEP;
 
   currentName(queue: string): string {
     return this.queues.get(queue)?.current ?? queue;
   }
 
-  isStream(queue: string): boolean {
-    return this.queues.get(queue)?.spec.arguments['x-queue-type'] === 'stream';
+  /** Undefined for a queue that is not on record. */
+  isStream(queue: string): boolean | undefined {
+    const declared = this.queues.get(queue);
+    return declared && declared.spec.arguments['x-queue-type'] === 'stream';
   }
 
   current(binding: BindingSpec): BindingSpec {
@@ -107,7 +110,13 @@ export class TopologyRecord {
     if (left === 0 && declared.spec.autoDelete) this.queueDeleted(queue);
   }
 
+  /** `onRename` is called whenever a queue has been declared again under another name. */
+  sessionOpened(session: object, onRename: () => void): void {
+    this.renameListeners.set(session, onRename);
+  }
+
   sessionClosed(session: object): void {
+    this.renameListeners.delete(session);
     const isOrphaned = ({ owners }: Declared<unknown>): boolean => owners.delete(session) && owners.size === 0;
     for (const declared of [this.exchanges, this.queues]) {
       for (const [name, each] of declared) if (isOrphaned(each) && outlivesBreak(each.spec)) declared.delete(name);
@@ -155,6 +164,7 @@ export class TopologyRecord {
     await administer(async (topology) => {
       if (!this.queues.has(name) || queue.current !== current) return;
       queue.current = (await topology.declareQueue(serverNamed ? '' : name, spec)).name;
+      if (queue.current !== current) for (const listener of this.renameListeners.values()) listener();
     }, !spec.exclusive && !serverNamed);
   }
 

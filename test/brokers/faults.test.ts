@@ -73,6 +73,24 @@ describe.skipIf(!rabbitmq.managed).each(PROTOCOLS)('RabbitMQ over %s', (protocol
     await publisher.send({ body: 'x' });
   });
 
+  test('a user who may only read misses nothing of a stream during a break', async () => {
+    const { session: witness } = await watched(rabbitmq.url, { protocol });
+    const { name: queue } = await witness.declareQueue(uniqueName('stream'), { type: 'stream' });
+    onTestFinished(() => witness.deleteQueue(queue));
+    const publisher = await witness.publisher({ queue });
+    const user = await newUser();
+    await user.permit({ configure: '', write: '' });
+    const { session, sever, mend } = await proxied(user.url, { protocol });
+    const loop = session.messages({ queue });
+    await loop.ready();
+    await sever();
+    await publisher.send({ body: 'during' });
+    await mend();
+    await loop.ready();
+    await publisher.send({ body: 'after' });
+    expect(textOf((await loop.next()).value)).toBe('during');
+  });
+
   test('a revoked permission ends the links that needed it, and no other on their session', async () => {
     const user = await newUser();
     const { session, bounce, errors } = await proxied(user.url, { protocol });
@@ -93,6 +111,30 @@ describe.skipIf(!rabbitmq.managed).each(PROTOCOLS)('RabbitMQ over %s', (protocol
     await kept.send({ body: 'yes' });
     await eventually(() => expect(bodies).toContain('yes'));
     for (const queue of forbidden) expect(errors.map(({ message }) => message).join()).toContain(queue);
+  });
+
+  test('publishers on other sessions follow a server-named queue that went with its session', async () => {
+    const user = await newUser();
+    await user.permit({ write: '^amq\\.default$' });
+    const { connection, session } = await watched(user.url, { protocol });
+    const { name: queue } = await session.declareQueue('', { autoDelete: true });
+    const bodies = [];
+    const consumer = await session.consume({ queue }, (delivery) => void bodies.push(textOf(delivery)));
+    const other = await connection.openSession();
+    const [used, unused] = [await other.publisher({ queue }), await other.publisher({ queue })];
+    await used.send({ body: 'before' });
+    await eventually(() => expect(bodies).toEqual(['before']));
+    const first = consumer.address;
+    // Publishing without permission ends the session. The consumer may be back before its queue has gone.
+    for (let tries = 0; tries < 20 && consumer.address === first; tries++) {
+      const publishing = session.publisher({ exchange: 'amq.fanout', key: 'k' });
+      await expect(publishing.then((publisher) => publisher.send({ body: '' }))).rejects.toThrow('refused');
+      await consumer.ready();
+    }
+    expect(consumer.address).not.toBe(first);
+    await used.send({ body: 'a' });
+    await unused.send({ body: 'b' });
+    await eventually(() => expect(bodies.slice(-2)).toEqual(['a', 'b']));
   });
 });
 

@@ -1,4 +1,5 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { wire } from '../../src/index.js';
 import { recoveryScenarios } from '../connection/recovery-scenarios.js';
 import { Accounts } from '../support/accounts.js';
 import { activemq, artemis, rabbitmq, uniqueName } from '../support/brokers.js';
@@ -30,10 +31,15 @@ describe.skipIf(!rabbitmq.available).each(PROTOCOLS)('RabbitMQ over %s', (protoc
       expect([settled, cutAt.size]).toEqual([numbers(300), 0]);
     });
 
-    test.each(['next', 'last', undefined])('from %s, misses nothing though it had had nothing', async (offset) => {
+    test.each([
+      ["from 'next'", (_, queue) => [{ queue }, { offset: 'next' }]],
+      ["from 'last'", (_, queue) => [{ queue }, { offset: 'last' }]],
+      ['that declared it', (session, queue) => session.declareQueue(queue, { type: 'stream' }).then(() => [{ queue }])],
+      ['that did not declare it', (_, queue) => [{ queue }]],
+      ['by address', (_, queue) => [{ address: protocol === '1.0' ? `/queues/${queue}` : queue }]],
+    ])('%s misses nothing though it had had nothing', async (_how, argumentsFor) => {
       const { session, queue, append, sever, mend } = await stage();
-      if (offset === undefined) await session.declareQueue(queue, { type: 'stream' });
-      const loop = session.messages({ queue }, { offset });
+      const loop = session.messages(...(await argumentsFor(session, queue)));
       await loop.ready();
       await sever();
       for (const body of ['a', 'b']) await append([body]);
@@ -42,7 +48,47 @@ describe.skipIf(!rabbitmq.available).each(PROTOCOLS)('RabbitMQ over %s', (protoc
       await append(['c']);
       expect(textOf((await loop.next()).value)).toBe('a');
     });
+
+    test("keeps an offset that is given in the broker's own terms", async () => {
+      const { session, queue, append } = await stage();
+      await session.declareQueue(queue, { type: 'stream' });
+      await append(['old']);
+      const name = 'rabbitmq:stream-offset-spec';
+      const custom = { [name]: wire.described(name, 'first') };
+      const options = protocol === '1.0' ? { filter: { custom } } : { arguments: { 'x-stream-offset': 'first' } };
+      const loop = session.messages({ queue }, options);
+      await loop.ready();
+      await append(['new']);
+      expect(textOf((await loop.next()).value)).toBe('old');
+    });
   });
+
+  test.each(['classic', 'quorum'])(
+    'asking if a %s queue is a stream disturbs nothing, and is done once',
+    async (type) => {
+      const { session: witness } = await watched(rabbitmq.url, { protocol });
+      const { name: queue } = await witness.declareQueue(uniqueName('idle'), { type });
+      onTestFinished(() => witness.deleteQueue(queue));
+      let opened = 0;
+      const trace = ({ direction, frame }) => {
+        if (direction === 'out' && /^(channel.open|begin)$/.test((frame.method ?? frame.performative)?.kind)) opened++;
+      };
+      const { session, bounce, errors } = await proxied(rabbitmq.url, { protocol, trace });
+      const loop = session.messages({ queue });
+      await loop.ready();
+      const sessionsOpened = [];
+      for (const _ of numbers(2)) {
+        opened = 0;
+        await bounce();
+        await loop.ready();
+        sessionsOpened.push(opened);
+      }
+      await (await witness.publisher({ queue })).send({ body: 'x' });
+      expect((await loop.next()).value.redelivered).toBe(false);
+      expect(sessionsOpened).toEqual([3, 2]);
+      expect(errors.map(({ code }) => code)).toEqual(['CONNECTION_LOST', 'CONNECTION_LOST']);
+    },
+  );
 });
 
 for (const broker of [activemq, artemis]) {

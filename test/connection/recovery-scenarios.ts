@@ -391,6 +391,26 @@ export function recoveryScenarios(url: () => string, protocol) {
       await eventually(() => expect(bodies.toSorted()).toEqual(['b', 'c', 'result']));
     });
 
+    test.each(['consumer', 'session', 'connection'])('a handler or a loop can close its own %s', async (which) => {
+      const { queue, inject, witness } = await stage();
+      const never = { timeout: 3_600_000 };
+      await inject({ queue }, 'a', 'b', 'c');
+      const first = await watched(url(), { protocol });
+      const handles = { ...first, consumer: undefined };
+      handles.consumer = await first.session.consume({ queue }, async () => void handles[which].close(never), {
+        prefetch: 1,
+      });
+      await handles[which].closed;
+      const second = await watched(url(), { protocol });
+      const consumer = second.session.messages({ queue }, { prefetch: 1 });
+      for await (const delivery of consumer) {
+        delivery.accept();
+        await { ...second, consumer }[which].close(never);
+      }
+      const { bodies } = await collect(witness, queue);
+      await eventually(() => expect(bodies).toEqual(['c']));
+    });
+
     const troubles = {
       'all is well': () => {},
       'the socket has stalled': (proxy) => proxy.stall(),

@@ -109,6 +109,6 @@ test('queues that have expired unused are forgotten, with or without a break', a
     vi.advanceTimersByTime(1000);
     record.queueDeclared(`q${number}`, expiring, false, first);
   }
-  expect([record.isStream('q0'), record.isStream('q500')]).toEqual([true, false]);
+  expect([record.isStream('q0'), record.isStream('q500')]).toEqual([true, undefined]);
   expect(await replayed(record)).toEqual(['queue q0', 'queue q998', 'queue q999']);
 });
