@@ -1,9 +1,12 @@
 // docs/stream-input.md has the commands that build and start this.
 // Runs the spout in a local Storm cluster until standard input ends. The bolt fails any tuple that holds "poison".
 import java.io.File;
+import java.net.InetSocketAddress;
+import java.nio.file.Files;
 import java.util.Map;
 import org.apache.storm.Config;
 import org.apache.storm.LocalCluster;
+import org.apache.storm.shade.org.apache.zookeeper.server.*;
 import org.apache.storm.spout.ShellSpout;
 import org.apache.storm.topology.*;
 import org.apache.storm.topology.base.BaseBasicBolt;
@@ -14,11 +17,19 @@ public class Topology {
     var builder = new TopologyBuilder();
     builder.setSpout("amqp", new AmqpSpout(new File(args[0]).getAbsolutePath()));
     builder.setBolt("print", new PrintBolt(), 2).shuffleGrouping("amqp");
-    try (var cluster = new LocalCluster()) {
+    try (var cluster = new LocalCluster("127.0.0.1", startZooKeeper())) {
       cluster.submitTopology("amqp", new Config(), builder.createTopology());
       System.in.readAllBytes();
     }
     System.exit(0);
+  }
+
+  // The one that a local cluster would start by itself listens on every interface. Returns the port.
+  static long startZooKeeper() throws Exception {
+    var folder = Files.createTempDirectory("zookeeper").toFile();
+    var listener = ServerCnxnFactory.createFactory(new InetSocketAddress("127.0.0.1", 0), 0);
+    listener.startup(new ZooKeeperServer(folder, folder, 2000));
+    return listener.getLocalPort();
   }
 
   public static class AmqpSpout extends ShellSpout implements IRichSpout {

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 import { join, resolve } from 'node:path';
 import { expect, test } from 'vitest';
 import { cached, run } from '../../scripts/brokers/system.js';
@@ -26,7 +27,13 @@ test.runIf(rabbitmq.available)('the spout feeds a local Storm cluster', { timeou
     expect.fail(`Storm ended: ${lines.slice(-20).join('\n')}${stderr}`),
   );
   const parked = await Promise.race([site.take(`${queue}.parked`, 2), died]);
+  const sockets = execFileSync('ss', ['--listening', '--tcp', '--udp', '--numeric', '--processes'], {
+    encoding: 'utf8',
+  });
   storm.child.kill('SIGKILL');
+
+  const listening = sockets.split('\n').filter((line) => line.includes(`pid=${storm.child.pid},`));
+  expect(listening).toEqual([expect.stringMatching(/127\.0\.0\.1]?:\d/)]);
 
   expect(parked.map(({ message }) => [String(message.body), message.headers['parked-attempts']])).toEqual([
     ['not JSON', 1],
