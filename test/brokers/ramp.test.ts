@@ -1,12 +1,12 @@
 import { test } from 'vitest';
 import { resolveSuite, runRamp } from '../../src/workload/index.js';
 import { rabbitmq } from '../support/brokers.js';
-import { expectLimit, MESSAGE_SIZE, startThrottle } from '../workload/ramp/throttle.js';
+import { expectLimit, MESSAGE_SIZE, startThrottle, unlessFrozen } from '../workload/ramp/throttle.js';
 
 test.runIf(rabbitmq.available)(
   'starting above the limit of a throttled link to RabbitMQ, a ramp comes down to within 5% of it',
-  { timeout: 120_000 },
-  async ({ skip }) => {
+  { timeout: 300_000 },
+  async () => {
     const workloads = resolveSuite({
       broker: await startThrottle(rabbitmq.url, 110),
       protocol: '1.0',
@@ -14,6 +14,6 @@ test.runIf(rabbitmq.available)(
       runFor: '2s',
       expect: { generatorLagBelow: 'forever' },
     });
-    expectLimit(await runRamp(workloads, { from: 200, precision: 0.03 }), 110, skip);
+    expectLimit(await runRamp(workloads, { from: 200, precision: 0.03, execute: unlessFrozen }), 110);
   },
 );

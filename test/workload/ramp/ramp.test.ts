@@ -7,7 +7,7 @@ import { search } from '../../../src/workload/ramp/search.js';
 import { judgeStep } from '../../../src/workload/ramp/step.js';
 import { startProxy } from '../../support/proxy.js';
 import { single } from '../results.js';
-import { expectLimit, MESSAGE_SIZE, startThrottle } from './throttle.js';
+import { expectLimit, MESSAGE_SIZE, startThrottle, unlessFrozen } from './throttle.js';
 
 const RANGE = { from: 1000, to: 1e9, floor: 3, precision: 0.02 };
 
@@ -124,7 +124,7 @@ async function broker() {
 
 const PATIENT = { generatorLagBelow: 'forever' };
 
-test('against a throttled relay it lands within 5%, and drains every step', { timeout: 120_000 }, async ({ skip }) => {
+test('against a throttled relay it lands within 5%, and drains every step', { timeout: 300_000 }, async () => {
   const workloads = resolveSuite({
     broker: await startThrottle(await broker(), 150),
     topology: { queue: 'shared', keep: true },
@@ -132,10 +132,17 @@ test('against a throttled relay it lands within 5%, and drains every step', { ti
     runFor: '1.5s',
     expect: PATIENT,
   });
-  const result = await runRamp(workloads, { from: 100, precision: 0.03 });
+  // The first step is frozen through its last third. Judged, it would send the search astray.
+  let hasFrozen = false;
+  const onInterval = ({ endMs }) => {
+    if (hasFrozen || endMs < 1100) return;
+    hasFrozen = true;
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1000);
+  };
+  const result = await runRamp(workloads, { from: 100, precision: 0.03, onInterval, execute: unlessFrozen });
   for (const { messages } of result.runs)
     expect(messages).toMatchObject({ consumed: messages.published, otherRuns: 0 });
-  expectLimit(result, 150, skip);
+  expectLimit(result, 150);
 });
 
 test('rates are totals over the copies, and a broker that goes away leaves the steps so far', async () => {

@@ -1,12 +1,16 @@
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer } from 'node:net';
+import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { pipeline } from 'node:stream/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished } from 'vitest';
+import { onThisThread } from '../../../src/workload/run.js';
 
 /** Large enough for the frames around a body to be under 1% of it. */
 export const MESSAGE_SIZE = 20_000;
 const LONGEST_METHOD = 2000;
+const FROZEN_MS = 200;
+const MOST_TRIES = 5;
 
 /** A relay that lets about `rate` messages of `MESSAGE_SIZE` a second through each connection. Resolves to its URL. */
 export async function startThrottle(brokerUrl: string, rate: number) {
@@ -36,10 +40,20 @@ export async function startThrottle(brokerUrl: string, rate: number) {
   return url.href;
 }
 
-/** A miss fails, unless the machine froze this process for so long that the relay had no known rate. */
-export function expectLimit({ ramps: [ramp], runs }, rate: number, skip) {
+/**
+ * A ramp's `execute`. A step during which this process froze is run again, whatever it showed, since the relay had no
+ * known rate then. If the machine never lets up, the last try is judged.
+ */
+export async function unlessFrozen(workload, options) {
+  for (let tries = 1; ; tries++) {
+    const delays = monitorEventLoopDelay();
+    delays.enable();
+    const parts = await onThisThread(workload, options).finally(() => delays.disable());
+    if (delays.max / 1e6 < FROZEN_MS || tries === MOST_TRIES) return parts;
+  }
+}
+
+export function expectLimit({ ramps: [ramp] }, rate: number) {
   const near = ramp.ceiling === 'backlog' && Math.abs(ramp.rate / rate - 1) < 0.05;
-  const frozenMs = Math.max(...runs.map(({ latencyMicros }) => latencyMicros.ownLag.max)) / 1000;
-  skip(!near && frozenMs > 200, `the machine froze the relay for ${frozenMs} ms`);
   expect(near, `${ramp.text} Tried ${ramp.steps.map((step) => `${step.rate}: ${step.outcome}`).join(', ')}`).toBe(true);
 }
