@@ -1,3 +1,4 @@
+import { closeSync } from 'node:fs';
 import { AmqpError } from '../errors.js';
 import { WorkloadError } from '../workload/spec/error.js';
 
@@ -28,7 +29,12 @@ export function reportError(error: unknown): number {
 /** npm and a terminal can each pass on the same Ctrl-C. */
 const SAME_KEYPRESS_MS = 200;
 
-/** The first Ctrl-C or SIGTERM aborts `signal`, the second `hurry`, and the third ends the process. */
+/** As it exits, Node restores the modes of each terminal that it still has open, and aborts if that has hung up. */
+function closeStandardStreams(): void {
+  for (const descriptor of [0, 1, 2]) closeSync(descriptor);
+}
+
+/** The first Ctrl-C, SIGTERM or SIGHUP aborts `signal`, the second `hurry`, and the third ends the process. */
 export function onInterrupt(): { signal: AbortSignal; hurry: AbortSignal } {
   const gently = new AbortController();
   const atOnce = new AbortController();
@@ -40,6 +46,7 @@ export function onInterrupt(): { signal: AbortSignal; hurry: AbortSignal } {
     if (!gently.signal.aborted) process.stderr.write('Stopping. Press Ctrl-C again to stop sooner.\n');
     (gently.signal.aborted ? atOnce : gently).abort();
   };
-  process.on('SIGINT', escalate).on('SIGTERM', escalate);
+  process.on('SIGINT', escalate).on('SIGTERM', escalate).on('SIGHUP', escalate);
+  process.once('SIGHUP', () => process.once('exit', closeStandardStreams));
   return { signal: gently.signal, hurry: atOnce.signal };
 }

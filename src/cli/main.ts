@@ -37,10 +37,12 @@ const program = new Command('amqpwire')
   .exitOverride();
 for (const command of commands) program.addCommand(command().copyInheritedSettings(program));
 
-// A reader that goes away, as `head` does, must not end a run before it has cleaned up.
-process.stdout.on('error', (error: NodeJS.ErrnoException) => {
-  if (error.code !== 'EPIPE') throw error;
-});
+// A reader that goes away, as `head` or a closed terminal does, must not end a run before it has cleaned up.
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on('error', (error: NodeJS.ErrnoException) => {
+    if (error.code !== 'EPIPE' && !(error.code === 'EIO' && stream.isTTY)) throw error;
+  });
+}
 
 try {
   await program.parseAsync();

@@ -1,11 +1,12 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, writeFileSync } from 'node:fs';
+import { mkdtempSync, readdirSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
 import { startBroker } from '../../src/broker/index.js';
+import { client, ownBroker } from '../broker/support.js';
 import { startProxy } from '../support/proxy.js';
 
 async function amqpwire(args, { env = {}, onOutput = (_child, _text) => {} } = {}) {
@@ -104,12 +105,28 @@ test('--dry-run prints the workload: flags over the file, the file over AMQP_URL
   expect(stdout).not.toContain('hunter2');
 });
 
-test('Ctrl-C drains and reports', async () => {
-  const onOutput = (child, text) => !child.killed && /consumed +[1-9]/.test(text) && child.kill('SIGINT');
-  const path = file(
-    'runFor: forever\ninterval: 50ms\npublishers: { rate: 500 }\nexpect: { generatorLagBelow: forever }',
-  );
-  const { code, stdout } = await amqpwire([path, '--json'], { onOutput });
+const endless = file(
+  'runFor: forever\ninterval: 50ms\npublishers: { rate: 500 }\nexpect: { generatorLagBelow: forever }',
+);
+
+test.each(['SIGINT', 'SIGTERM', 'SIGHUP'])('%s drains and reports', async (signal) => {
+  const onOutput = (child, text) => !child.killed && /consumed +[1-9]/.test(text) && child.kill(signal);
+  const { code, stdout } = await amqpwire([endless, '--json'], { onOutput });
   const [{ stop, messages }] = JSON.parse(stdout).runs;
   expect([code, stop.reason, messages.consumed]).toEqual([0, 'interrupted', messages.published]);
+});
+
+test('a hang-up that takes the output with it still cleans up, and keeps the result', async () => {
+  const { url } = await ownBroker();
+  const { session } = await client(url, '0-9-1');
+  const out = mkdtempSync(join(tmpdir(), 'results-'));
+  const onOutput = (child, text) => {
+    if (!/consumed +[1-9]/.test(text)) return;
+    child.stdout.destroy();
+    child.stderr.destroy();
+    child.kill('SIGHUP');
+  };
+  const { code } = await amqpwire([endless, '--url', url, '--queue', 'made', '--out', out], { onOutput });
+  expect([code, readdirSync(out).length]).toEqual([0, 1]);
+  await expect(session.checkQueue('made')).rejects.toMatchObject({ code: 'NOT_FOUND' });
 });
