@@ -4,6 +4,7 @@ import type { Delivery } from './delivery.js';
 import type { Source, StreamOffset } from './endpoints.js';
 import type { SessionHost } from './host.js';
 import type { ProtocolSession } from './links.js';
+import type { Signal } from './support/signal.js';
 import { noop } from './support/waiting.js';
 
 /** Whether the source is a stream that would be read from its end. Undefined if only the broker could tell. */
@@ -15,7 +16,7 @@ export function followsStream(host: SessionHost, source: Source, options: AnyCon
 }
 
 /** Only a stream takes an offset. On 0-9-1 any other queue closes the channel over one, so this uses its own. */
-export async function probeStream(host: SessionHost, source: Source, signal: AbortSignal): Promise<boolean> {
+export async function probeStream(host: SessionHost, source: Source, signal: Signal): Promise<boolean> {
   let session: ProtocolSession | undefined;
   try {
     session = await host.openProtocolSession(noop, signal);
