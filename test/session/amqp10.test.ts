@@ -1,4 +1,7 @@
+import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
+import { writeMessage } from '../../src/codec/amqp10/write-message.js';
+import { encodeWith } from '../../src/codec/byte-writer.js';
 import { amqp10 } from '../../src/codec.js';
 import { liveBytes } from '../support/recovery.js';
 import { watch } from '../support/scripted-peer.js';
@@ -94,6 +97,25 @@ describe('sending', () => {
     link.grant(1, { deliveryCount: 1, linkCredit: 3 });
     await peer.idle();
     expect(link.messages).toHaveLength(4);
+  });
+
+  it('a body of many frames arrives as a small one would, though its buffer is reused at once', async () => {
+    const sizes = [fc.integer({ min: 513, max: 5000 }), fc.nat(2000), fc.integer({ min: 1, max: 20 })];
+    await fc.assert(
+      fc.asyncProperty(...sizes, async (bodySize, headerSize, window) => {
+        const { peer, session } = await open({}, { maxFrameSize: 512 }, { window });
+        const link = await peer.publisher(session);
+        const message = () => ({ body: patterned(bodySize), headers: { padding: 'h'.repeat(headerSize) } });
+        const given = message();
+        link.publisher.write(given, () => {});
+        given.body.fill(0);
+        for (await peer.idle(); link.messages.length === 0; await peer.idle()) link.session.openWindow(window);
+        const whole = encodeWith((writer) => writeMessage(writer, message(), undefined), undefined);
+        expect(Buffer.concat(link.receive().parts).equals(whole)).toBe(true);
+        expect(peer.breaches).toEqual([]);
+      }),
+      { numRuns: 50 },
+    );
   });
 
   it('1 MB goes through 512-byte frames and a window of 2, and a small message on another link gets by', async () => {

@@ -20,11 +20,48 @@ const DATA = valueSections.data.code;
 
 /** `to` is passed apart, because a link may work it out from the message's key. */
 export function writeMessage(writer: ByteWriter, message: AnyMessage, to: string | undefined): void {
-  const { body, headers, deliveryAnnotations, annotations, footer } = message;
+  const start = writer.offset;
+  writePreamble(writer, message, to);
+  if (hasOtherBody(message)) {
+    writeOtherBody(writer, message);
+  } else {
+    writeDescriptor(writer, DATA);
+    writeVariable(writer, Code.Binary8, checkBody(message.body));
+  }
+  if (message.footer !== undefined) writeSection(writer, { kind: 'footer', value: message.footer });
+  checkElements(writer, start, readMessage);
+}
+
+export function endsInBytes(message: AnyMessage): message is AnyMessage & { body: Uint8Array } {
+  return message.body instanceof Uint8Array && !hasOtherBody(message) && message.footer === undefined;
+}
+
+/** All of a message that `endsInBytes` but those bytes, which the caller sends from where they lie. */
+export function writeHead(
+  writer: ByteWriter,
+  message: AnyMessage & { body: Uint8Array },
+  to: string | undefined,
+): void {
+  const start = writer.offset;
+  writePreamble(writer, message, to);
+  checkElements(writer, start, (reader) => {
+    reader.countElements(1);
+    readMessage(reader);
+  });
+  writeDescriptor(writer, DATA);
+  writer.u8(Code.Binary32);
+  writer.u32(message.body.length);
+}
+
+function hasOtherBody({ value, sequence, data }: AnyMessage): boolean {
+  return value !== undefined || sequence !== undefined || data !== undefined;
+}
+
+function writePreamble(writer: ByteWriter, message: AnyMessage, to: string | undefined): void {
+  const { headers, deliveryAnnotations, annotations } = message;
   if (message.type !== undefined || message.appId !== undefined || message.clusterId !== undefined) {
     throw foreignFieldError(message, '0-9-1');
   }
-  const start = writer.offset;
   writeHeader(writer, message);
   if (deliveryAnnotations !== undefined) {
     writeSection(writer, { kind: 'delivery-annotations', value: deliveryAnnotations });
@@ -35,14 +72,6 @@ export function writeMessage(writer: ByteWriter, message: AnyMessage, to: string
     writeDescriptor(writer, APPLICATION_PROPERTIES);
     writeNamedValues(writer, headers, Code.String8);
   }
-  if (message.value === undefined && message.sequence === undefined && message.data === undefined) {
-    writeDescriptor(writer, DATA);
-    writeVariable(writer, Code.Binary8, checkBody(body));
-  } else {
-    writeOtherBody(writer, message);
-  }
-  if (footer !== undefined) writeSection(writer, { kind: 'footer', value: footer });
-  checkElements(writer, start, readMessage);
 }
 
 /** Always sent, as brokers disagree on what a missing `durable` means. */

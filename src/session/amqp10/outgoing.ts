@@ -1,6 +1,6 @@
 import type { DeliveryState } from '../../codec/amqp10/definitions.js';
 import { ACCEPTED, TRANSFER_SIZE } from '../../codec/amqp10/unrolled.js';
-import { writeMessage } from '../../codec/amqp10/write-message.js';
+import { endsInBytes, writeHead, writeMessage } from '../../codec/amqp10/write-message.js';
 import { encodeWith } from '../../codec/byte-writer.js';
 import type { AnyMessage } from '../../codec/message.js';
 import type { Table } from '../../codec/values.js';
@@ -104,7 +104,7 @@ export class Outgoing10 implements OutgoingLink {
   write(message: AnyMessage, send: Send): void {
     const { output, sender } = this;
     if (this.session.transactions !== undefined || (message.body?.length ?? 0) > this.session.carrier.frameSize) {
-      this.writeEncoded(this.encode(message), send);
+      this.writeApart(message, send);
       return;
     }
     const start = sender.startTransfer(!this.confirms);
@@ -128,8 +128,7 @@ export class Outgoing10 implements OutgoingLink {
   }
 
   writeEncoded({ bytes }: Encoded, send: Send): void {
-    this.checkSize(bytes.length);
-    this.sender.transfer(bytes, this.confirms ? send : undefined, this.session.transactions?.enlist());
+    this.transfer(bytes, undefined, send);
   }
 
   /** Not on RabbitMQ, which ignores the flag and would queue the part that it had, nor on ActiveMQ, which stalls. */
@@ -141,6 +140,22 @@ export class Outgoing10 implements OutgoingLink {
 
   close(): Promise<void> {
     return this.sender.detach();
+  }
+
+  /** For a message whose frames cannot be laid out in one pass. */
+  private writeApart(message: AnyMessage, send: Send): void {
+    const adapted = this.inDialect(message);
+    if (!endsInBytes(adapted)) {
+      this.writeEncoded(this.encode(message), send);
+      return;
+    }
+    const head = encodeWith((writer) => writeHead(writer, adapted, this.addressOf(message)), undefined);
+    this.transfer(head, adapted.body, send);
+  }
+
+  private transfer(head: Uint8Array, lent: Uint8Array | undefined, send: Send): void {
+    this.checkSize(head.length + (lent?.length ?? 0));
+    this.sender.transfer(head, this.confirms ? send : undefined, this.session.transactions?.enlist(), lent);
   }
 
   private checkSize(size: number): void {

@@ -22,6 +22,8 @@ export interface SenderEvents<T extends Sent> {
 /** A message that is partly written. */
 interface Unfinished {
   payload: Uint8Array;
+  /** What follows `payload`. */
+  tail: Uint8Array;
   written: number;
   number: number;
   sent: Sent | undefined;
@@ -71,10 +73,12 @@ export class SenderEndpoint<T extends Sent = Sent> extends LinkEndpoint {
     output.commit();
   }
 
-  /** Sends an encoded message of any size. The bytes must not change until `unfinished` is clear. */
-  transfer(payload: Uint8Array, sent: T | undefined, state?: DeliveryState): void {
-    this.unfinished = { payload, written: 0, number: this.count(sent), sent, state };
-    this.writeFrames(this.unfinished);
+  /** Sends an encoded message of any size. `payload` must not change until `unfinished` is clear, but `tail` may. */
+  transfer(payload: Uint8Array, sent: T | undefined, state?: DeliveryState, tail: Uint8Array = NO_TAIL): void {
+    const message = { payload, tail, written: 0, number: this.count(sent), sent, state };
+    this.unfinished = message;
+    this.writeFrames(message);
+    if (this.unfinished === message) message.tail = Buffer.from(tail);
   }
 
   /** Tells the peer to discard the unfinished message, once the window lets us. */
@@ -82,6 +86,7 @@ export class SenderEndpoint<T extends Sent = Sent> extends LinkEndpoint {
     const unfinished = this.unfinished as Unfinished;
     this.session.dispositions.sent.take(unfinished.number);
     unfinished.payload = ABORTED;
+    unfinished.tail = NO_TAIL;
     unfinished.sent = undefined;
     this.writeFrames(unfinished);
   }
@@ -135,18 +140,20 @@ export class SenderEndpoint<T extends Sent = Sent> extends LinkEndpoint {
 
   private writeFrames(message: Unfinished): void {
     const { output, session } = this;
-    const { payload } = message;
+    const { payload, tail } = message;
+    const size = payload.length + tail.length;
     // The first frame is never held back: delivery ids must reach the peer in order.
     while (this.unfinished === message && session.remoteWindow > 0 && (message.written === 0 || !output.full)) {
       const start = output.offset;
       this.writePerformative(message, true);
-      const end = Math.min(message.written + this.frameSize - (output.offset - start), payload.length);
-      if (end === payload.length) {
+      const end = Math.min(message.written + this.frameSize - (output.offset - start), size);
+      if (end === size) {
         output.offset = start;
         this.writePerformative(message, false);
         this.unfinished = undefined;
       }
-      output.raw(message.written === 0 && end === payload.length ? payload : payload.subarray(message.written, end));
+      writePart(output, payload, message.written, end);
+      writePart(output, tail, message.written - payload.length, end - payload.length);
       message.written = end;
       endFrame(output, start);
       session.transferSent();
@@ -180,5 +187,12 @@ export class SenderEndpoint<T extends Sent = Sent> extends LinkEndpoint {
   }
 }
 
+/** Writes as much of the range as lies within `bytes`. */
+function writePart(output: Output, bytes: Uint8Array, from: number, to: number): void {
+  if (from >= bytes.length || to <= 0) return;
+  output.raw(from <= 0 && to >= bytes.length ? bytes : bytes.subarray(Math.max(from, 0), to));
+}
+
+const NO_TAIL = new Uint8Array(0);
 /** Stands in for the payload of a message that is to be aborted. */
 const ABORTED = new Uint8Array(0);
