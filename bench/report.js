@@ -49,7 +49,11 @@ function bestCost(row, figure, kinds) {
 export function isOutrun(row, cell) {
   const { kind } = clients[cell.client];
   const [figure] = row.figures;
-  return kind !== 'ours' && cell.runs.length > 0 && costOf(cell, figure) > FAR * bestCost(row, figure, [kind]);
+  return (
+    !['ours', 'limit'].includes(kind) &&
+    cell.runs.length > 0 &&
+    costOf(cell, figure) > FAR * bestCost(row, figure, [kind])
+  );
 }
 
 const oursIn = (row) => row?.cells.find(({ client }) => client === 'amqpwire');
