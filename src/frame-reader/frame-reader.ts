@@ -10,7 +10,7 @@ export interface FrameSink {
 
 const SMALLEST_SLAB = 2 * 1024;
 const BUSY_SLAB = 128 * 1024;
-const LARGEST_SLAB = 2 * 1024 * 1024;
+const LARGEST_SLAB = 1024 * 1024;
 /** A frame that straddles two slabs is copied, so a slab is sized to hold many. */
 const FRAMES_PER_SLAB = 16;
 

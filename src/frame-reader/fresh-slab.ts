@@ -1,7 +1,7 @@
 import { Slab } from '../codec/slab.js';
 
 /** V8 frees read slabs in batches of up to 32 MiB. Twice this holds one, and glibc heeds no block over 32 MiB. */
-const DECOY_BYTES = 24 * 2 ** 20;
+const DECOY_BYTES = 31 * 2 ** 20;
 
 let bytesUntilBusy = 2 * DECOY_BYTES;
 

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { readMessage } from '../../src/codec/amqp10/read-message.js';
 import { writeMessage } from '../../src/codec/amqp10/write-message.js';
-import { readMessageProperties, writeMessageProperties } from '../../src/codec/amqp091/unrolled.js';
+import { readMessageProperties, writeMessageProperties } from '../../src/codec/amqp091/message.js';
 import { ByteReader } from '../../src/codec/byte-reader.js';
 import { encodeWith } from '../../src/codec/byte-writer.js';
 import { amqp10, amqp091, MAX_ELEMENTS, wire } from '../../src/codec.js';
