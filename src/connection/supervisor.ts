@@ -143,7 +143,7 @@ export class Supervisor implements SessionHost {
   }
 
   /** Handlers on any session may publish on any other, so all consumers finish before any publisher does. */
-  async close(deadline: AbortSignal): Promise<void> {
+  async close(deadline: Signal): Promise<void> {
     if (this.state === 'closed') return;
     this.setState('closing');
     await Promise.all([...this.sessions].map((session) => session.finishConsuming(deadline)));

@@ -157,16 +157,17 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
     this.socket.sendRaw(bytes);
   }
 
-  async close(deadline: AbortSignal): Promise<void> {
+  async close(deadline: Signal): Promise<void> {
+    const closed = closedError('connection');
     if (this.state === 'open') {
       this.socket.outbox.flush();
       this.sendClose(undefined);
       this.socket.outbox.flush();
       this.state = 'closing';
-      this.abandonSessions(closedError('connection'));
+      this.abandonSessions(closed);
     }
     await untilDeadline(deadline, this.ended.promise);
-    this.end(closedError('connection'), true);
+    this.end(closed, true);
   }
 
   frame(slab: Slab, start: number, end: number): void {

@@ -172,7 +172,7 @@ export abstract class Consumer {
   }
 
   /** @internal */
-  async finish(deadline: AbortSignal): Promise<void> {
+  async finish(deadline: Signal): Promise<void> {
     if (this.state !== 'closed') this.state = 'closing';
     this.updateFlow();
     await untilDeadline(deadline, this.keeper.current?.stop());

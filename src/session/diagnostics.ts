@@ -3,7 +3,7 @@ import type { AnyMessage } from '../codec/message.js';
 import type { AmqpError } from '../errors.js';
 import type { Consumer } from './consumer.js';
 import type { Delivery } from './delivery.js';
-import type { Settlement } from './links.js';
+import type { Send, Settlement } from './links.js';
 import type { Publisher } from './publisher.js';
 
 /** Before a message is encoded. A subscriber may replace `message`, to add headers. */
@@ -34,3 +34,15 @@ export const outcomeChannel = channel('amqpwire:outcome');
 export const deliveryChannel = channel('amqpwire:delivery');
 export const settleChannel = channel('amqpwire:settle');
 export const connectionChannel = channel('amqpwire:connection');
+
+/** Tells subscribers of a send, and later of its outcome. Returns the message as they left it. */
+export function announce(publisher: Publisher, message: AnyMessage, send: Send): AnyMessage {
+  const publish: PublishEvent = { publisher, message };
+  publishChannel.publish(publish);
+  const { onOutcome } = send;
+  send.onOutcome = (error, context) => {
+    outcomeChannel.publish({ publish, error });
+    onOutcome(error, context);
+  };
+  return publish.message;
+}

@@ -1,38 +1,19 @@
 import { type AnyMessage, checkFields, type Message, type Protocol } from '../codec/message.js';
 import { AmqpError, abortedError, asAmqpError, causedBy, closedError } from '../errors.js';
-import { outcomeChannel, type PublishEvent, publishChannel } from './diagnostics.js';
+import { announce, publishChannel } from './diagnostics.js';
 import { checkTarget, type Target } from './endpoints.js';
 import type { LinkHost } from './host.js';
 import { type Encoded, type Obstacle, type OnOutcome, type OutgoingLink, Send } from './links.js';
 import { checkPublisherOptions, type PublisherOptions } from './publisher-options.js';
 import { expandReceived, ORIGINAL, type ReceivedMessage } from './received-message.js';
 import { SendBacklog } from './send-backlog.js';
+import { captureResolve, inDoubt, isPromised, notSent, sendForLatest } from './send-outcome.js';
 import { SendPacer } from './send-pacer.js';
 import { Keeper, type Lost } from './support/keeper.js';
 import { checkSignal, onAbort, type Signal } from './support/signal.js';
 import { beforeDeadline, type CloseOptions, Gate, noop, Pending, untilDeadline } from './support/waiting.js';
 import type { CallOptions } from './topology.js';
 import { UnconfirmedSends } from './unconfirmed-sends.js';
-
-type Resolve = (result?: Promise<never>) => void;
-let lastResolve: Resolve = noop;
-
-// `send` shares these two, so that a message costs a promise and no closure of ours.
-function captureResolve(resolve: Resolve): void {
-  lastResolve = resolve;
-}
-
-function settlePromise(error: AmqpError | undefined, resolve: Resolve): void {
-  resolve(error === undefined ? undefined : Promise.reject(error));
-}
-
-function notSent(cause: unknown): AmqpError {
-  return causedBy(cause, 'NOT_SENT', 'message', 'the message was not sent');
-}
-
-function inDoubt(cause: AmqpError): AmqpError {
-  return causedBy(cause, 'IN_DOUBT', 'message', 'the broker may or may not have the message');
-}
 
 /** Sends messages to one target, in order. A message and its body may be reused as soon as the call returns. */
 export class Publisher<P extends Protocol = Protocol> {
@@ -117,8 +98,7 @@ export class Publisher<P extends Protocol = Protocol> {
   /** Resolves once the broker has taken the message. Rejects as UNROUTABLE, REFUSED, NOT_SENT or IN_DOUBT. */
   send(message: Message<P>, options?: CallOptions): Promise<void> {
     const promise = new Promise<void>(captureResolve);
-    const resolve = lastResolve;
-    const send = new Send(settlePromise, resolve);
+    const send = sendForLatest();
     try {
       const refusal = options?.signal ? this.submitUntil(options.signal, message, send) : this.submit(message, send);
       // After a turn, or a caller that retries at once would starve the event loop.
@@ -150,12 +130,8 @@ export class Publisher<P extends Protocol = Protocol> {
   }
 
   /** Resolves when every message so far has its outcome, whatever that is. */
-  async flush({ signal }: CallOptions = {}): Promise<void> {
-    while (!this.isFlushed) {
-      if (signal?.aborted) throw abortedError(signal, 'link');
-      await this.progress.wait(signal);
-    }
-    this.pacer?.releaseAll();
+  flush({ signal }: CallOptions = {}): Promise<void> {
+    return this.flushUntil(signal);
   }
 
   /** Takes no more messages, waits for the outcomes of the rest until the deadline, and closes. */
@@ -178,10 +154,19 @@ export class Publisher<P extends Protocol = Protocol> {
   }
 
   /** @internal */
-  async drain(deadline: AbortSignal): Promise<void> {
+  async drain(deadline: Signal): Promise<void> {
     this.refusal ??= closedError('link');
     this.progress.open();
-    await this.flush({ signal: deadline }).catch(noop);
+    await this.flushUntil(deadline).catch(noop);
+  }
+
+  /** @internal */
+  async flushUntil(signal: Signal | undefined): Promise<void> {
+    while (!this.isFlushed) {
+      if (signal?.aborted) throw abortedError(signal, 'link');
+      await this.progress.wait(signal);
+    }
+    this.pacer?.releaseAll();
   }
 
   /** @internal If the queue has come back under another name, drops the link, so that the keeper opens one to that. */
@@ -210,7 +195,7 @@ export class Publisher<P extends Protocol = Protocol> {
     const original = (given as ReceivedMessage | undefined)?.[ORIGINAL];
     checkFields(given, original);
     let message = original === undefined ? given : expandReceived(given, original);
-    if (publishChannel.hasSubscribers) message = this.announce(message, send);
+    if (publishChannel.hasSubscribers) message = announce(this as Publisher, message, send);
     if (this.refusal !== undefined) return notSent(this.refusal);
     if (this.backlog.size === 0 && this.hasRoom() && !this.atLeastOnce) {
       this.link.write(message, send);
@@ -254,17 +239,6 @@ export class Publisher<P extends Protocol = Protocol> {
     return undefined;
   }
 
-  private announce(message: AnyMessage, send: Send): AnyMessage {
-    const publish: PublishEvent = { publisher: this as Publisher, message };
-    publishChannel.publish(publish);
-    const { onOutcome } = send;
-    send.onOutcome = (error, context) => {
-      outcomeChannel.publish({ publish, error });
-      onOutcome(error, context);
-    };
-    return publish.message;
-  }
-
   private get isFlushed(): boolean {
     return this.unanswered + this.backlog.size === 0 && !(this.isOpen && this.link.unfinished);
   }
@@ -297,7 +271,7 @@ export class Publisher<P extends Protocol = Protocol> {
   private settled(send: Send, error: AmqpError | undefined): void {
     this.unanswered--;
     if (this.backlog.size > 0 || this.progress.isAwaited) this.pump();
-    const isPaced = error === undefined && send.onOutcome === settlePromise;
+    const isPaced = error === undefined && isPromised(send);
     if (isPaced && (this.pacer?.isHolding || this.isSocketBehind())) this.pace(send);
     else this.finish(send, error);
   }

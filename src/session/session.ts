@@ -203,12 +203,12 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
   }
 
   /** @internal */
-  async finishConsuming(deadline: AbortSignal): Promise<void> {
+  async finishConsuming(deadline: Signal): Promise<void> {
     await Promise.all([...this.consumers].map((consumer) => consumer.finish(deadline)));
   }
 
   /** @internal */
-  async finishPublishing(deadline: AbortSignal): Promise<void> {
+  async finishPublishing(deadline: Signal): Promise<void> {
     this.refusal ??= closedError('session');
     await Promise.all([...this.publishers].map((publisher) => publisher.drain(deadline)));
   }
@@ -223,7 +223,7 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
     return closed;
   }
 
-  protected async call<T>(doing: string, options: CallOptions, work: (signal: Stop) => Promise<T>): Promise<T> {
+  protected async call<T>(doing: string, options: CallOptions, work: (signal: Signal) => Promise<T>): Promise<T> {
     if (this.refusal !== undefined) throw this.refusal;
     const abandoned = new Stop();
     try {
@@ -280,8 +280,7 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
   ): Promise<void> {
     return this.call(doing, options, async (signal) => {
       if (!this.options.transactional) throw invalidArgument('open the session with transactional: true', 'session');
-      const until = { signal: signal.toAbortSignal() };
-      await Promise.all([...this.publishers].map((publisher) => publisher.flush(until)));
+      await Promise.all([...this.publishers].map((publisher) => publisher.flushUntil(signal)));
       await this.keeper.get(signal);
       const { interruption } = this;
       this.interruption = undefined;

@@ -1,5 +1,5 @@
 import { AmqpError, abortedError, type ErrorScope } from '../../errors.js';
-import { checkSignal, onAbort, type Signal } from './signal.js';
+import { checkSignal, onAbort, type Signal, Stop } from './signal.js';
 
 export function noop(): void {}
 
@@ -99,15 +99,15 @@ const CLOSE_TIMEOUT = 10_000;
 /** Runs the steps of a close under one deadline. */
 export async function beforeDeadline(
   { timeout = CLOSE_TIMEOUT, signal }: CloseOptions,
-  steps: (deadline: AbortSignal) => Promise<void>,
+  steps: (deadline: Signal) => Promise<void>,
 ): Promise<void> {
-  const deadline = new AbortController();
+  const deadline = new Stop();
   const expire = (): void => deadline.abort();
   const timer = setTimeout(expire, Math.min(timeout, MAX_TIMER));
   const unwatch = onAbort(signal, expire);
   if (signal?.aborted) expire();
   try {
-    await steps(deadline.signal);
+    await steps(deadline);
   } finally {
     clearTimeout(timer);
     unwatch();
@@ -115,7 +115,7 @@ export async function beforeDeadline(
 }
 
 /** Waits for `work` to end in any way, but not past the deadline. */
-export function untilDeadline(deadline: AbortSignal, work: Promise<unknown> | undefined): Promise<unknown> {
+export function untilDeadline(deadline: Signal, work: Promise<unknown> | undefined): Promise<unknown> {
   const ended = Promise.resolve(work).catch(noop);
   return within({ doing: 'closing', scope: 'link', signal: deadline }, () => ended).catch(noop);
 }
