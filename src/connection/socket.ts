@@ -24,7 +24,7 @@ const heartbeats: Record<Protocol, Uint8Array> = {
 /** Long enough for last words to leave, and short enough not to hold a process up. */
 const LINGER_MILLIS = 250;
 
-const DEAF: FrameSink = { frame() {}, protocolHeader() {} };
+const DEAF: SocketEvents = { frame() {}, protocolHeader() {}, drained() {}, faulted() {}, broken() {} };
 
 /** One socket with its reader, outbox and heartbeat: the same for both protocols, and for client and broker. */
 export class FramedSocket implements Inlet, Pulse {
@@ -32,7 +32,7 @@ export class FramedSocket implements Inlet, Pulse {
   readonly outbox: Outbox;
   bytesIn = 0;
   private readonly protocol: Protocol;
-  private readonly events: SocketEvents;
+  private events: SocketEvents;
   private readonly outgoingTracer: Tracer | undefined;
   private transport: Transport | undefined = undefined;
   private timer: NodeJS.Timeout | undefined = undefined;
@@ -46,7 +46,7 @@ export class FramedSocket implements Inlet, Pulse {
     this.reader.allowsLookahead = trace === undefined;
     this.outgoingTracer = trace && new Tracer(protocol, 'out', trace);
     this.outbox = new Outbox({
-      drained: () => events.drained(),
+      drained: () => this.events.drained(),
       overflowed: () =>
         this.break(new AmqpError('PROTOCOL_VIOLATION', 'connection', 'the peer sends but does not read')),
     });
@@ -129,6 +129,8 @@ export class FramedSocket implements Inlet, Pulse {
     if (linger) this.outbox.flush();
     this.isOver = true;
     this.reader.sink = DEAF;
+    // Only a full collection frees a closed socket, which must not keep the whole connection until then.
+    this.events = DEAF;
     this.outbox.disconnect();
     clearInterval(this.timer);
     const stream = this.transport?.stream;
@@ -149,8 +151,9 @@ export class FramedSocket implements Inlet, Pulse {
 
   private break(error: AmqpError): void {
     if (this.isOver) return;
+    const { events } = this;
     this.hangUp(false);
-    this.events.broken(error);
+    events.broken(error);
   }
 }
 
