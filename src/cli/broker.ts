@@ -1,11 +1,11 @@
 import { once } from 'node:events';
 import { Command } from 'commander';
+import { parseSize } from '../workload/spec/units.js';
 import { onInterrupt, UsageError } from './exit.js';
 import { traceIf, traceOption } from './trace.js';
 
 async function serve(flags: { port: string; memoryLimit: string; trace?: boolean }): Promise<void> {
   const { startBroker } = await import('../broker/index.js');
-  const { parseSize } = await import('../workload/spec/units.js');
   const memoryLimit = parseSize(flags.memoryLimit);
   if (!/^\d+$/.test(flags.port) || Number(flags.port) > 65_535)
     throw new UsageError('--port must be a number from 0 to 65535');

@@ -16,7 +16,7 @@ function parsed<Value>(flag: string, text: string | undefined, schema: z.ZodType
 }
 
 async function ramp(file: string | undefined, flags: RampFlags): Promise<void> {
-  const { duration, perSecond } = await import('../workload/spec/units.js');
+  const { duration, perSecond } = await import('../workload/spec/fields.js');
   const { runRamp } = await import('../workload/ramp/ramp.js');
   const { formatStep } = await import('../workload/report/sections/ramp.js');
   const from = parsed('--from', flags.from, perSecond(1e-6));

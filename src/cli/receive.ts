@@ -15,6 +15,6 @@ export function receiveCommand(): Command {
     .option('--offset <offset>', 'where to start in a stream: first, last, next, a number, an age or a time')
     .action(async (flags) => {
       const { receive } = await import('./shell/receiver.js');
-      await receive(await inMillis(flags, 2 ** 31 - 1, ['timeout', 'duration']));
+      await receive(inMillis(flags, 2 ** 31 - 1, ['timeout', 'duration']));
     });
 }

@@ -28,6 +28,6 @@ export function sendCommand(): Command {
     .option('--no-resend', 'after a break, fail rather than send unconfirmed messages again')
     .action(async (body, flags) => {
       const { send } = await import('./shell/sender.js');
-      await send(body, await inMillis(flags, 2 ** 32 - 1, ['ttl']));
+      await send(body, inMillis(flags, 2 ** 32 - 1, ['ttl']));
     });
 }

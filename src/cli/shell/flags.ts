@@ -1,4 +1,5 @@
 import { Command, Option } from 'commander';
+import { millis } from '../../workload/spec/units.js';
 import { UsageError } from '../exit.js';
 import { protocolOption, urlOption } from '../options.js';
 import { traceOption } from '../trace.js';
@@ -18,9 +19,8 @@ export function shellCommand(name: string, exchange: string): Command {
 }
 
 /** The flags, with those named turned from durations into milliseconds. */
-export async function inMillis<Flags>(flags: Record<string, unknown>, most: number, names: string[]): Promise<Flags> {
+export function inMillis<Flags>(flags: Record<string, unknown>, most: number, names: string[]): Flags {
   for (const name of names.filter((each) => flags[each] !== undefined)) {
-    const { millis } = await import('../../workload/spec/units.js');
     const value = Math.ceil(millis(String(flags[name])));
     if (!(value >= 0 && value <= most)) {
       throw new UsageError(`--${name} takes a time of up to ${Math.floor(most / 864e5)}d, such as 500ms, 10s or 2m`);

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { count, duration, flag, perSecond, protocol, ratio, size, text, word } from './units.js';
+import { count, duration, flag, perSecond, protocol, ratio, size, text, word } from './fields.js';
 
 export const MAX_MESSAGE_SIZE = 512 * 1024 ** 2;
 export const MAX_CLIENTS = 100_000;
