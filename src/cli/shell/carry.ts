@@ -21,6 +21,10 @@ import { type JsonObject, toJson } from './tagged.js';
 const CARRIED = 'amqpwire-carried';
 const SHORT_STRING = 255;
 const BODY_FORMS = ['value', 'sequence', 'data'];
+const ONLY_IN: Record<Protocol, ReadonlySet<string>> = {
+  '0-9-1': new Set(exclusiveFields['0-9-1']),
+  '1.0': new Set(exclusiveFields['1.0']),
+};
 
 interface Carried {
   /** The protocol that can hold these. */
@@ -62,7 +66,7 @@ export function carry(given: AnyMessage, protocol: Protocol): AnyMessage {
   };
 
   const body = protocol === '0-9-1' ? flattenBody(message) : undefined;
-  for (const name of exclusiveFields[from]) if (fields[name] !== undefined) replace(name);
+  for (const name in fields) if (ONLY_IN[from].has(name) && fields[name] !== undefined) replace(name);
   if (protocol === '0-9-1') {
     const { timestamp, to } = message;
     if (to !== undefined) replace('to');

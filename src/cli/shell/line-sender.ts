@@ -14,8 +14,16 @@ interface Flags {
   trace?: boolean;
 }
 
+/** What a line's outcome needs. Without the line itself, the garbage collector has far less to copy. */
+interface Sent {
+  number: number;
+  size: number;
+}
+
 /** Large messages fill this before they fill the publisher's window. */
 const MAX_BYTES_IN_FLIGHT = 16 * 2 ** 20;
+
+const isBlank = (byte: number): boolean => byte === 32 || byte === 9;
 
 export function withAdvice(error: unknown, { queue }: Flags, place = ''): unknown {
   if (error instanceof UsageError) return new UsageError(place + error.message);
@@ -82,29 +90,36 @@ export class LineSender {
       this.wake = wake;
     };
     while (this.failure === undefined) {
-      const line = lines.next();
-      if (line === undefined) {
+      if (this.sendWhatIsRead(publisher, compose)) {
         if (!(await lines.fill(giveUp))) return;
-        continue;
+      } else {
+        await publisher.ready({ signal: stopping.signal });
+        while (this.bytesInFlight > MAX_BYTES_IN_FLIGHT && this.failure === undefined) await new Promise<void>(giveUp);
       }
-      if (this.flags.json && line.length < 256 && line.every((byte) => byte === 32 || byte === 9)) continue;
-      let hasRoom: boolean;
+    }
+  }
+
+  /** Returns false if it ran out of room first. */
+  private sendWhatIsRead(publisher: Publisher, compose: Composer): boolean {
+    const { lines } = this;
+    for (let line = lines.next(); line !== undefined; line = lines.next()) {
+      if (this.flags.json && line.length < 256 && line.every(isBlank)) continue;
       try {
         this.unconfirmed?.set(lines.number, line);
-        hasRoom = publisher.write(compose(line), this.onOutcome, { number: lines.number, line });
+        const hasRoom = publisher.write(compose(line), this.onOutcome, { number: lines.number, size: line.length });
         this.bytesInFlight += line.length;
+        if (!hasRoom || this.bytesInFlight > MAX_BYTES_IN_FLIGHT) return false;
       } catch (error) {
         this.failed++;
         throw withAdvice(error, this.flags, `line ${lines.number}: `);
       }
-      if (!hasRoom) await publisher.ready({ signal: stopping.signal });
-      while (this.bytesInFlight > MAX_BYTES_IN_FLIGHT && this.failure === undefined) await new Promise<void>(giveUp);
     }
+    return true;
   }
 
-  private readonly onOutcome = (error: AmqpError | undefined, { number, line }: { number: number; line: Buffer }) => {
+  private readonly onOutcome = (error: AmqpError | undefined, { number, size }: Sent) => {
     if (this.bytesInFlight > MAX_BYTES_IN_FLIGHT) this.wake();
-    this.bytesInFlight -= line.length;
+    this.bytesInFlight -= size;
     if (error === undefined) {
       this.confirmed++;
       this.unconfirmed?.delete(number);

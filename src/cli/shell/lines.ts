@@ -1,11 +1,11 @@
 import type { Readable } from 'node:stream';
+import { Slab } from '../../codec/slab.js';
 import { UsageError } from '../exit.js';
 
 /** Room for the largest message that the client receives, in base64. */
 export const MAX_INPUT = 256 * 2 ** 20;
 
 const [LF, CR] = [10, 13];
-const EMPTY = Buffer.alloc(0);
 
 /** Splits a stream into lines, as views of its chunks. Reading is asynchronous by the chunk, not by the line. */
 export class Lines {
@@ -15,7 +15,7 @@ export class Lines {
   private readonly chunks: AsyncIterator<Buffer>;
   private readonly exact: boolean;
   private reading: Promise<IteratorResult<Buffer>> | undefined = undefined;
-  private chunk: Buffer = EMPTY;
+  private chunk = Slab.allocate(0);
   private offset = 0;
   /** The start of a line that has not ended yet. */
   private pieces: Buffer[] = [];
@@ -33,7 +33,7 @@ export class Lines {
     const step = await this.read(giveUp);
     if (step === undefined || (step.done && this.pieces.length === 0)) return false;
     if (step.done && this.number === 0 && !this.exact) this.checkLineEnds();
-    this.chunk = step.done ? Buffer.of(LF) : step.value;
+    this.chunk = new Slab(step.done ? Buffer.of(LF) : step.value);
     this.offset = 0;
     return true;
   }
@@ -41,16 +41,17 @@ export class Lines {
   /** The next whole line that has been read, if any. */
   next(): Buffer | undefined {
     const { chunk } = this;
-    while (this.offset < chunk.length) {
+    const { bytes } = chunk;
+    while (this.offset < bytes.length) {
       const start = this.offset;
-      const end = chunk.indexOf(LF, start);
-      this.offset = end < 0 ? chunk.length : end + 1;
+      const end = bytes.indexOf(LF, start);
+      this.offset = end < 0 ? bytes.length : end + 1;
       if (end < 0) {
-        this.pieces.push(chunk.subarray(start));
-        this.piecesSize += chunk.length - start;
+        this.pieces.push(chunk.slice(start, bytes.length));
+        this.piecesSize += bytes.length - start;
         break;
       }
-      let line = chunk.subarray(start, end);
+      let line = chunk.slice(start, end);
       if (this.pieces.length > 0) line = Buffer.concat([...this.takePieces(), line]);
       this.number++;
       if (this.exact) return line;
@@ -65,7 +66,7 @@ export class Lines {
   /** Every byte that no line has been made of, until the input ends or is quiet for `patience` milliseconds. */
   async *rest(patience: number): AsyncGenerator<Buffer> {
     yield* this.takePieces();
-    yield this.chunk.subarray(this.offset);
+    yield this.chunk.bytes.subarray(this.offset);
     for (;;) {
       let timer: NodeJS.Timeout | undefined;
       const step = await this.read((wake) => {

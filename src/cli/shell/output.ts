@@ -29,14 +29,3 @@ export function openOutput(): (bytes: Buffer) => Promise<void> {
     if (kind.isFile()) await promisify(fdatasync)(STDOUT);
   };
 }
-
-export function joinLines(lines: readonly Buffer[]): Buffer {
-  const joined = Buffer.allocUnsafe(lines.reduce((size, line) => size + line.length + 1, 0));
-  let offset = 0;
-  for (const line of lines) {
-    joined.set(line, offset);
-    offset += line.length;
-    joined[offset++] = 10;
-  }
-  return joined;
-}

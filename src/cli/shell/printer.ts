@@ -1,5 +1,5 @@
+import { ByteWriter } from '../../codec/byte-writer.js';
 import { AmqpError, type Delivery } from '../../index.js';
-import { joinLines } from './output.js';
 import { formatRecord } from './record.js';
 
 export interface PrinterOptions {
@@ -25,6 +25,7 @@ const QUIET_TO_ACCEPT = 200;
 /** How long a command that is meant to end waits out a break. */
 const LONGEST_BREAK = 60_000;
 const BATCH_BYTES = 2 ** 20;
+const LF = 10;
 
 /** Writes deliveries out in batches, and accepts each batch once it is written. */
 export class Printer {
@@ -34,6 +35,8 @@ export class Printer {
   private readonly unwritten: Delivery[] = [];
   /** Accepting these would have the broker send more than the count, so they wait while messages are coming. */
   private readonly held: Delivery[] = [];
+  /** Filled again once its last batch is written. */
+  private batch = new ByteWriter();
   private isWriting = false;
   private isStopped = false;
   private quietFor = 0;
@@ -90,15 +93,13 @@ export class Printer {
   }
 
   private async drain(): Promise<void> {
-    const { count, prefetch } = this.options;
+    const { count } = this.options;
     try {
       while (this.unwritten.length > 0 && !this.isStopped) {
-        const { bytes, size } = this.format(Math.min(this.unwritten.length, count - this.written));
-        await this.write(bytes);
-        for (const delivery of this.unwritten.splice(0, size)) {
-          if (++this.written + prefetch <= count) delivery.accept();
-          else this.held.push(delivery);
-        }
+        const lines = this.format(Math.min(this.unwritten.length, count - this.written));
+        await this.write(this.batch.bytes.subarray(0, this.batch.offset));
+        this.accept(this.unwritten.splice(0, lines));
+        if (this.batch.bytes.length > 4 * BATCH_BYTES) this.batch = new ByteWriter();
         if (this.written === count) this.isStopped = true;
       }
     } catch (cause) {
@@ -115,20 +116,29 @@ export class Printer {
     if (this.isStopped) this.finish();
   }
 
-  /** The lines of up to `most` deliveries. One that cannot be read ends the batch, and fails the next. */
-  private format(most: number): { bytes: Buffer; size: number } {
-    const lines: (Buffer | string)[] = [];
+  /** Fills the batch with up to `most` lines, and counts them. One that cannot be read ends it, and fails the next. */
+  private format(most: number): number {
+    const { batch, unwritten } = this;
+    const { json } = this.options;
+    let lines = 0;
+    batch.offset = 0;
     try {
-      for (let length = 0; lines.length < most && length < BATCH_BYTES; ) {
-        const delivery = this.unwritten[lines.length] as Delivery;
-        const line = this.options.json ? formatRecord(delivery) : delivery.message.body;
-        length += line.length;
-        lines.push(line);
+      for (; lines < most && batch.offset < BATCH_BYTES; lines++) {
+        const delivery = unwritten[lines] as Delivery;
+        batch.content(json ? formatRecord(delivery) : delivery.message.body);
+        batch.u8(LF);
       }
     } catch (error) {
-      if (lines.length === 0) throw error;
+      if (lines === 0) throw error;
     }
-    const bytes = this.options.json ? Buffer.from(`${lines.join('\n')}\n`) : joinLines(lines as Buffer[]);
-    return { bytes, size: lines.length };
+    return lines;
+  }
+
+  private accept(deliveries: Delivery[]): void {
+    const { count, prefetch } = this.options;
+    for (const delivery of deliveries) {
+      if (++this.written + prefetch <= count) delivery.accept();
+      else this.held.push(delivery);
+    }
   }
 }

@@ -1,4 +1,5 @@
 /** AMQP values as JSON. What JSON has no form for is an object with one key, such as `{ "$long": 7 }`. */
+import { recall, setEntry, wireTypesOf } from '../../codec/values.js';
 import { type Table, Typed, typeOf, type Value, type WireType, wire, withWireTypes } from '../../index.js';
 import { UsageError } from '../exit.js';
 
@@ -24,8 +25,13 @@ function numberToJson(value: number | bigint): Json {
 }
 
 export function tableToJson(table: Table): JsonObject {
-  const entries = Object.entries(withWireTypes(table)).filter(([, value]) => value !== undefined);
-  return Object.fromEntries(entries.map(([key, value]) => [key, toJson(value as Value)]));
+  const types = wireTypesOf(table);
+  const json: Table = {};
+  for (const key of Object.keys(table)) {
+    const value = table[key];
+    if (value !== undefined) setEntry(json, key, toJson(recall(types, key, value)) as Value);
+  }
+  return json as JsonObject;
 }
 
 export function toJson(value: Value): Json {
@@ -60,7 +66,9 @@ function contentToJson({ type, value, descriptor, element }: Typed): Json {
 
 export function tableFromJson(json: Json | undefined, depth = 0): Table {
   if (!isObject(json)) throw new UsageError('expected an object');
-  return Object.fromEntries(Object.entries(json).map(([key, value]) => [key, fromJson(value as Json, depth + 1)]));
+  const table: Table = {};
+  for (const key of Object.keys(json)) setEntry(table, key, fromJson(json[key] as Json, depth + 1));
+  return table;
 }
 
 export function fromJson(json: Json, depth = 0): Value {
@@ -74,7 +82,7 @@ export function fromJson(json: Json, depth = 0): Value {
   return key === undefined ? tableFromJson(json, depth) : typedFromJson(key.slice(1), json[key] as Json, depth + 1);
 }
 
-const TIME = /^([+-]?\d{4,6}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d(?:\.\d{1,3})?)?)(?:Z|([+-]\d\d:?\d\d))$/;
+const TIME = /^([+-]?\d{4,6}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d(?:\.\d{1,3})?)?)(?:Z|([+-]\d\d):?(\d\d))$/;
 const INTEGER = /^-?\d{1,30}$/;
 
 function integerIn(content: Json): number | bigint {
@@ -105,10 +113,10 @@ export function timeIn(content: Json): Date | Typed {
     const millis = integerIn(content);
     return Math.abs(Number(millis)) <= 8.64e15 ? new Date(Number(millis)) : wire.timestamp(millis);
   }
-  const [, day, clock, zone = 'Z'] = TIME.exec(String(content)) ?? [];
-  const time = new Date(`${day}T${clock}${zone.replace(/(\d\d):?(\d\d)/, '$1:$2')}`);
+  const [, day, clock, zoneHours, zoneMinutes] = TIME.exec(String(content)) ?? [];
+  const time = new Date(`${day}T${clock}${zoneHours === undefined ? 'Z' : `${zoneHours}:${zoneMinutes}`}`);
   // `Date` would turn 30 February into March.
-  if (day === undefined || Number.isNaN(time.getTime()) || !new Date(day).toJSON()?.startsWith(day)) {
+  if (day === undefined || Number.isNaN(time.getTime()) || new Date(day).getUTCDate() !== Number(day.slice(-2))) {
     throw new UsageError('expected a time with its zone, such as 2030-01-31T12:00:00Z');
   }
   return time;
