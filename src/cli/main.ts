@@ -2,29 +2,19 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { hidePasswords } from '../workload/spec/error.js';
-import { brokerCommand } from './broker.js';
-import { compareCommand } from './compare.js';
 import { EXIT, reportError } from './exit.js';
-import { mergeCommand } from './merge.js';
-import { perftestCommand } from './perftest.js';
-import { rampCommand } from './ramp.js';
-import { receiveCommand } from './receive.js';
-import { reportCommand } from './report.js';
-import { runCommand } from './run.js';
-import { sendCommand } from './send.js';
 
-// Each command loads what it needs when it runs, so that starting any of them is quick.
-const commands: (() => Command)[] = [
-  runCommand,
-  rampCommand,
-  compareCommand,
-  reportCommand,
-  mergeCommand,
-  perftestCommand,
-  sendCommand,
-  receiveCommand,
-  brokerCommand,
-];
+const commands = new Map<string, () => Promise<Command>>([
+  ['run', async () => (await import('./run.js')).runCommand()],
+  ['ramp', async () => (await import('./ramp.js')).rampCommand()],
+  ['compare', async () => (await import('./compare.js')).compareCommand()],
+  ['report', async () => (await import('./report.js')).reportCommand()],
+  ['merge', async () => (await import('./merge.js')).mergeCommand()],
+  ['perftest', async () => (await import('./perftest.js')).perftestCommand()],
+  ['send', async () => (await import('./send.js')).sendCommand()],
+  ['receive', async () => (await import('./receive.js')).receiveCommand()],
+  ['broker', async () => (await import('./broker.js')).brokerCommand()],
+]);
 
 const program = new Command('amqpwire')
   .description('An AMQP 0-9-1 and 1.0 client and load generator')
@@ -35,7 +25,14 @@ const program = new Command('amqpwire')
   )
   .configureOutput({ outputError: (text, write) => write(hidePasswords(text)) })
   .exitOverride();
-for (const command of commands) program.addCommand(command().copyInheritedSettings(program));
+
+/** Loads only the command that is named. Help, and the hint for a misspelt name, need them all. */
+async function main(): Promise<void> {
+  const named = commands.get(process.argv[2] ?? '');
+  for (const load of named ? [named] : commands.values())
+    program.addCommand((await load()).copyInheritedSettings(program));
+  await program.parseAsync();
+}
 
 // A reader that goes away, as `head` or a closed terminal does, must not end a run before it has cleaned up.
 for (const stream of [process.stdout, process.stderr]) {
@@ -44,9 +41,7 @@ for (const stream of [process.stdout, process.stderr]) {
   });
 }
 
-try {
-  await program.parseAsync();
-} catch (error) {
+main().catch((error) => {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
   else process.exitCode = reportError(error);
-}
+});
