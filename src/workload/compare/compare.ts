@@ -159,3 +159,7 @@ export function compareResults(results: readonly NamedResult[], options: Compare
   const verdict = regressed ? 'failed' : blind ? 'invalid' : 'passed';
   return { format: 1, verdict, threshold, pairs, unmatched: matched.unmatched };
 }
+
+/** A result's variations against its first, if it has several. */
+export const innerComparison = (result: Result): Comparison | undefined =>
+  variationsOf(result).length > 1 ? compareResults([{ label: '', result }]) : undefined;

@@ -1,8 +1,8 @@
+import { innerComparison } from '../compare/compare.js';
 import { variationsOf } from '../compare/variations.js';
 import { printable } from '../result/format.js';
 import type { Result } from '../result/schema.js';
 import { formatComparison } from '../result/text.js';
-import { innerComparison } from './outline.js';
 import { toPlainText } from './plain.js';
 import { comparisonBlocks, overview } from './sections/comparison.js';
 import { curveTable } from './sections/ramp.js';

@@ -1,4 +1,4 @@
-import { type Comparison, compareResults, type NamedResult, variationsIn } from '../compare/compare.js';
+import { type Comparison, innerComparison, type NamedResult, variationsIn } from '../compare/compare.js';
 import { variationsOf } from '../compare/variations.js';
 import { formatRate, plural } from '../result/format.js';
 import type { Ramp, Result, RunResult, Verdict } from '../result/schema.js';
@@ -60,10 +60,6 @@ function rampReport({ runs }: Result, ramps: Ramp[]): Pick<Report, 'summary' | '
     })),
   };
 }
-
-/** A result's variations against its first, if it has several. */
-export const innerComparison = (result: Result): Comparison | undefined =>
-  variationsOf(result).length > 1 ? compareResults([{ label: '', result }]) : undefined;
 
 function suiteReport(result: Result): Pick<Report, 'summary' | 'blocks'> {
   const { runs } = result;
