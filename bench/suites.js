@@ -61,8 +61,18 @@ const paths = [
   { name: 'decoder', job: 'consume', style: 'decode', shape: 'json', size: 256, kinds: ['limit'] },
   { name: 'retries', job: 'consume', style: 'retry' },
   { name: 'requester', job: 'call', echo: true, figures: ['p50', 'p99'], target: 1 },
-  { name: 'shell-send', job: 'sendLines', size: 64 },
-  { name: 'shell-receive', job: 'receiveLines', size: 64 },
+  { name: 'shell-send', job: 'sendLines', size: 64, count: 200_000 },
+  { name: 'shell-receive', job: 'receiveLines', size: 64, count: 200_000 },
+  // rabbitmq-client is far behind the other rivals, and would add a minute.
+  { name: 'shell-send-10x', job: 'sendLines', size: 64, count: 2_000_000, longer: 20, except: ['rabbitmq-client'] },
+  {
+    name: 'shell-receive-10x',
+    job: 'receiveLines',
+    size: 64,
+    count: 2_000_000,
+    longer: 20,
+    except: ['rabbitmq-client'],
+  },
   // rabbitmq-client's decoder pulls from a socket, so it cannot run alone.
   ...['encode', 'decode'].map((job) => ({
     name: 'codec',
