@@ -25,8 +25,9 @@ const TOOLS = {
 
 function usageOf(pid) {
   const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1].split(' ').slice(11, 13).map(Number);
-  const peak = /VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1] * 1024;
-  return { at: performance.now(), cpuMicros: (user + system) * MICROS_IN_A_TICK, peak };
+  const report = readFileSync(`/proc/${pid}/status`, 'utf8');
+  const [peak, files] = ['VmHWM', 'RssFile'].map((name) => new RegExp(`${name}:\\s+(\\d+)`).exec(report)[1] * 1024);
+  return { at: performance.now(), cpuMicros: (user + system) * MICROS_IN_A_TICK, peak, files };
 }
 
 async function measure([program, ...prefix], url) {
@@ -55,7 +56,7 @@ async function measure([program, ...prefix], url) {
       .map((row) => Number(row.split(',')[6]));
     const rate = received.reduce((sum, each) => sum + each) / seconds;
     const cores = (last.cpuMicros - first.cpuMicros) / 1000 / (last.at - first.at);
-    return { rate, cores, cpu: (cores * 1e6) / rate, memory: last.peak };
+    return { rate, cores, cpu: (cores * 1e6) / rate, memory: last.peak, files: last.files };
   } finally {
     child.kill();
     rmSync(folder, { recursive: true });
@@ -77,6 +78,7 @@ async function compare(broker, { url }) {
     'CPU %': Math.round(of(name, 'cores') * 100),
     'CPU µs a message': Number(of(name, 'cpu').toFixed(2)),
     'peak MiB': mebibytes(of(name, 'memory')),
+    "of which the runtime's files": mebibytes(of(name, 'files')),
   });
   console.log(`\n${broker}: ${settings.size} bytes, the median of ${rounds} × ${seconds} s after ${warmup} s`);
   console.table(Object.fromEntries(Object.keys(TOOLS).map((name) => [name, row(name)])));

@@ -41,7 +41,14 @@ for (const stream of [process.stdout, process.stderr]) {
   });
 }
 
-main().catch((error) => {
+function fail(error: unknown): void {
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
   else process.exitCode = reportError(error);
-});
+}
+
+// Node exits with 0 when nothing is left to wait for, even if a command has not finished.
+const unfinished = (): void => fail(new Error('the command ended with its work unfinished'));
+process.once('beforeExit', unfinished);
+main()
+  .catch(fail)
+  .finally(() => process.off('beforeExit', unfinished));

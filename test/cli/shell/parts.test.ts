@@ -109,3 +109,19 @@ test.each(['2030-01-31 12:00:00Z', '2030-01-31T13:00+0100', 1896091200000])('%s 
   const { message } = parseRecord(Buffer.from(JSON.stringify({ body: '', timestamp })));
   expect(message.timestamp).toEqual(new Date(Date.UTC(2030, 0, 31, 12)));
 });
+
+test('a batch keeps its bytes until it is written, whatever the sizes before and after it', async () => {
+  const bodies = [3, 0, 5 * 2 ** 20, 70, 2 ** 20, 1, 300].map((size, index) => Buffer.alloc(size, 97 + index));
+  const deliveries = bodies.map((body) => ({ message: { body } }));
+  const chunks = [];
+  const options = { json: false, peek: false, count: bodies.length, prefetch: bodies.length };
+  const printer = new Printer(options, async (bytes) => {
+    for (const delivery of deliveries.splice(0, 3)) printer.take(delivery);
+    await new Promise(setImmediate);
+    chunks.push(Buffer.from(bytes));
+  });
+  const ending = printer.run(() => true);
+  printer.take(deliveries.shift());
+  expect((await ending).done).toHaveLength(bodies.length);
+  expect(Buffer.concat(chunks).equals(Buffer.from(`${bodies.join('\n')}\n`))).toBe(true);
+});
