@@ -27,7 +27,7 @@ async function runDriver(spec, nodeArgs, check) {
     for await (const line of createInterface(driver.stdout)) {
       // Anything else is V8's, asked for with --node-arg.
       if (!line.startsWith('{"')) console.error(line);
-      else return await check({ ...JSON.parse(line), peakRss: peakRss(driver.pid) });
+      else return await check({ peakRss: peakRss(driver.pid), ...JSON.parse(line) });
     }
     const [complaint, [code, signal]] = await ended;
     throw new Error(`the driver ${signal === 'SIGTERM' ? 'timed out' : `ended with ${signal ?? code}`}\n${complaint}`);

@@ -43,6 +43,7 @@ const paths = [
   ...bothWays({ name: 'string', shape: 'string', size: 256 }),
   { name: 'json', job: 'publish', shape: 'json', size: 256 },
   { name: 'json', job: 'consume', shape: 'json', size: 256, kinds: ['limit'] },
+  { name: 'at-least-once', job: 'publish', atLeastOnce: true },
   { name: 'routing-keys', job: 'publish', shape: 'keyed', exchange: 'amq.topic' },
   ...bothWays({ name: 'mixed-sizes', shape: 'mixed', size: undefined, kinds: ['limit'] }),
   { name: 'async-handler', job: 'consume', style: 'async' },

@@ -24,7 +24,9 @@ async function runCommand(spec, command, use) {
   });
   const [{ user, system }, [code]] = await Promise.all([json(child.stdio[3]), once(child, 'close'), use(child)]);
   if (code !== 0) throw new Error(`the command exited with ${code}`);
-  return { messages: count, total: count, cpuMicros: user + system, wallMicros: (performance.now() - start) * 1000 };
+  const wallMicros = (performance.now() - start) * 1000;
+  // This process's memory is not the command's.
+  return { messages: count, total: count, cpuMicros: user + system, wallMicros, peakRss: 'unknown' };
 }
 
 export const sendLines = (_client, spec) =>

@@ -8,9 +8,10 @@ import type { Topology } from './topology.js';
 
 /** A message as bytes that belong to no connection, so that it can wait, or be sent again on another. */
 export interface Encoded {
+  /** The payload on 1.0, and the body on 0-9-1. */
   bytes: Buffer;
-  /** 0-9-1: where the properties end, the message's own routing key, and whether a return of it would look different. */
-  bodyOffset: number;
+  /** 0-9-1: the properties, the message's own routing key, and whether a return of it would look different. */
+  properties: Buffer | undefined;
   key: string | undefined;
   isUnmatchable: boolean;
 }

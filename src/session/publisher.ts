@@ -197,12 +197,15 @@ export class Publisher<P extends Protocol = Protocol> {
     let message = original === undefined ? given : expandReceived(given, original);
     if (publishChannel.hasSubscribers) message = announce(this as Publisher, message, send);
     if (this.refusal !== undefined) return notSent(this.refusal);
-    if (this.backlog.size === 0 && this.hasRoom() && !this.atLeastOnce) {
+    if (this.backlog.size > 0 || !this.hasRoom()) return this.enqueue(this.link.encode(message), send);
+    if (this.atLeastOnce) {
+      send.encoded = this.link.encode(message);
+      this.link.writeEncoded(send.encoded, send);
+    } else {
       this.link.write(message, send);
-      this.written(send);
-      return undefined;
     }
-    return this.enqueue(this.link.encode(message), send);
+    this.written(send);
+    return undefined;
   }
 
   private enqueue(encoded: Encoded, send: Send): AmqpError | undefined {

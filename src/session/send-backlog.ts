@@ -4,6 +4,10 @@ import { Fifo } from './support/fifo.js';
 /** What a waiting send costs beyond its bytes: its promise, its record and its buffer's header. */
 const BYTES_PER_SEND = 1024;
 
+function sizeOf({ bytes, properties }: Encoded): number {
+  return bytes.length + (properties?.length ?? 0);
+}
+
 /** Sends that are encoded and wait for room on the link, within a bound on memory. */
 export class SendBacklog {
   /** How many are waiting, not counting those withdrawn. */
@@ -21,12 +25,12 @@ export class SendBacklog {
 
   /** One message is always let in, whatever its size. */
   hasRoomFor(encoded: Encoded): boolean {
-    return this.size === 0 || this.bytes + encoded.bytes.length + BYTES_PER_SEND <= this.maxBytes;
+    return this.size === 0 || this.bytes + sizeOf(encoded) + BYTES_PER_SEND <= this.maxBytes;
   }
 
   push(send: Send): void {
     this.size++;
-    this.bytes += (send.encoded as Encoded).bytes.length + BYTES_PER_SEND;
+    this.bytes += sizeOf(send.encoded as Encoded) + BYTES_PER_SEND;
     send.owner = this;
     this.sends.push(send);
     if (this.inBreak) this.since.push(Date.now());
@@ -43,7 +47,7 @@ export class SendBacklog {
     if (send.owner !== this) return false;
     send.owner = undefined;
     this.size--;
-    this.bytes -= (send.encoded as Encoded).bytes.length;
+    this.bytes -= sizeOf(send.encoded as Encoded);
     while (this.sends.size > 0 && this.sends.peek()?.owner !== this) {
       this.sends.shift();
       this.since.shift();

@@ -28,8 +28,11 @@ export async function connect({ url, protocol, ca }) {
 
 const adapt = (session) => ({
   /** Resolves to a function that sends one of ../../messages.js and returns a promise of its confirm. */
-  async publisher({ queue, exchange, window }) {
-    const publisher = await session.publisher(exchange ? { exchange } : { queue }, { maxInFlight: window });
+  async publisher({ queue, exchange, window, atLeastOnce }) {
+    const publisher = await session.publisher(exchange ? { exchange } : { queue }, {
+      maxInFlight: window,
+      atLeastOnce,
+    });
     return (message) => publisher.send(message);
   },
   /** Acknowledges each delivery after its handler, unless the style is 'manual'. */

@@ -8,7 +8,7 @@ import {
   writeBody,
   writePublish,
 } from '../../codec/amqp091/unrolled.js';
-import { encodeWith } from '../../codec/byte-writer.js';
+import { type ByteWriter, encodeWith } from '../../codec/byte-writer.js';
 import { checkBody, inField } from '../../codec/checks.js';
 import type { AnyMessage } from '../../codec/message.js';
 import { Slab } from '../../codec/slab.js';
@@ -40,6 +40,10 @@ function routeOf(target: Target): Route {
 /** RabbitMQ strips this header from a message that it returns. */
 function isAlteredInReturn({ headers }: AnyMessage): boolean {
   return headers?.BCC !== undefined;
+}
+
+function writeContent(writer: ByteWriter, body: Uint8Array | string): void {
+  writer.content(body);
 }
 
 export class Outgoing091 implements OutgoingLink {
@@ -102,22 +106,18 @@ export class Outgoing091 implements OutgoingLink {
 
   encode(message: AnyMessage): Encoded {
     const key = this.keyOf(message);
-    let bodyOffset = 0;
-    const bytes = encodeWith((writer) => {
-      writeMessageProperties(writer, message);
-      bodyOffset = writer.offset;
-      this.checkHeaderSize(PROPERTIES_OFFSET + bodyOffset + 1);
-      writer.content(checkBody(message.body));
-    }, undefined);
-    return { bytes, bodyOffset, key, isUnmatchable: isAlteredInReturn(message) };
+    const properties = encodeWith(writeMessageProperties, message);
+    this.checkHeaderSize(PROPERTIES_OFFSET + properties.length + 1);
+    const bytes = encodeWith(writeContent, checkBody(message.body));
+    return { bytes, properties, key, isUnmatchable: isAlteredInReturn(message) };
   }
 
-  writeEncoded({ bytes, bodyOffset, key, isUnmatchable }: Encoded, send: Send): void {
+  writeEncoded({ bytes, properties, key, isUnmatchable }: Encoded, send: Send): void {
     this.output.send((writer) => {
       const print = this.writeMethod(key);
       const header = beginContentHeader(writer, this.channel.channel);
-      writer.raw(bytes.subarray(0, bodyOffset));
-      this.writeRest(header, bytes.subarray(bodyOffset), print, send);
+      writer.raw(properties as Buffer);
+      this.writeRest(header, bytes, print, send);
       if (isUnmatchable) send.fingerprint = UNMATCHABLE;
     }, undefined);
   }

@@ -124,7 +124,7 @@ export class Outgoing10 implements OutgoingLink {
       undefined,
     );
     this.checkSize(bytes.length);
-    return { bytes, bodyOffset: 0, key: undefined, isUnmatchable: false };
+    return { bytes, properties: undefined, key: undefined, isUnmatchable: false };
   }
 
   writeEncoded({ bytes }: Encoded, send: Send): void {
