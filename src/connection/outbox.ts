@@ -2,7 +2,6 @@ import { ByteWriter } from '../codec/byte-writer.js';
 import { Slab } from '../codec/slab.js';
 import type { Batch, Output } from '../session/carrier.js';
 import { Fifo } from '../session/support/fifo.js';
-import { Hold } from './hold.js';
 import { returnSlab, takeSlab } from './slab-pool.js';
 
 /** As much of a socket as the outbox needs. A chunk is overwritten once it has left `writableLength`. */
@@ -38,8 +37,7 @@ export class Outbox extends ByteWriter implements Output {
   private sink: Sink | undefined = undefined;
   private readonly events: OutboxEvents;
   private readonly lent = new Fifo<{ slab: Slab; until: number }>();
-  private readonly batches: Batch[] = [];
-  private readonly hold = new Hold(() => this.commit());
+  private readonly batches = new Fifo<Batch>();
   private isArmed = false;
   private settlements = 0;
   private nextPaceCheck = 1;
@@ -74,7 +72,9 @@ export class Outbox extends ByteWriter implements Output {
   }
 
   defer(batch: Batch): void {
-    if (!batch.isDeferred) this.enlist(batch);
+    if (batch.isDeferred) return;
+    batch.isDeferred = true;
+    this.batches.push(batch);
     if (!this.isArmed) this.arm();
   }
 
@@ -88,7 +88,10 @@ export class Outbox extends ByteWriter implements Output {
   }
 
   flush(): void {
-    if (this.batches.length > 0) this.flushBatches();
+    for (let batch = this.batches.shift(); batch !== undefined; batch = this.batches.shift()) {
+      batch.isDeferred = false;
+      batch.flush();
+    }
     this.settlements = 0;
     this.nextPaceCheck = 1;
     this.write();
@@ -97,7 +100,6 @@ export class Outbox extends ByteWriter implements Output {
   /** Whatever is written from now on is dropped. */
   disconnect(): void {
     this.sink = undefined;
-    this.hold.end();
   }
 
   protected override grow(needed: number): void {
@@ -106,34 +108,13 @@ export class Outbox extends ByteWriter implements Output {
     returnSlab(outgrown);
   }
 
-  private enlist(batch: Batch): void {
-    batch.isDeferred = true;
-    this.batches.push(batch);
-  }
-
-  private flushBatches(): void {
-    this.hold.end();
-    for (const batch of this.batches) {
-      batch.isDeferred = false;
-      batch.flush();
-    }
-    this.batches.length = 0;
-  }
-
-  private get canWait(): boolean {
-    const { batches } = this;
-    return (
-      this.offset === 0 && batches.length > 0 && this.sink !== undefined && batches.every(({ canWait }) => canWait)
-    );
-  }
-
   private arm(): void {
     this.isArmed = true;
     setImmediate(this.endTurn);
   }
 
   private readonly endTurn = (): void => {
-    if (!(this.canWait && this.hold.continues())) this.flush();
+    this.flush();
     this.isArmed = false;
     // An idle connection holds no slab.
     returnSlab(this.slab);

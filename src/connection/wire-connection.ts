@@ -111,6 +111,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
   protected abstract createSession(channel: number, lost: Lost): S;
   /** Takes a frame once the handshake is over. */
   protected abstract route(slab: Slab, start: number, end: number): void;
+  /** After any settlements that are still held. */
   protected abstract sendClose(fault: AmqpError | undefined): void;
 
   async open(credentials: Credentials, signal: Stop): Promise<void> {
@@ -160,7 +161,6 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
   async close(deadline: Signal): Promise<void> {
     const closed = closedError('connection');
     if (this.state === 'open') {
-      this.socket.outbox.flush();
       this.sendClose(undefined);
       this.socket.outbox.flush();
       this.state = 'closing';

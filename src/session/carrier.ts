@@ -7,8 +7,6 @@ import type { Topology } from './topology.js';
 export interface Batch {
   /** The output's own mark. */
   isDeferred: boolean;
-  /** The peer has no need of it yet, so it may be held for a few milliseconds. */
-  readonly canWait?: boolean;
   /** Writes the frames that were held back to be merged. */
   flush(): void;
 }
@@ -24,7 +22,7 @@ export interface Output extends ByteWriter {
   commit(): void;
   /** Writes whole frames and commits them, or writes nothing if `write` throws. */
   send<T>(write: (writer: ByteWriter, value: T) => void, value: T): void;
-  /** Has `batch` flushed once, at the end of this turn or, if it can wait, soon after. */
+  /** Has `batch` flushed once, before the next write to the socket at the end of this turn. */
   defer(batch: Batch): void;
   /** Call for each settlement, so that slow handlers that never yield do not hold the rest back. */
   pace(): void;

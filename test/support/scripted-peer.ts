@@ -7,7 +7,6 @@ import { setImmediate as turn } from 'node:timers/promises';
 import { expect, onTestFinished, vi } from 'vitest';
 import { ByteReader } from '../../src/codec/byte-reader.js';
 import { framings } from '../../src/codec/framing.js';
-import { Hold } from '../../src/connection/hold.js';
 import { frameReaders } from '../../src/frame-reader/frame-decoder.js';
 import { FrameReader } from '../../src/frame-reader/frame-reader.js';
 import { connect } from '../../src/index.js';
@@ -76,9 +75,6 @@ export class ScriptedPeer {
   /** Starts a client towards this peer. Its socket is cut when the test ends. */
   dial(options = {}) {
     onTestFinished(() => void this.stream.destroy());
-    // When a hold ends is up to the real clock. connection/hold.test.ts turns it on again, on a virtual one.
-    const hold = vi.spyOn(Hold.prototype, 'continues').mockReturnValue(false);
-    onTestFinished(() => hold.mockRestore());
     return connect('amqp://user:secret@peer.test', {
       protocol: this.protocol,
       recovery: false,

@@ -98,6 +98,7 @@ export class Connection091 extends WireConnection<Channel> {
 
   protected sendClose(fault: AmqpError | undefined): void {
     const replyCode = fault === undefined ? 200 : fault.code === 'PROTOCOL_VIOLATION' ? 505 : 501;
+    this.socket.outbox.flush();
     this.send({ kind: 'connection.close', replyCode, replyText: fault?.message.slice(0, 80).toWellFormed() });
   }
 

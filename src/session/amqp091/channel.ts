@@ -144,7 +144,6 @@ export class Channel implements ProtocolSession, Channel091Calls {
 
   async qos(prefetchCount: number, global: boolean): Promise<void> {
     if (global) this.channelPrefetch = prefetchCount;
-    this.settlements.limitedBy(prefetchCount);
     await this.calls.call({ kind: 'basic.qos', prefetchCount, global });
   }
 

@@ -9,9 +9,6 @@ import { Window } from '../support/window.js';
 
 type Verb = 'accept' | 'requeue' | 'retry' | 'reject';
 
-/** Brokers cap a larger prefetch without saying so. */
-const MOST_SLACK = 250;
-
 function verbOf(settlement: Settlement): Verb {
   if (typeof settlement === 'string') return settlement;
   if (settlement.undeliverableHere || settlement.annotations !== undefined) {
@@ -20,7 +17,7 @@ function verbOf(settlement: Settlement): Verb {
   return settlement.failed ? 'retry' : 'requeue';
 }
 
-/** A channel's unsettled deliveries. Accepts are gathered, and sent as one `multiple` ack. */
+/** A channel's unsettled deliveries. Accepts are held to the end of the turn, and sent as one `multiple` ack. */
 export class Settlements<Link> implements Batch {
   /** In a transaction, the tags settled since it began. */
   transacted: number[] | undefined = undefined;
@@ -34,22 +31,10 @@ export class Settlements<Link> implements Batch {
   private through = 0;
   private readonly others: [tag: number, verb: Verb][] = [];
   private readonly acceptedAhead: number[] = [];
-  /** The broker has heard of every tag below this. */
-  private reportedBelow = 1;
-  private slack = MOST_SLACK;
 
   constructor(output: Output, channel: number) {
     this.output = output;
     this.channel = channel;
-  }
-
-  get canWait(): boolean {
-    return this.others.length === 0 && this.window.next - this.reportedBelow < this.slack;
-  }
-
-  /** An ack is also what frees the prefetch, so no more than a quarter of one waits. */
-  limitedBy(prefetch: number): void {
-    if (prefetch > 0) this.slack = Math.min(this.slack, prefetch / 4);
   }
 
   delivered(tag: number, link: Link): void {
@@ -109,7 +94,6 @@ export class Settlements<Link> implements Batch {
     }
     if (this.through > 0) writeAck(this.output, this.channel, this.through, true);
     this.through = 0;
-    this.reportedBelow = this.window.oldest;
     this.output.commit();
   }
 

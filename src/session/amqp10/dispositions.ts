@@ -22,15 +22,13 @@ function isTerminal(state: DeliveryState | undefined): boolean {
 
 /**
  * A session's unsettled deliveries, both ways. Each goes by a number that only rises, of which the delivery id is the
- * low 32 bits. Neighbouring accepts are gathered, and sent as one range.
+ * low 32 bits. Neighbouring accepts are held to the end of the turn, and sent as one range.
  */
 export class Dispositions implements Batch {
   readonly sent = new Window<Sent>();
   readonly received = new Window<ReceiverEndpoint>();
   nextDelivery = 0;
   isDeferred = false;
-  /** So in a client, whose broker waits for credit. A broker's accepts are what its publishers wait for. */
-  canWait = false;
   private readonly session: SessionEndpoint;
   private readonly output: Output;
   private firstAccepted = NONE;

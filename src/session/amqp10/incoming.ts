@@ -112,14 +112,11 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
     return true;
   }
 
-  /** The credit is topped up once half of what could be given has been used, so that one flow serves many messages. */
-  get canWait(): boolean {
-    const room = this.prefetch - this.receiver.unsettled;
-    return room <= 0 || this.receiver.credit * 2 > room || this.withheld !== undefined || this.draining !== undefined;
-  }
-
+  /** Tops the credit up once half of what could be given has been used, so that one flow serves many messages. */
   flush(): void {
-    if (!this.canWait) this.receiver.grant(this.prefetch - this.receiver.unsettled);
+    if (this.withheld !== undefined || this.draining !== undefined) return;
+    const room = this.prefetch - this.receiver.unsettled;
+    if (room > 0 && this.receiver.credit * 2 <= room) this.receiver.grant(room);
   }
 
   grant(count: number): void {

@@ -49,7 +49,6 @@ export class Session10 implements ProtocolSession {
         if (!this.isClosing) lost(error);
       },
     });
-    this.endpoint.dispositions.canWait = true;
   }
 
   get topology(): Topology {
