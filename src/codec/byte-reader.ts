@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import { codecError } from '../errors.js';
+import { mismatch } from './checks.js';
 import { cachedKey, cacheKey, LONGEST_KEY } from './key-cache.js';
 import { MAX_ELEMENTS, MAX_NESTING } from './limits.js';
 import { Slab } from './slab.js';
@@ -184,6 +185,7 @@ let scratch: Slab | undefined;
 
 /** Runs `read`, which must keep no view, on the bytes. A few are copied sooner than a `DataView` is made for them. */
 export function decodeWith<T>(read: (reader: ByteReader) => T, bytes: Uint8Array): T {
+  if (!(bytes instanceof Uint8Array)) throw mismatch('a Uint8Array', bytes);
   if (bytes.length > SMALL_REGION) return read(ByteReader.of(bytes));
   scratch ??= Slab.allocate(SMALL_REGION);
   scratch.bytes.set(bytes);

@@ -1,9 +1,12 @@
 import { invalidArgument } from '../errors.js';
 import { MAX_NESTING } from './limits.js';
-import { Slab } from './slab.js';
+import { Pool, Slab } from './slab.js';
 
 /** Up to here a loop over characters beats a call into C++. */
 const SHORT_TEXT = 40;
+
+/** Apart from what is decoded, so that a login never lies in the memory behind a body. */
+const encoded = new Pool();
 
 /** A growing, big-endian buffer. Offsets stay valid as it grows, so lengths can be patched afterwards. */
 export class ByteWriter {
@@ -122,7 +125,7 @@ export class ByteWriter {
 
   /** Removes what was written since `start`, and returns a copy of it. */
   cut(start = 0): Buffer {
-    const copy = this.slab.copy(start, this.offset);
+    const copy = encoded.copy(this.slab, start, this.offset);
     this.offset = start;
     return copy;
   }

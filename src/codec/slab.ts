@@ -1,14 +1,16 @@
+import { markAsUntransferable } from 'node:worker_threads';
+
 /** Buffer's own constructor, without the argument sniffing of `Buffer.from` and `subarray`. */
 const PlainBuffer = Reflect.get(Buffer, Symbol.species) as {
   new (memory: ArrayBufferLike, offset: number, length: number): Buffer;
 };
 
-/** Up to this size, a loop copies sooner than a call does. */
+/** `keep` copies anything this small, whatever the slab. */
 export const ALWAYS_COPIED = 64;
-
-/** Small copies share a pool, as `Buffer`'s do. This one is quicker to fill. */
+/** Up to this size, a loop copies sooner than a call does. */
+const LONGEST_LOOP = 64;
 const POOL_BYTES = 8192;
-const LARGEST_POOLED = POOL_BYTES / 8;
+const LARGEST_POOLED = POOL_BYTES / 2;
 
 /** A kept view holds its whole slab alive, so a view is given only when the slab is at most this much larger. */
 const MAX_PINNED_RATIO = 256;
@@ -29,8 +31,11 @@ export class Slab {
     this.view = new DataView(this.memory, this.base, bytes.length);
   }
 
+  /** Many messages may share it, so a user who transfers one body's memory to another thread must not take it. */
   static allocate(size: number): Slab {
-    return new Slab(Buffer.allocUnsafeSlow(size));
+    const slab = new Slab(Buffer.allocUnsafeSlow(size));
+    markAsUntransferable(slab.memory);
+    return slab;
   }
 
   /** A view, which shares and pins this slab. */
@@ -39,15 +44,7 @@ export class Slab {
   }
 
   copy(start: number, end: number): Buffer {
-    const length = end - start;
-    if (length > LARGEST_POOLED) return Buffer.from(this.slice(start, end));
-    // A pool that was transferred to another thread has no bytes left.
-    if (poolOffset + length >= pool.bytes.length) renewPool();
-    const at = poolOffset;
-    poolOffset = (at + length + 7) & ~7;
-    if (length <= ALWAYS_COPIED) copyWords(this.view, start, pool.view, at, length);
-    else pool.bytes.set(this.slice(start, end), at);
-    return pool.slice(at, at + length);
+    return decoded.copy(this, start, end);
   }
 
   /** Bytes that a user may hold for ever: a view when they are large, a copy when they are small. */
@@ -56,12 +53,35 @@ export class Slab {
   }
 }
 
-let pool = new Slab(new Uint8Array(0));
-let poolOffset = 0;
+/** Makes small copies side by side, as `Buffer`'s pool does, but more quickly. */
+export class Pool {
+  private slab = new Slab(new Uint8Array(0));
+  private offset = POOL_BYTES;
 
-function renewPool(): void {
-  pool = Slab.allocate(POOL_BYTES);
-  poolOffset = 0;
+  copy(from: Slab, start: number, end: number): Buffer {
+    const length = end - start;
+    if (length > LARGEST_POOLED) return copyAlone(from.slice(start, end));
+    if (this.offset + length >= POOL_BYTES) this.renew();
+    const { slab, offset } = this;
+    this.offset = (offset + length + 7) & ~7;
+    if (length <= LONGEST_LOOP) copyWords(from.view, start, slab.view, offset, length);
+    else slab.bytes.set(from.slice(start, end), offset);
+    return slab.slice(offset, offset + length);
+  }
+
+  private renew(): void {
+    this.slab = Slab.allocate(POOL_BYTES);
+    this.slab.bytes.fill(0);
+    this.offset = 0;
+  }
+}
+
+const decoded = new Pool();
+
+function copyAlone(bytes: Buffer): Buffer {
+  const copy = Buffer.allocUnsafeSlow(bytes.length);
+  copy.set(bytes);
+  return copy;
 }
 
 function copyWords(from: DataView, start: number, to: DataView, at: number, length: number): void {

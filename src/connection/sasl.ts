@@ -54,6 +54,11 @@ function resolve(choice: string | Mechanism): Mechanism {
   );
 }
 
+/** `Buffer.from` would leave it in a pool that any other small Buffer can see into. */
+export function secretBytes(secret: Uint8Array | string): Uint8Array {
+  return typeof secret === 'string' ? new TextEncoder().encode(secret) : secret;
+}
+
 /** One login, with the first of our mechanisms that the broker offers. */
 export class Login {
   readonly mechanism: string;
@@ -76,13 +81,13 @@ export class Login {
     );
   }
 
-  get initialResponse(): Buffer | undefined {
+  get initialResponse(): Uint8Array | undefined {
     const { initialResponse } = this.exchange;
-    return initialResponse === undefined ? undefined : Buffer.from(initialResponse);
+    return initialResponse === undefined ? undefined : secretBytes(initialResponse);
   }
 
-  async respond(challenge: Uint8Array): Promise<Buffer> {
-    if (this.exchange.respond !== undefined) return Buffer.from(await this.exchange.respond(challenge as Buffer));
+  async respond(challenge: Uint8Array): Promise<Uint8Array> {
+    if (this.exchange.respond !== undefined) return secretBytes(await this.exchange.respond(challenge as Buffer));
     throw new AmqpError(
       'LOGIN_REFUSED',
       'connection',

@@ -75,7 +75,9 @@ function overForeignStream(stream: Duplex, inlet: Inlet): Transport {
       return stream.writableLength;
     },
     write(chunk, written) {
-      const copy = Buffer.from(chunk);
+      // Not in Buffer's pool, as it may be a login.
+      const copy = Buffer.allocUnsafeSlow(chunk.length);
+      chunk.copy(copy);
       let at = 0;
       for (; at + LARGEST_CHUNK < copy.length; at += LARGEST_CHUNK) stream.write(copy.subarray(at, at + LARGEST_CHUNK));
       return stream.write(copy.subarray(at), written);

@@ -15,7 +15,7 @@ const LARGEST_SLAB = 1024 * 1024;
 const FRAMES_PER_SLAB = 16;
 
 /**
- * Chunks in, whole frames out, for both protocols. Bytes land in an append-only slab and are parsed where they lie.
+ * Chunks in, whole frames out, for both protocols. Bytes land in a slab and are parsed where they lie.
  * A full slab is left to the garbage collector, since messages may still point into it.
  */
 export class FrameReader {

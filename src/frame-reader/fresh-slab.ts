@@ -1,6 +1,6 @@
 import { Slab } from '../codec/slab.js';
 
-/** V8 frees read slabs in batches of up to 32 MiB. Twice this holds one, and glibc heeds no block over 32 MiB. */
+/** As large as glibc will heed. Twice this is more than the batches in which V8 frees slabs. */
 const DECOY_BYTES = 31 * 2 ** 20;
 
 let bytesUntilBusy = 2 * DECOY_BYTES;

@@ -1,7 +1,7 @@
 /** A user's message as the properties of a content header. */
 import type { ByteReader } from '../byte-reader.js';
 import type { ByteWriter } from '../byte-writer.js';
-import { checkBoolean, checkLong } from '../checks.js';
+import { checkBoolean, checkLong, inField } from '../checks.js';
 import { type AnyMessage, foreignFieldError } from '../message.js';
 import { readProperties, writeProperties } from './properties.js';
 
@@ -11,8 +11,20 @@ const PERSISTENT = 2;
 export function writeMessageProperties(writer: ByteWriter, message: AnyMessage): void {
   if (hasFieldOf10(message)) throw foreignFieldError(message, '1.0');
   const { durable, ttl } = message;
-  const deliveryMode = durable === undefined || checkBoolean(durable) ? PERSISTENT : TRANSIENT;
-  writeProperties(writer, message, deliveryMode, ttl === undefined ? undefined : String(checkLong('ulong', ttl)));
+  const deliveryMode = durable === undefined || checked('durable', checkBoolean, durable) ? PERSISTENT : TRANSIENT;
+  writeProperties(writer, message, deliveryMode, ttl === undefined ? undefined : checked('ttl', expirationOf, ttl));
+}
+
+function expirationOf(ttl: unknown): string {
+  return String(checkLong('ulong', ttl));
+}
+
+function checked<T>(name: string, check: (value: unknown) => T, value: unknown): T {
+  try {
+    return check(value);
+  } catch (error) {
+    throw inField(name, error);
+  }
 }
 
 export function readMessageProperties(reader: ByteReader): AnyMessage {

@@ -17,7 +17,7 @@ import { Session10 } from '../../session/amqp10/session.js';
 import { sendPerformative } from '../../session/amqp10/session-endpoint.js';
 import type { Lost } from '../../session/support/keeper.js';
 import type { Settings } from '../options.js';
-import { type Credentials, Login } from '../sasl.js';
+import { type Credentials, Login, secretBytes } from '../sasl.js';
 import { TOKEN_PATH } from '../trace.js';
 import {
   brokerInfo,
@@ -44,7 +44,7 @@ export class Connection10 extends WireConnection<Session10> {
   }
 
   async updateSecret(secret: string): Promise<void> {
-    await this.administer(async ({ manage }) => manage?.('PUT', TOKEN_PATH, Buffer.from(secret)));
+    await this.administer(async ({ manage }) => manage?.('PUT', TOKEN_PATH, secretBytes(secret)));
   }
 
   protected async handshake(credentials: Credentials): Promise<void> {
@@ -99,6 +99,7 @@ export class Connection10 extends WireConnection<Session10> {
 
   protected sendClose(fault: AmqpError | undefined): void {
     const condition = fault?.code === 'CODEC' ? 'amqp:decode-error' : 'amqp:connection:framing-error';
+    this.socket.outbox.flush();
     sendPerformative(this, 0, { kind: 'close', error: fault && wireError(condition, fault.message) });
     // Nothing may follow a close, not even a heartbeat.
     this.socket.outbox.flush();

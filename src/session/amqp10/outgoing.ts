@@ -153,9 +153,9 @@ export class Outgoing10 implements OutgoingLink {
     this.transfer(head, adapted.body, send);
   }
 
-  private transfer(head: Uint8Array, lent: Uint8Array | undefined, send: Send): void {
-    this.checkSize(head.length + (lent?.length ?? 0));
-    this.sender.transfer(head, this.confirms ? send : undefined, this.session.transactions?.enlist(), lent);
+  private transfer(head: Uint8Array, tail: Uint8Array | undefined, send: Send): void {
+    this.checkSize(head.length + (tail?.length ?? 0));
+    this.sender.transfer(head, this.confirms ? send : undefined, this.session.transactions?.enlist(), tail);
   }
 
   private checkSize(size: number): void {

@@ -73,7 +73,7 @@ export class SenderEndpoint<T extends Sent = Sent> extends LinkEndpoint {
     output.commit();
   }
 
-  /** Sends an encoded message of any size. `payload` must not change until `unfinished` is clear, but `tail` may. */
+  /** Sends an encoded message of any size. `payload` is kept until `unfinished` is clear, and `tail` only for this call. */
   transfer(payload: Uint8Array, sent: T | undefined, state?: DeliveryState, tail: Uint8Array = NO_TAIL): void {
     const message = { payload, tail, written: 0, number: this.count(sent), sent, state };
     this.unfinished = message;
