@@ -86,6 +86,10 @@ export class Supervisor implements SessionHost {
     return [...this.restorations].some((restoration) => restoration.isUnfinished);
   }
 
+  get owesRestoration(): boolean {
+    return [...this.sessions].some((session) => session.owesRestoration);
+  }
+
   async start(): Promise<void> {
     await this.keeper.start({ doing: 'connecting', scope: 'connection', signal: this.#options.signal });
   }

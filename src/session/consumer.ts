@@ -11,7 +11,7 @@ import { type Failure, FailureDesk, isWornOut } from './failure.js';
 import type { LinkHost } from './host.js';
 import type { CreditControl, IncomingLink, LinkState } from './links.js';
 import type { ReceivedMessage } from './received-message.js';
-import { followsStream, probeStream, StreamPosition } from './stream-position.js';
+import { probeStream, StreamPosition, startOf } from './stream-position.js';
 import { Fifo } from './support/fifo.js';
 import { Keeper, type Lost } from './support/keeper.js';
 import { checkRange } from './support/options.js';
@@ -285,9 +285,8 @@ export abstract class Consumer {
     const protocolSession = await this.host.protocolSession(signal);
     const source = 'queue' in given ? { queue: connection.record.currentName(given.queue) } : given;
     const { options, presettled } = this;
-    const follows = followsStream(connection, given, options);
-    const start = follows ? 'next' : options.offset;
-    if (start !== undefined) this.position ??= new StreamPosition(start);
+    const start = startOf(connection, given, options);
+    if (start.offset !== undefined) this.position ??= new StreamPosition(start.offset);
     const offset = this.position?.rewind();
     const startedAt = new Date();
     try {
@@ -296,7 +295,7 @@ export abstract class Consumer {
         { delivered: (from, message, receipt) => this.delivered(from, message, receipt), lost },
       );
       this.position?.pinToTime(startedAt);
-      if (follows === undefined && this.link === undefined) this.unsureSince = startedAt;
+      if (start.isUnsure && this.link === undefined) this.unsureSince = startedAt;
       return link;
     } catch (error) {
       // An offset in a header made this look like a stream, and the broker says that it is not one.

@@ -23,6 +23,8 @@ export interface SessionHost {
   readonly record: TopologyRecord;
   /** Some of the record has yet to be declared again. */
   readonly isRestoring: boolean;
+  /** A session has lost its consumers, which will declare their auto-delete queues again as they come back. */
+  readonly owesRestoration: boolean;
   /** Waits out any break first, as does `administer`. */
   openProtocolSession(lost: Lost, signal: Signal): Promise<ProtocolSession>;
   administer<T>(task: (topology: Topology) => Promise<T>, signal: Signal): Promise<T>;

@@ -55,7 +55,7 @@ export class Publisher<P extends Protocol = Protocol> {
         open: (lost, signal) => this.attach(lost, signal),
         discard: (link) => void link.close(),
         opened: (link) => this.adopt(link),
-        isPatient: () => host.connection.isRestoring,
+        isPatient: () => host.connection.isRestoring || host.connection.owesRestoration,
         gaveUp: (error) => {
           this.end(error);
           if (error.scope !== 'connection') host.connection.report(error);
@@ -171,8 +171,7 @@ export class Publisher<P extends Protocol = Protocol> {
 
   /** @internal If the queue has come back under another name, drops the link, so that the keeper opens one to that. */
   followQueue(): void {
-    const name = 'queue' in this.target ? this.host.connection.record.currentName(this.target.queue) : undefined;
-    if (this.isOpen && name !== this.linkedQueue) void this.link.close();
+    if (this.isOpen && this.isOutdated) void this.link.close();
   }
 
   /** @internal Ends at once. `reason` is left out when the user asked for it. */
@@ -240,6 +239,10 @@ export class Publisher<P extends Protocol = Protocol> {
       onOutcome(error, context);
     };
     return undefined;
+  }
+
+  private get isOutdated(): boolean {
+    return 'queue' in this.target && this.host.connection.record.currentName(this.target.queue) !== this.linkedQueue;
   }
 
   private get isFlushed(): boolean {
@@ -318,7 +321,9 @@ export class Publisher<P extends Protocol = Protocol> {
           this.pacer?.resume();
         },
         settled: (send, error) => this.settled(send, error),
-        ended: (error, unanswered) => {
+        ended: (cause, unanswered) => {
+          const isFollowing = cause.code === 'CLOSED' && this.isOpen && this.isOutdated;
+          const error = isFollowing ? new AmqpError('CLOSED_BY_PEER', 'link', 'the queue was replaced') : cause;
           this.detached(error, unanswered);
           lost(error);
         },

@@ -88,6 +88,11 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
     return this.keeper.current?.channel;
   }
 
+  /** @internal Its consumers' auto-delete queues may be gone until those are back. */
+  get owesRestoration(): boolean {
+    return this.lostConsumers && [...this.consumers].some((consumer) => !consumer.attached);
+  }
+
   /** Resolves when the session has closed: to nothing if it was asked to, else to the reason. */
   get closed(): Promise<AmqpError | undefined> {
     return this.ended.promise;

@@ -1,3 +1,4 @@
+import { Typed } from '../codec/values.js';
 import type { AmqpError } from '../errors.js';
 import type { AnyConsumeOptions } from './consumer-options.js';
 import type { Delivery } from './delivery.js';
@@ -7,15 +8,30 @@ import type { ProtocolSession } from './links.js';
 import type { Signal } from './support/signal.js';
 import { noop } from './support/waiting.js';
 
-/** Whether the source is a stream that would be read from its end. Undefined if only the broker could tell. */
-export function followsStream(host: SessionHost, source: Source, options: AnyConsumeOptions): boolean | undefined {
-  const ownOffset = options.arguments?.['x-stream-offset'] ?? options.filter?.custom?.['rabbitmq:stream-offset-spec'];
-  if (host.broker.kind !== 'rabbitmq' || (options.offset ?? ownOffset) !== undefined) return false;
-  if ('queue' in source) return host.record.isStream(source.queue);
-  return 'address' in source ? undefined : false;
+const OFFSET_FILTER = 'rabbitmq:stream-offset-spec';
+
+interface Start {
+  offset?: StreamOffset | undefined;
+  /** Only the broker could tell whether the source is a stream. */
+  isUnsure?: boolean;
 }
 
-/** Only a stream takes an offset. On 0-9-1 any other queue closes the channel over one, so this uses its own. */
+/** Where a stream would be read from, for a consumer that must go on from there after a break. */
+export function startOf(host: SessionHost, source: Source, options: AnyConsumeOptions): Start {
+  if (options.offset !== undefined || host.broker.kind !== 'rabbitmq') return { offset: options.offset };
+  const raw = options.arguments?.['x-stream-offset'] ?? options.filter?.custom?.[OFFSET_FILTER];
+  const given = raw instanceof Typed ? raw.value : raw;
+  // Any other offset in the broker's own terms means the same after a break.
+  if (given !== undefined) return given === 'next' || given === 'last' ? { offset: given } : {};
+  if (!('queue' in source)) return { isUnsure: 'address' in source };
+  const isStream = host.record.isStream(source.queue);
+  return isStream ? { offset: 'next' } : { isUnsure: isStream === undefined };
+}
+
+/**
+ * Only a stream takes an offset. On 0-9-1 any other queue closes the channel over one, so this uses its own.
+ * With no channel to spare it says yes, and the consumer's own session has to take the refusal.
+ */
 export async function probeStream(host: SessionHost, source: Source, signal: Signal): Promise<boolean> {
   let session: ProtocolSession | undefined;
   try {
@@ -26,7 +42,7 @@ export async function probeStream(host: SessionHost, source: Source, signal: Sig
   } catch (error) {
     const { code, retryable } = error as AmqpError;
     if (retryable || code === 'NOT_FOUND') throw error;
-    return false;
+    return code === 'LIMIT_EXCEEDED';
   } finally {
     void session?.close();
   }

@@ -125,13 +125,24 @@ describe.skipIf(!rabbitmq.managed).each(PROTOCOLS)('RabbitMQ over %s', (protocol
     await used.send({ body: 'before' });
     await eventually(() => expect(bodies).toEqual(['before']));
     const first = consumer.address;
+    const busy = await other.publisher({ queue }, { atLeastOnce: true });
+    const failures = new Set();
+    let isBusy = true;
+    const lanes = Array.from({ length: 20 }, async (_, lane) => {
+      for (let count = 0; isBusy; count++) {
+        await busy.send({ body: `${lane}.${count}` }).catch(({ code }) => failures.add(code));
+      }
+    });
     // Publishing without permission ends the session. The consumer may be back before its queue has gone.
     for (let tries = 0; tries < 20 && consumer.address === first; tries++) {
       const publishing = session.publisher({ exchange: 'amq.fanout', key: 'k' });
       await expect(publishing.then((publisher) => publisher.send({ body: '' }))).rejects.toThrow('refused');
       await consumer.ready();
     }
+    isBusy = false;
+    await Promise.all(lanes);
     expect(consumer.address).not.toBe(first);
+    expect(failures).not.toContain('IN_DOUBT');
     await used.send({ body: 'a' });
     await unused.send({ body: 'b' });
     await eventually(() => expect(bodies.slice(-2)).toEqual(['a', 'b']));

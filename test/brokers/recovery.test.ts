@@ -5,17 +5,23 @@ import { Accounts } from '../support/accounts.js';
 import { activemq, artemis, rabbitmq, uniqueName } from '../support/brokers.js';
 import { eventually, numbers, PROTOCOLS, proxied, textOf, watched } from '../support/recovery.js';
 
+function rawOffset(protocol, offset) {
+  const name = 'rabbitmq:stream-offset-spec';
+  const custom = { [name]: wire.described(name, offset) };
+  return protocol === '1.0' ? { filter: { custom } } : { arguments: { 'x-stream-offset': offset } };
+}
+
 describe.skipIf(!rabbitmq.available).each(PROTOCOLS)('RabbitMQ over %s', (protocol) => {
   recoveryScenarios(() => rabbitmq.url, protocol);
 
   describe('a stream consumer', () => {
-    async function stage() {
+    async function stage(options = {}) {
       const { session: witness } = await watched(rabbitmq.url, { protocol });
       const { name: queue } = await witness.declareQueue(uniqueName('stream'), { type: 'stream' });
       onTestFinished(() => witness.deleteQueue(queue));
       const publisher = await witness.publisher({ queue });
       const append = (bodies) => Promise.all(bodies.map((body) => publisher.send({ body: String(body) })));
-      return { queue, append, ...(await proxied(rabbitmq.url, { protocol })) };
+      return { queue, append, ...(await proxied(rabbitmq.url, { protocol, ...options })) };
     }
 
     test('resumes at the first message that it had not settled', async () => {
@@ -36,6 +42,7 @@ describe.skipIf(!rabbitmq.available).each(PROTOCOLS)('RabbitMQ over %s', (protoc
       ["from 'last'", (_, queue) => [{ queue }, { offset: 'last' }]],
       ['that declared it', (session, queue) => session.declareQueue(queue, { type: 'stream' }).then(() => [{ queue }])],
       ['that did not declare it', (_, queue) => [{ queue }]],
+      ["from 'next' in the broker's own terms", (_, queue) => [{ queue }, rawOffset(protocol, 'next')]],
       ['by address', (_, queue) => [{ address: protocol === '1.0' ? `/queues/${queue}` : queue }]],
     ])('%s misses nothing though it had had nothing', async (_how, argumentsFor) => {
       const { session, queue, append, sever, mend } = await stage();
@@ -49,14 +56,29 @@ describe.skipIf(!rabbitmq.available).each(PROTOCOLS)('RabbitMQ over %s', (protoc
       expect(textOf((await loop.next()).value)).toBe('a');
     });
 
+    test.each([0, 1])('misses nothing beside a classic queue, with %d channel numbers to spare', async (spare) => {
+      const channelMax = (protocol === '1.0' ? 3 : 4) + spare;
+      const { connection, session, queue, append, sever, mend } = await stage({ channelMax });
+      const { session: witness } = await watched(rabbitmq.url, { protocol });
+      const { name: classic } = await witness.declareQueue(uniqueName('idle'));
+      onTestFinished(() => witness.deleteQueue(classic));
+      const sessions = [session, ...(await Promise.all(numbers(3).map(() => connection.openSession())))];
+      const loops = sessions.map((each, index) => each.messages({ queue: index === 0 ? classic : queue }));
+      await Promise.all(loops.map((loop) => loop.ready()));
+      await sever();
+      await append(['during']);
+      await (await witness.publisher({ queue: classic })).send({ body: 'during' });
+      await mend();
+      await Promise.all(loops.map((loop) => loop.ready()));
+      await append(['after']);
+      for (const loop of loops) expect(textOf((await loop.next()).value)).toBe('during');
+    });
+
     test("keeps an offset that is given in the broker's own terms", async () => {
       const { session, queue, append } = await stage();
       await session.declareQueue(queue, { type: 'stream' });
       await append(['old']);
-      const name = 'rabbitmq:stream-offset-spec';
-      const custom = { [name]: wire.described(name, 'first') };
-      const options = protocol === '1.0' ? { filter: { custom } } : { arguments: { 'x-stream-offset': 'first' } };
-      const loop = session.messages({ queue }, options);
+      const loop = session.messages({ queue }, rawOffset(protocol, 'first'));
       await loop.ready();
       await append(['new']);
       expect(textOf((await loop.next()).value)).toBe('old');

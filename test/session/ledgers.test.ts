@@ -53,6 +53,22 @@ describe('Confirms', () => {
     return messages;
   }
 
+  it('a disowned send that is published again hears only of its second copy', () => {
+    const confirms = new Confirms();
+    const outcomes = [];
+    const [first, second] = [1, 2].map(() => ({ settled: (_send, error) => outcomes.push(error?.code ?? 'accepted') }));
+    const send = new Send(() => {}, undefined);
+    confirms.start();
+    confirms.published(Object.assign(send, { owner: first, fingerprint: 1 }));
+    expect(confirms.disown(first)).toEqual([send]);
+    confirms.published(Object.assign(send, { owner: second, fingerprint: 2 }));
+    confirms.returned(1, unroutable);
+    confirms.answer(1, false, true);
+    expect(outcomes).toEqual([]);
+    confirms.answer(2, false, true);
+    expect(outcomes).toEqual(['accepted']);
+  });
+
   const scripts = steps('publish', 'publish', 'publish', 'route', 'route', 'route', 'ack', 'ack', 'nack');
 
   it.each([

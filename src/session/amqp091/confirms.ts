@@ -1,5 +1,6 @@
 import { AmqpError, protocolViolation } from '../../errors.js';
-import type { OutgoingEvents, Send } from '../links.js';
+import { type OutgoingEvents, Send } from '../links.js';
+import { noop } from '../support/waiting.js';
 import { Window } from '../support/window.js';
 import { UNMATCHABLE } from './fingerprint.js';
 
@@ -67,16 +68,19 @@ export class Confirms {
     return this.window.size === 1 && !this.hasUnwatchedPublishes ? this.window.take(this.window.oldest) : undefined;
   }
 
-  /** Returns the unanswered sends of one link, of which it will hear no more. They still count as lookalikes. */
+  /** Returns the unanswered sends of one link, which may send them again. Stand-ins go on counting as lookalikes. */
   disown(owner: OutgoingEvents): Send[] {
-    const held = [...this.groups.values()].flatMap((group) => group.held.filter((send) => send.owner === owner));
     const sends: Send[] = [];
-    this.window.each(0, this.sequence, (_number, send) => {
-      if (send.owner === owner) sends.push(send);
-    });
-    const all = [...held, ...sends];
-    for (const send of all) send.owner = undefined;
-    return all;
+    const exchange = (send: Send): Send => {
+      if (send.owner !== owner) return send;
+      send.owner = undefined;
+      sends.push(send);
+      return Object.assign(new Send(noop, undefined), { fingerprint: send.fingerprint });
+    };
+    for (const { held } of this.groups.values())
+      for (const [index, send] of held.entries()) held[index] = exchange(send);
+    this.window.each(0, this.sequence, (number, send) => this.window.replace(number, exchange(send)));
+    return sends;
   }
 
   private settle(number: number, error: AmqpError | undefined): void {

@@ -34,6 +34,12 @@ export class Window<T> {
     return number < this.next ? this.ring[number & this.mask] : undefined;
   }
 
+  /** `number` must be held. */
+  replace(number: number, value: T): void {
+    if (number < this.first) this.stragglers?.set(number, value);
+    else this.ring[number & this.mask] = value;
+  }
+
   take(number: number): T | undefined {
     const value = this.get(number);
     if (value === undefined) return undefined;
