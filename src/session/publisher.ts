@@ -55,7 +55,9 @@ export class Publisher<P extends Protocol = Protocol> {
         open: (lost, signal) => this.attach(lost, signal),
         discard: (link) => void link.close(),
         opened: (link) => this.adopt(link),
-        isPatient: () => host.connection.isRestoring || host.connection.owesRestoration,
+        // A refusal that ends the session would itself leave a restoration owing, for ever.
+        isPatient: ({ code, scope }) =>
+          host.connection.isRestoring || (code === 'NOT_FOUND' && scope === 'link' && host.connection.owesRestoration),
         gaveUp: (error) => {
           this.end(error);
           if (error.scope !== 'connection') host.connection.report(error);

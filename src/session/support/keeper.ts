@@ -21,7 +21,7 @@ export interface Kept<T> {
   /** An attempt to get it back has failed, and another will follow. */
   retrying?(error: AmqpError): void;
   /** While true, a refusal may pass: what the thing depends on is still being declared again. */
-  isPatient?(): boolean;
+  isPatient?(refusal: AmqpError): boolean;
   /** Makes again what a larger loss may have taken with it. Called at most once for each loss, on a refusal. */
   repair?(refusal: AmqpError): Promise<void> | undefined;
   gaveUp(error: AmqpError): void;
@@ -133,7 +133,7 @@ export class Keeper<T> {
     let refusals = 0;
     let mayRepair = cause.scope !== this.kept.scope;
     const shouldRetry = async (error: AmqpError): Promise<boolean> => {
-      refusals = error.retryable || this.kept.isPatient?.() ? 0 : refusals + 1;
+      refusals = error.retryable || this.kept.isPatient?.(error) ? 0 : refusals + 1;
       if (refusals >= REFUSALS_TO_GIVE_UP) return false;
       this.kept.retrying?.(error);
       if (refusals > 0 && mayRepair) {
