@@ -154,7 +154,6 @@ export const suites = {
   rabbitmq: {
     warmup: 2000,
     measure: 1000,
-    rounds: 1,
     rows: coreRows(() => ({ farEnd: 'rabbitmq', figures: ['cpu', 'rate'], target: undefined })),
   },
 };

@@ -98,8 +98,11 @@ const fields = new Set<string>([
 /** The names last found at each position. Messages mostly share a shape, so a comparison spares the look-up. */
 const recentNames: string[] = new Array(64).fill('body');
 
-/** A misspelt field would otherwise be dropped in silence. A spread copy also has the innards of its `original`. */
-export function checkFields(message: AnyMessage, original: object | undefined): void {
+/**
+ * A misspelt field would otherwise be dropped in silence. A spread copy also has the innards of its `original`.
+ * Returns whether the message is a plain `{ body }`.
+ */
+export function checkFields(message: AnyMessage, original: object | undefined): boolean {
   if (typeof message !== 'object' || message === null) throw invalidArgument(NOT_A_MESSAGE);
   let position = 0;
   for (const name in message) {
@@ -109,6 +112,7 @@ export function checkFields(message: AnyMessage, original: object | undefined): 
     }
     position++;
   }
+  return position === 1 && message.body !== undefined && Object.getPrototypeOf(message) === Object.prototype;
 }
 
 const NOT_A_MESSAGE = 'a message must be an object, such as { body }';

@@ -46,8 +46,8 @@ export interface OutgoingLink {
   readonly writable: boolean;
   /** Why the caller should slow down. A busy socket is named here well before `writable` turns false. */
   readonly obstacle: Obstacle | undefined;
-  /** Encodes straight into the outbox. If this throws, nothing was written. */
-  write(message: AnyMessage, send: Send): void;
+  /** Encodes straight into the outbox. If this throws, nothing was written. A bare message has only a body. */
+  write(message: AnyMessage, send: Send, isBare: boolean): void;
   /** Works even once the link is dead. */
   encode(message: AnyMessage): Encoded;
   writeEncoded(encoded: Encoded, send: Send): void;

@@ -7,7 +7,7 @@ import { type Encoded, type Obstacle, type OnOutcome, type OutgoingLink, Send } 
 import { checkPublisherOptions, type PublisherOptions } from './publisher-options.js';
 import { expandReceived, ORIGINAL, type ReceivedMessage } from './received-message.js';
 import { SendBacklog } from './send-backlog.js';
-import { captureResolve, inDoubt, isPromised, notSent, sendForLatest } from './send-outcome.js';
+import { inDoubt, notSent, settlePromise } from './send-outcome.js';
 import { SendPacer } from './send-pacer.js';
 import { Keeper, type Lost } from './support/keeper.js';
 import { checkSignal, onAbort, type Signal } from './support/signal.js';
@@ -99,8 +99,10 @@ export class Publisher<P extends Protocol = Protocol> {
 
   /** Resolves once the broker has taken the message. Rejects as UNROUTABLE, REFUSED, NOT_SENT or IN_DOUBT. */
   send(message: Message<P>, options?: CallOptions): Promise<void> {
-    const promise = new Promise<void>(captureResolve);
-    const send = sendForLatest();
+    const send = new Send(settlePromise, undefined);
+    const promise = new Promise<void>((resolve) => {
+      send.context = resolve;
+    });
     try {
       const refusal = options?.signal ? this.submitUntil(options.signal, message, send) : this.submit(message, send);
       // After a turn, or a caller that retries at once would starve the event loop.
@@ -194,7 +196,7 @@ export class Publisher<P extends Protocol = Protocol> {
   /** Returns the error for a message that is turned away. */
   private submit(given: AnyMessage, send: Send): AmqpError | undefined {
     const original = (given as ReceivedMessage | undefined)?.[ORIGINAL];
-    checkFields(given, original);
+    const isBare = checkFields(given, original) && !publishChannel.hasSubscribers;
     let message = original === undefined ? given : expandReceived(given, original);
     if (publishChannel.hasSubscribers) message = announce(this as Publisher, message, send);
     if (this.refusal !== undefined) return notSent(this.refusal);
@@ -203,7 +205,7 @@ export class Publisher<P extends Protocol = Protocol> {
       send.encoded = this.link.encode(message);
       this.link.writeEncoded(send.encoded, send);
     } else {
-      this.link.write(message, send);
+      this.link.write(message, send, isBare);
     }
     this.written(send);
     return undefined;
@@ -279,7 +281,7 @@ export class Publisher<P extends Protocol = Protocol> {
   private settled(send: Send, error: AmqpError | undefined): void {
     this.unanswered--;
     if (this.backlog.size > 0 || this.progress.isAwaited) this.pump();
-    const isPaced = error === undefined && isPromised(send);
+    const isPaced = error === undefined && send.onOutcome === settlePromise;
     if (isPaced && (this.pacer?.isHolding || this.isSocketBehind())) this.pace(send);
     else this.finish(send, error);
   }

@@ -22,14 +22,16 @@ const DATA = valueSections.data.code;
 export function writeMessage(writer: ByteWriter, message: AnyMessage, to: string | undefined): void {
   const start = writer.offset;
   writePreamble(writer, message, to);
-  if (hasOtherBody(message)) {
-    writeOtherBody(writer, message);
-  } else {
-    writeDescriptor(writer, DATA);
-    writeVariable(writer, Code.Binary8, checkBody(message.body));
-  }
+  if (hasOtherBody(message)) writeOtherBody(writer, message);
+  else writeData(writer, message.body);
   if (message.footer !== undefined) writeSection(writer, { kind: 'footer', value: message.footer });
   checkElements(writer, start, readMessage);
+}
+
+/** For a message that is known to have only a body. */
+export function writeBareMessage(writer: ByteWriter, message: AnyMessage): void {
+  writeHeader(writer, message);
+  writeData(writer, message.body);
 }
 
 export function endsInBytes(message: AnyMessage): message is AnyMessage & { body: Uint8Array } {
@@ -51,6 +53,11 @@ export function writeHead(
   writeDescriptor(writer, DATA);
   writer.u8(Code.Binary32);
   writer.u32(message.body.length);
+}
+
+function writeData(writer: ByteWriter, body: unknown): void {
+  writeDescriptor(writer, DATA);
+  writeVariable(writer, Code.Binary8, checkBody(body));
 }
 
 function hasOtherBody({ value, sequence, data }: AnyMessage): boolean {

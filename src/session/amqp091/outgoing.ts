@@ -1,4 +1,4 @@
-import { endFrame, PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
+import { BODY_FRAME, beginFrame, endFrame, FRAME_OVERHEAD, PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
 import { writeMessageProperties } from '../../codec/amqp091/message.js';
 import {
   beginContentHeader,
@@ -57,6 +57,11 @@ export class Outgoing091 implements OutgoingLink {
   /** The method frame, which is the same for every message that brings no key. */
   private readonly publishFrame: Buffer;
   private readonly publishPrint: number;
+  /** All that comes before the body of a bare message. It starts with `publishFrame`. */
+  private readonly prefix: Buffer;
+  private readonly prefixPrint: number;
+  private readonly headerOffset: number;
+  private readonly longestBareBody: number;
 
   constructor(
     channel: Channel,
@@ -72,11 +77,21 @@ export class Outgoing091 implements OutgoingLink {
     this.confirms = mode === 'confirmed';
     this.mandatory = mode !== 'unconfirmed';
     this.events = events;
-    this.publishFrame = encodeWith(
-      (writer) => writePublish(writer, channel.channel, route.exchange, route.key, this.mandatory),
-      undefined,
-    );
-    this.publishPrint = routePrint(new Slab(this.publishFrame).view, ROUTE_OFFSET);
+    let headerOffset = 0;
+    this.prefix = encodeWith((writer) => {
+      writePublish(writer, channel.channel, route.exchange, route.key, this.mandatory);
+      headerOffset = beginContentHeader(writer, channel.channel);
+      writeMessageProperties(writer, {});
+      endFrame(writer, headerOffset);
+      beginFrame(writer, BODY_FRAME, channel.channel);
+    }, undefined);
+    const { view } = new Slab(this.prefix);
+    this.headerOffset = headerOffset;
+    this.publishFrame = this.prefix.subarray(0, headerOffset);
+    this.publishPrint = routePrint(view, ROUTE_OFFSET);
+    this.prefixPrint = headerPrint(view, headerOffset, this.publishPrint);
+    // A character may take three bytes. A message that must name its address is never bare.
+    this.longestBareBody = route.override === 'to' ? 0 : Math.floor((channel.frameSize - FRAME_OVERHEAD) / 3);
   }
 
   get writable(): boolean {
@@ -88,15 +103,13 @@ export class Outgoing091 implements OutgoingLink {
     return this.output.congested ? 'socket' : undefined;
   }
 
-  write(message: AnyMessage, send: Send): void {
+  write(message: AnyMessage, send: Send, isBare: boolean): void {
     const { output } = this;
     const start = output.offset;
     try {
-      const print = this.writeMethod(this.keyOf(message));
-      const header = beginContentHeader(output, this.channel.channel);
-      writeMessageProperties(output, message);
-      this.writeRest(header, checkBody(message.body), print, send);
-      if (isAlteredInReturn(message)) send.fingerprint = UNMATCHABLE;
+      const body = isBare ? checkBody(message.body) : '';
+      if (body.length > 0 && body.length <= this.longestBareBody) this.writeBare(body, send);
+      else this.writeAny(message, send);
     } catch (error) {
       output.offset = start;
       throw error;
@@ -128,6 +141,31 @@ export class Outgoing091 implements OutgoingLink {
 
   end(error: AmqpError): void {
     if (this.channel.publishers.delete(this)) this.events.ended(error, this.channel.confirms.disown(this.events));
+  }
+
+  private writeAny(message: AnyMessage, send: Send): void {
+    const print = this.writeMethod(this.keyOf(message));
+    const header = beginContentHeader(this.output, this.channel.channel);
+    writeMessageProperties(this.output, message);
+    this.writeRest(header, checkBody(message.body), print, send);
+    if (isAlteredInReturn(message)) send.fingerprint = UNMATCHABLE;
+  }
+
+  private writeBare(body: Uint8Array | string, send: Send): void {
+    const { output, prefix } = this;
+    const header = output.offset + this.headerOffset;
+    output.raw(prefix);
+    const bodyFrame = output.offset - PAYLOAD_OFFSET;
+    const size = output.content(body);
+    endFrame(output, bodyFrame);
+    setBodySize(output, header, size);
+    this.published(send, bodyFrame, size, this.prefixPrint);
+  }
+
+  private published(send: Send, bodyFrame: number, size: number, print: number): void {
+    send.owner = this.events;
+    send.fingerprint = bodyPrint(this.output.view, bodyFrame + PAYLOAD_OFFSET, size, print);
+    this.channel.confirms.published(this.confirms ? send : undefined);
   }
 
   private keyOf({ key, to }: AnyMessage): string | undefined {
@@ -162,14 +200,7 @@ export class Outgoing091 implements OutgoingLink {
     this.checkHeaderSize(bodyFrame - header);
     const size = writeBody(output, channel.channel, body, channel.frameSize);
     setBodySize(output, header, size);
-    if (!this.confirms) {
-      channel.confirms.published(undefined);
-      return;
-    }
-    const { view } = output;
-    send.owner = this.events;
-    send.fingerprint = bodyPrint(view, bodyFrame + PAYLOAD_OFFSET, size, headerPrint(view, header, print));
-    channel.confirms.published(send);
+    this.published(send, bodyFrame, size, headerPrint(output.view, header, print));
   }
 
   private checkHeaderSize(size: number): void {
