@@ -205,7 +205,7 @@ export class Supervisor implements SessionHost {
   private async prepare({ wire, credentials }: Dialled, signal: Signal): Promise<WireConnection> {
     this.credentials.keepFresh(wire, credentials);
     if (this.wire !== undefined) {
-      const unwatch = onAbort(signal, () => void wire.close(AbortSignal.abort()));
+      const unwatch = onAbort(signal, () => void wire.close(signal));
       await this.restore(wire, 'connection').finally(unwatch);
     }
     return wire;
