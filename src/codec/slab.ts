@@ -6,7 +6,7 @@ const PlainBuffer = Reflect.get(Buffer, Symbol.species) as {
 };
 
 /** `keep` copies anything this small, whatever the slab. */
-export const ALWAYS_COPIED = 64;
+const ALWAYS_COPIED = 64;
 /** Up to this size, a loop copies sooner than a call does. */
 const LONGEST_LOOP = 64;
 const POOL_BYTES = 8192;

@@ -237,8 +237,6 @@ export abstract class Consumer {
       if (StreamPosition.appliesTo(delivery)) this.position ??= new StreamPosition(undefined);
     }
     this.position?.delivered(delivery);
-    // Only where a failure would have it copied or run again, as the guard costs a large body a copy.
-    message.isGuarded = this.mayBeWorn || this.desk !== undefined || this.options.retry !== undefined;
     if (!this.mayBeWorn || !this.renewed(delivery)) this.accept(delivery);
   }
 

@@ -6,7 +6,6 @@ import type { BrokerInfo } from './carrier.js';
 import type { Delivery } from './delivery.js';
 import type { SessionHost } from './host.js';
 import type { Publisher } from './publisher.js';
-import { ORIGINAL_EXCHANGE, ORIGINAL_KEY } from './received-message.js';
 import type { Session } from './session.js';
 import { type Backoff, delay } from './support/keeper.js';
 import { noop, sleep } from './support/waiting.js';
@@ -54,7 +53,7 @@ async function requeueLater(failure: Failure): Promise<'again' | undefined> {
   if (failure.isStream) return 'again';
   // The count may be among what cannot be read.
   const hasSpare = isReadable(delivery) ? delivery.deliveryCount < SPARE_DELIVERIES : !delivery.redelivered;
-  if (hasSpare || !delivery.message.isGuarded) {
+  if (hasSpare) {
     delivery.modify({ failed: true });
     return undefined;
   }
@@ -83,7 +82,7 @@ function copiable(table: Table): Table {
 
 /** The message, with the route by which it first came. */
 function copyOf({ message, exchange, routingKey }: Delivery): AnyMessage {
-  const route = exchange ? { [ORIGINAL_EXCHANGE]: exchange, [ORIGINAL_KEY]: routingKey } : {};
+  const route = exchange ? { 'x-original-exchange': exchange, 'x-original-routing-key': routingKey } : {};
   const annotations = message.annotations && { annotations: copiable(message.annotations) };
   return { ...message.toObject(), ...annotations, headers: { ...copiable(message.headers), ...route } };
 }

@@ -1,13 +1,8 @@
 import type { AnyMessage, MessageId } from '../codec/message.js';
-import { ALWAYS_COPIED } from '../codec/slab.js';
 import { plain, type Table, type Value } from '../codec/values.js';
 
 /** A received message's own property that points at itself, so that even a spread copy can be sent on whole. */
 export const ORIGINAL = Symbol('received message');
-
-/** Where a message that was put back at the end of its queue notes the route by which it first came. */
-export const ORIGINAL_EXCHANGE = 'x-original-exchange';
-export const ORIGINAL_KEY = 'x-original-routing-key';
 
 /** What the broker says of a delivery, as against what the publisher said. */
 export interface Envelope {
@@ -22,38 +17,26 @@ export function countIn(value: Value | undefined): number | undefined {
   return typeof value === 'number' ? value : undefined;
 }
 
-export function originalRoute(
-  exchange: Value | undefined,
-  routingKey: Value | undefined,
-  headers: Table,
-): Pick<Envelope, 'exchange' | 'routingKey'> {
-  const isCopy = !exchange && typeof headers[ORIGINAL_EXCHANGE] === 'string';
-  const text = (value: Value | undefined): string | undefined => (typeof value === 'string' ? value : undefined);
-  return {
-    exchange: text(isCopy ? headers[ORIGINAL_EXCHANGE] : exchange),
-    routingKey: text(isCopy ? headers[ORIGINAL_KEY] : routingKey),
-  };
+export function textIn(value: Value | undefined): string | undefined {
+  return typeof value === 'string' ? value : undefined;
 }
 
 /** Nothing is decoded until it is read, so a getter may throw a `CODEC` error, which harms this message alone. */
 export abstract class ReceivedMessage {
   /** @internal */
   readonly [ORIGINAL]: ReceivedMessage;
-  /** @internal Its body is a copy, so that the original can be sent on whatever a handler does to that. */
-  isGuarded: boolean;
   private decoded: AnyMessage | undefined;
   private keptBody: Buffer | undefined;
 
   constructor() {
     this[ORIGINAL] = this;
-    this.isGuarded = false;
     this.decoded = undefined;
     this.keptBody = undefined;
   }
 
   /** Valid for as long as it is held. A 1.0 value that is text or bytes gives those; any other, its encoding. */
   get body(): Buffer {
-    this.keptBody ??= this.isGuarded ? this.copyBody() : this.readBody();
+    this.keptBody ??= this.readBody();
     return this.keptBody;
   }
 
@@ -175,15 +158,10 @@ export abstract class ReceivedMessage {
     return copy;
   }
 
-  /** @internal Forgets what a handler did to the body and the fields. */
+  /** @internal Forgets the decoded fields, and with them what a handler changed there. */
   restore(): void {
     this.decoded = undefined;
     this.keptBody = undefined;
-  }
-
-  private copyBody(): Buffer {
-    const body = this.readBody();
-    return body.length <= ALWAYS_COPIED ? body : Buffer.from(body);
   }
 
   toJSON(): AnyMessage {

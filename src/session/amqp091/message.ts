@@ -5,7 +5,7 @@ import { BASIC_DELIVER, PROPERTIES_OFFSET } from '../../codec/amqp091/unrolled.j
 import { ByteReader } from '../../codec/byte-reader.js';
 import type { AnyMessage } from '../../codec/message.js';
 import type { Slab } from '../../codec/slab.js';
-import { countIn, type Envelope, originalRoute, ReceivedMessage } from '../received-message.js';
+import { countIn, type Envelope, ReceivedMessage } from '../received-message.js';
 
 /** Reads from `offset` bytes into the frame at `start` to the end of its payload. */
 export function payloadReader(slab: Slab, start: number, offset = PAYLOAD_OFFSET): ByteReader {
@@ -59,7 +59,8 @@ export class Message091 extends ReceivedMessage {
       redelivered,
       deliveryCount: countIn(headers['x-delivery-count']) ?? 0,
       offset: countIn(headers['x-stream-offset']),
-      ...originalRoute(exchange, routingKey, headers),
+      exchange,
+      routingKey,
     };
     return this.keptEnvelope;
   }

@@ -4,7 +4,7 @@ import { findPlainBody, readBody, readMessage } from '../../codec/amqp10/read-me
 import { ByteReader } from '../../codec/byte-reader.js';
 import type { AnyMessage } from '../../codec/message.js';
 import type { Slab } from '../../codec/slab.js';
-import { countIn, type Envelope, originalRoute, ReceivedMessage } from '../received-message.js';
+import { countIn, type Envelope, ReceivedMessage, textIn } from '../received-message.js';
 
 type HeaderFields = [
   durable?: boolean,
@@ -37,13 +37,14 @@ export class Message10 extends ReceivedMessage {
 
   get envelope(): Envelope {
     const [, , , , deliveryCount = 0] = this.readHeader();
-    const { annotations = {}, headers = {}, subject } = this.readableFields();
+    const { annotations = {}, subject } = this.readableFields();
     return {
       redelivered: this.isRedelivered,
       // The header counts only failed attempts, but a quorum queue's limit counts every one.
       deliveryCount: Math.max(deliveryCount, countIn(annotations['x-delivery-count']) ?? 0),
       offset: countIn(annotations['x-stream-offset']),
-      ...originalRoute(annotations['x-exchange'], annotations['x-routing-key'] ?? subject, headers),
+      exchange: textIn(annotations['x-exchange']),
+      routingKey: textIn(annotations['x-routing-key'] ?? subject),
     };
   }
 
