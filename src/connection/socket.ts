@@ -24,6 +24,9 @@ const heartbeats: Record<Protocol, Uint8Array> = {
 /** Long enough for last words to leave, and short enough not to hold a process up. */
 const LINGER_MILLIS = 250;
 
+/** Where bytes land once the socket is over. Nothing reads it. */
+const UNREAD = Buffer.alloc(16 * 1024);
+
 const DEAF: SocketEvents = { frame() {}, protocolHeader() {}, drained() {}, faulted() {}, broken() {} };
 
 /** One socket with its reader, outbox and heartbeat: the same for both protocols, and for client and broker. */
@@ -99,8 +102,14 @@ export class FramedSocket implements Inlet, Pulse {
     );
   }
 
+  /** Node asks for this after every read, even one that ended in a fault and left the reader in mid-buffer. */
   space(): Buffer {
-    return this.reader.space();
+    try {
+      if (!this.isOver) return this.reader.space();
+    } catch (error) {
+      this.fault(error);
+    }
+    return UNREAD;
   }
 
   advance(count: number): void {

@@ -138,7 +138,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
       const message = `all ${this.sessions.values().length} sessions that this connection may have are in use`;
       throw new AmqpError('LIMIT_EXCEEDED', 'session', message);
     }
-    const session = this.createSession(this.sessions.free, lost);
+    const session = this.createSession(this.nextChannel(), lost);
     this.sessions.set(session.channel, session);
     await session.open();
     return session;
@@ -201,6 +201,11 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
       await this.arrived.wait();
     }
     return this.early.shift() as Arrival;
+  }
+
+  /** The number for a new session. There is a free one. */
+  protected nextChannel(): number {
+    return this.sessions.free;
   }
 
   protected setBlocked(reason: string | undefined): void {

@@ -111,7 +111,7 @@ describe('consuming', () => {
 });
 
 it('crossed channel closes are both answered before the number is used again', async () => {
-  const { peer, session } = await open();
+  const { peer, session } = await open({ channelMax: 2 });
   const closing = watch(session.close());
   const close = await peer.expect('channel.close');
   peer.closeSession(close);

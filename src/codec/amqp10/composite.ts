@@ -96,7 +96,10 @@ function readField(reader: ByteReader, kind: CompositeKind, { name, type }: Fiel
     case 'state':
       return readComposite(reader, kinds[type]);
   }
-  const value = conform(type, readBare(reader, reader.u8()));
+  const bare = readBare(reader, reader.u8());
+  // A description may quote a user's bytes, or be cut in mid-character. That must not cost the connection.
+  if (name === 'description' && bare instanceof Uint8Array) return bare.toString();
+  const value = conform(type, bare);
   if (value === undefined) throw codecError(`the ${name} of ${kind} is not of type ${type}`);
   return value;
 }

@@ -22,6 +22,7 @@ import {
   WireConnection,
   type WireEvents,
 } from '../wire-connection.js';
+import { ClosedChannels } from './closed-channels.js';
 
 /** RabbitMQ sends a content header whole, even one larger than the frame size that was agreed. */
 const LARGEST_HEADER = 16 * 2 ** 20;
@@ -46,6 +47,7 @@ function frameType(view: DataView, start: number, end: number): number {
 
 export class Connection091 extends WireConnection<Channel> {
   private readonly calls = new Calls((method) => this.send(method));
+  private readonly closedChannels = new ClosedChannels();
 
   constructor(settings: Settings, events: WireEvents) {
     super('0-9-1', 1, settings, events);
@@ -89,11 +91,19 @@ export class Connection091 extends WireConnection<Channel> {
     const type = frameType(view, start, end);
     const number = view.getUint16(start + 1);
     const channel = number === 0 ? undefined : this.sessions.get(number);
-    if (channel !== undefined) channel.frame(type, slab, start, end);
-    else if (number === 0 && type === METHOD_FRAME) this.method(decodeMethod(slab, start));
-    else if (number === 0 && type === HEARTBEAT_FRAME) for (const each of this.sessions.values()) each.idle();
-    else if (this.isOpen)
+    if (channel !== undefined) {
+      if (!this.closedChannels.isLeftOver(number, type, view, start, end)) channel.frame(type, slab, start, end);
+    } else if (number === 0 && type === METHOD_FRAME) {
+      this.method(decodeMethod(slab, start));
+    } else if (number === 0 && type === HEARTBEAT_FRAME) {
+      for (const each of this.sessions.values()) each.idle();
+    } else if (this.isOpen && !this.closedChannels.has(number)) {
       throw protocolViolation(`a frame of type ${type} came on channel ${number}, which has no use for it`);
+    }
+  }
+
+  protected override nextChannel(): number {
+    return this.closedChannels.choose(this.sessions, this.channelMax);
   }
 
   protected sendClose(fault: AmqpError | undefined): void {

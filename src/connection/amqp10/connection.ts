@@ -37,6 +37,8 @@ export class Connection10 extends WireConnection<Session10> {
   private readonly usesSasl: boolean;
   /** Each side numbers its channels by itself, and a frame carries its sender's number. */
   private readonly byRemoteChannel: (Session10 | undefined)[] = [];
+  /** The peer's channels on which a session has ended. A late frame there is dropped, and harms no other session. */
+  private readonly endedChannels = new Set<number | undefined>();
 
   constructor(settings: Settings, events: WireEvents, usesSasl: boolean) {
     super('1.0', 0, settings, events);
@@ -82,7 +84,10 @@ export class Connection10 extends WireConnection<Session10> {
 
   override release(channel: number): void {
     const session = this.sessions.get(channel);
-    if (session?.remoteChannel !== undefined) this.byRemoteChannel[session.remoteChannel] = undefined;
+    if (session?.remoteChannel !== undefined) {
+      this.byRemoteChannel[session.remoteChannel] = undefined;
+      this.endedChannels.add(session.remoteChannel);
+    }
     super.release(channel);
   }
 
@@ -114,6 +119,7 @@ export class Connection10 extends WireConnection<Session10> {
       return;
     }
     if (!this.isOpen) return;
+    if (performative.kind !== 'begin' && performative.kind !== 'open' && this.endedChannels.has(freeChannel)) return;
     const session = performative.kind === 'begin' ? this.sessions.get(performative.remoteChannel ?? -1) : undefined;
     if (
       performative.kind !== 'begin' ||

@@ -56,8 +56,8 @@ export class Inbound implements ContentSink {
   frame(type: number, slab: Slab, start: number, end: number): void {
     const { assembler } = this;
     const expected = assembler?.expected ?? METHOD_FRAME;
-    if (type !== expected) throw protocolViolation(`a frame of type ${type} came where ${expected} was due`);
-    if (type === BODY_FRAME) assembler?.body(slab, start, end);
+    if (type !== expected) this.interrupted(type, expected, slab, start);
+    else if (type === BODY_FRAME) assembler?.body(slab, start, end);
     else if (type === HEADER_FRAME) assembler?.header(slab, start, end);
     else this.method(slab, start, end);
   }
@@ -91,6 +91,16 @@ export class Inbound implements ContentSink {
     }
     this.link?.decline(this.tag, tooLarge(content.bodySize, this.maxSize, 'our'));
     if (announced !== undefined) this.channel.calls.answer(announced);
+  }
+
+  /** Only the channel's close may cut a message short. */
+  private interrupted(type: number, expected: number, slab: Slab, start: number): void {
+    const method = type === METHOD_FRAME ? decodeMethod(slab, start) : undefined;
+    if (method?.kind !== 'channel.close') {
+      throw protocolViolation(`a frame of type ${type} came where ${expected} was due`);
+    }
+    this.assembler = undefined;
+    this.channel.method(method);
   }
 
   private method(slab: Slab, start: number, end: number): void {
