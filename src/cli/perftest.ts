@@ -6,7 +6,6 @@ import { WorkloadError } from '../workload/spec/error.js';
 import { UsageError } from './exit.js';
 import { runAndReport } from './run.js';
 import { executeOn, MOST_THREADS } from './scale.js';
-import { growYoungGenerationFor, holdYoungGeneration } from './young-generation.js';
 
 const warn = (text: string) => void process.stderr.write(`${text}\n`);
 
@@ -28,9 +27,7 @@ function inPerfTestTerms(error: unknown): unknown {
 async function perftest(args: string[], _options: object, command: Command): Promise<void> {
   const flags = new Flags(args);
   if (flags.has('help')) command.help();
-  holdYoungGeneration();
   const workload = (await import('../workload/perftest/translate.js')).translate(flags);
-  growYoungGenerationFor([workload]);
   const threads = flags.number('threads', { min: 1, max: MOST_THREADS });
   const confirmTimeout = flags.number('confirm-timeout', { min: -1 }) ?? 30;
   const port = flags.number('metrics-prometheus-port', { max: 65_535 }) ?? 8080;

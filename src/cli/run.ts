@@ -8,7 +8,6 @@ import { type MetricsFlags, startMetrics } from './metrics.js';
 import { addWorkloadOptions, wholeNumber, workloadsFrom } from './options.js';
 import { addScaleOptions, executeOn, runAsShard, type ScaleFlags } from './scale.js';
 import { traceIf, traceOption } from './trace.js';
-import { growYoungGenerationFor, growYoungGenerationIfBusy, holdYoungGeneration } from './young-generation.js';
 
 const MOST_REPEATS = 1000;
 
@@ -71,7 +70,6 @@ export async function runAndReport(
       for (const listener of listeners) listener.onStart?.(start);
     },
     onInterval(interval, workload) {
-      growYoungGenerationIfBusy(interval);
       for (const listener of listeners) listener.onInterval?.(interval, workload);
     },
     onRun(one) {
@@ -100,9 +98,7 @@ export async function runAndReport(
 type RunFlags = Record<string, unknown> & OutputFlags & ScaleFlags & { dryRun?: boolean; repeat?: number };
 
 async function run(file: string | undefined, flags: RunFlags): Promise<void> {
-  holdYoungGeneration();
   const workloads = await workloadsFrom(file, flags);
-  growYoungGenerationFor(workloads);
   if (flags.dryRun) {
     const { formatWorkloads } = await import('../workload/spec/file.js');
     process.stdout.write(formatWorkloads(workloads, flags.json ? 'json' : 'yaml'));

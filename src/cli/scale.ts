@@ -7,7 +7,6 @@ import type { Workload } from '../workload/spec/schema.js';
 import { EXIT, onInterrupt, reportError, UsageError } from './exit.js';
 import { type MetricsFlags, startMetrics } from './metrics.js';
 import { wholeNumber } from './options.js';
-import { growYoungGenerationIfBusy } from './young-generation.js';
 
 export const MOST_THREADS = 256;
 const MOST_SHARDS = 1000;
@@ -99,7 +98,6 @@ export async function runAsShard(workloads: Workload[], shard: Shard, flags: Sha
         startAt: index === 0 ? startAt : undefined,
         onStart: view.onStart,
         onInterval(interval, shown) {
-          growYoungGenerationIfBusy(interval);
           for (const listener of [view, metrics]) listener?.onInterval(interval, shown);
         },
       });

@@ -1,6 +1,5 @@
 import { type Framing, HEADER, measureFrame, SMALLEST_FRAME } from '../codec/framing.js';
 import { Slab } from '../codec/slab.js';
-import { freshSlab } from './fresh-slab.js';
 
 export interface FrameSink {
   /** One whole frame, in place. Its bytes are never overwritten, unless the sink discards them. */
@@ -125,7 +124,7 @@ export class FrameReader {
   }
 
   private renew(capacity: number): void {
-    const slab = freshSlab(capacity);
+    const slab = Slab.allocate(capacity);
     if (this.filled > this.parsed) slab.bytes.set(this.slab.slice(this.parsed, this.filled));
     this.slab = slab;
     this.restartAt(0);
