@@ -33,6 +33,8 @@ const retryableByCode = {
   HANDLER_FAILED: true,
   DECODE_FAILED: false,
   REMOTE_FAILED: false,
+  STALLED: true,
+  ABANDONED: false,
 } as const;
 
 export type ErrorCode = keyof typeof retryableByCode;
@@ -98,17 +100,6 @@ export function messageOf(thrown: unknown): string {
 export function causedBy(cause: unknown, code: ErrorCode, scope: ErrorScope, meaning: string): AmqpError {
   const retryable = cause instanceof AmqpError ? cause.retryable : undefined;
   return new AmqpError(code, scope, `${meaning}: ${messageOf(cause)}`, { cause, retryable });
-}
-
-/** For an error made deep in our own calls, whose cause has the stack worth reading. Taking one costs microseconds. */
-export function withoutStack(make: () => AmqpError): AmqpError {
-  const limit = Error.stackTraceLimit;
-  Reflect.set(Error, 'stackTraceLimit', 0);
-  try {
-    return make();
-  } finally {
-    Reflect.set(Error, 'stackTraceLimit', limit);
-  }
 }
 
 export function asAmqpError(thrown: unknown, code: ErrorCode, scope: ErrorScope): AmqpError {

@@ -19,8 +19,9 @@ export type { ConsumeOptions, Decoder, MessagesOptions, QueueDeclaration } from 
 export { Delivery } from './session/delivery.js';
 export type { DeliveryEvent, OutcomeEvent, PublishEvent, SettleEvent } from './session/diagnostics.js';
 export type { Filter, Source, StreamOffset, Target } from './session/endpoints.js';
-export type { Failure, FailurePolicy } from './session/failure.js';
+export type { Failure, FailurePolicy } from './session/failure-policy.js';
 export type { Handler } from './session/handler-consumer.js';
+export type { Health, Problem } from './session/health.js';
 export type { Recovery } from './session/host.js';
 export type { LinkState, Modification, OnOutcome, Settlement } from './session/links.js';
 export { MessageStream } from './session/message-stream.js';
@@ -37,4 +38,5 @@ export type {
   QueueBinding,
   QueueInfo,
   QueueOptions,
+  QueueType,
 } from './session/topology.js';

@@ -11,6 +11,7 @@ export function receiveCommand(): Command {
     .option('--timeout <time>', 'stop when no message has come for this long, such as 2s')
     .option('--duration <time>', 'stop after this long in all')
     .option('--peek', 'leave the messages in the queue (--timeout is 1s unless told)')
+    .option('--force', 'peek even where that counts towards a delivery limit')
     .option('--prefetch <n>', 'how many messages to take ahead (default: 1000)', wholeNumber(1, 65_535))
     .option('--offset <offset>', 'where to start in a stream: first, last, next, a number, an age or a time')
     .action(async (flags) => {

@@ -1,6 +1,6 @@
 import { type AmqpError, abortedError } from '../errors.js';
 import type { ProtocolSession } from '../session/links.js';
-import type { Lost } from '../session/support/keeper.js';
+import type { Lost } from '../session/support/lifecycle.js';
 import type { Signal } from '../session/support/signal.js';
 import { noop, Pending, within } from '../session/support/waiting.js';
 import type { Topology } from '../session/topology.js';

@@ -4,8 +4,9 @@ import type { Protocol } from '../codec/message.js';
 import { type AmqpError, closedError } from '../errors.js';
 import type { BrokerInfo } from '../session/carrier.js';
 import { connectionChannel } from '../session/diagnostics.js';
+import { type Health, type Problem, problem } from '../session/health.js';
 import type { Session, SessionOptions } from '../session/session.js';
-import { beforeDeadline, type CloseOptions, within } from '../session/support/waiting.js';
+import { type CloseOptions, within } from '../session/support/waiting.js';
 import type { CallOptions } from '../session/topology.js';
 import type { ConnectionState, ConnectOptions } from './options.js';
 import { Supervisor } from './supervisor.js';
@@ -33,7 +34,6 @@ export async function connect<P extends Protocol = Protocol>(
 /** A connection that outlives its sockets. */
 export class Connection<P extends Protocol = Protocol> {
   readonly #supervisor: Supervisor;
-  #closing: Promise<void> | undefined;
 
   /** @internal */
   constructor(urls: readonly string[], options: ConnectOptions) {
@@ -47,12 +47,12 @@ export class Connection<P extends Protocol = Protocol> {
   }
 
   get state(): ConnectionState {
-    return this.#supervisor.state;
+    return this.#supervisor.lifecycle.state as ConnectionState;
   }
 
   /** Why the connection is recovering or has closed. */
   get error(): AmqpError | undefined {
-    return this.#supervisor.lastError;
+    return this.#supervisor.lifecycle.error;
   }
 
   /** The URL in use, or last in use, without its password. */
@@ -71,12 +71,26 @@ export class Connection<P extends Protocol = Protocol> {
 
   /** 0-9-1: the reason for the broker's resource alarm, while it has one. */
   get blocked(): string | undefined {
-    return this.#supervisor.keeper.current?.blocked;
+    return this.#supervisor.lifecycle.current?.blocked;
   }
 
   /** Resolves when the connection has closed for good: to nothing if it was asked to, else to the reason. */
   get closed(): Promise<AmqpError | undefined> {
-    return this.#supervisor.ended.promise;
+    return this.#supervisor.lifecycle.closed;
+  }
+
+  /** Whether the connection and every consumer and publisher on it are working, and if not, which and why. */
+  health(): Health {
+    const { state, error, blocked } = this;
+    const own = (reason: Problem['reason'], what: string): Health => ({
+      ok: false,
+      problems: [problem(this as Connection, reason, `the connection ${what}`, error), ...others],
+    });
+    const others = state === 'closed' ? [] : this.#supervisor.linkProblems;
+    if (state === 'recovering') return own('recovering', 'is recovering');
+    if (state !== 'open') return own('ended', `is ${state}`);
+    if (blocked !== undefined) return own('blocked', `is blocked by a resource alarm: ${blocked}`);
+    return { ok: others.length === 0, problems: others };
   }
 
   openSession(options: SessionOptions = {}): Promise<Session<P>> {
@@ -85,28 +99,27 @@ export class Connection<P extends Protocol = Protocol> {
 
   /** Resolves when the connection is open, after waiting out any break. */
   async ready({ signal }: CallOptions = {}): Promise<void> {
-    await this.#supervisor.keeper.get(signal);
+    await this.#supervisor.lifecycle.get(signal);
   }
 
   /** Replaces the password or token on the live connection, and for later dials. */
   updateSecret(secret: string, { signal }: CallOptions = {}): Promise<void> {
-    const { timeout, keeper, credentials } = this.#supervisor;
+    const { timeout, lifecycle, credentials } = this.#supervisor;
     return within({ doing: 'updating the secret', scope: 'connection', timeout, signal }, async () =>
-      credentials.update(await keeper.get(signal), secret),
+      credentials.update(await lifecycle.get(signal), secret),
     );
   }
 
   /** For testing brokers: sends a frame, or any bytes, behind the back of the sessions. Answers show in `trace`. */
   sendFrame(frame: Uint8Array | { '0-9-1': Frame091; '1.0': Frame10 }[P]): void {
-    const wire = this.#supervisor.keeper.current;
+    const wire = this.#supervisor.lifecycle.current;
     if (wire === undefined) throw this.error ?? closedError('connection');
     wire.sendRaw(frame instanceof Uint8Array ? frame : encoders[wire.protocol](frame as never));
   }
 
   /** Stops deliveries, waits for running handlers and then for pending confirms until the deadline, and closes. */
   close(options: CloseOptions = {}): Promise<void> {
-    this.#closing ??= beforeDeadline(options, (deadline) => this.#supervisor.close(deadline));
-    return this.#closing;
+    return this.#supervisor.lifecycle.close(options, (deadline) => this.#supervisor.close(deadline));
   }
 
   [Symbol.asyncDispose](): Promise<void> {

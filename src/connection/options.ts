@@ -139,11 +139,13 @@ export function timeoutOf({ timeout = 30_000 }: ConnectOptions): number {
 export function recoveryOf({ recovery = true }: ConnectOptions): Recovery | undefined {
   if (recovery === false) return undefined;
   const given = recovery === true ? {} : recovery;
-  checkKeys('recovery', given, ['minDelay', 'maxDelay', 'sendTimeout'], 'connection');
-  const { minDelay = 100, maxDelay = Math.max(minDelay, 5000), sendTimeout = 60_000 } = given;
+  checkKeys('recovery', given, ['minDelay', 'maxDelay', 'sendTimeout', 'refusalTimeout'], 'connection');
+  const { minDelay = 100, maxDelay = Math.max(minDelay, 5000), sendTimeout = 60_000, refusalTimeout = 300_000 } = given;
   return {
     minDelay: checkRange('minDelay', minDelay, 1, MAX_TIMER, 'connection'),
     maxDelay: checkRange('maxDelay', maxDelay, 1, MAX_TIMER, 'connection'),
     sendTimeout: checkRange('sendTimeout', sendTimeout, 0, MAX_TIMER, 'connection'),
+    refusalTimeout:
+      refusalTimeout === Infinity ? Infinity : checkRange('refusalTimeout', refusalTimeout, 0, MAX_TIMER, 'connection'),
   };
 }

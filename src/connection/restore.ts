@@ -1,5 +1,6 @@
 import { type AmqpError, causedBy } from '../errors.js';
-import { type Backoff, delay } from '../session/support/keeper.js';
+import { delay } from '../session/support/backoff.js';
+import type { Reopening } from '../session/support/lifecycle.js';
 import { sleep } from '../session/support/waiting.js';
 import type { Administer, Step } from '../session/topology-record.js';
 import type { WireConnection } from './wire-connection.js';
@@ -10,28 +11,19 @@ import type { WireConnection } from './wire-connection.js';
  */
 export class Restoration {
   private readonly wire: WireConnection;
-  private readonly steps: Step[];
-  private readonly backoff: Backoff;
+  private readonly reopening: Reopening;
   private readonly report: (error: AmqpError) => void;
   private readonly stopped = new AbortController();
-  /** The places, in `steps`, of those that have yet to pass or to fail for good. */
-  private readonly unfinished: Set<number>;
 
-  constructor(wire: WireConnection, steps: Step[], backoff: Backoff, report: (error: AmqpError) => void) {
+  constructor(wire: WireConnection, reopening: Reopening, report: (error: AmqpError) => void) {
     this.wire = wire;
-    this.steps = steps;
-    this.unfinished = new Set(steps.keys());
-    this.backoff = backoff;
+    this.reopening = reopening;
     this.report = report;
   }
 
-  get isUnfinished(): boolean {
-    return this.unfinished.size > 0;
-  }
-
-  /** Resolves once everything has been tried. Never rejects. */
-  async start(): Promise<void> {
-    for (const place of this.steps.keys()) await new Promise<void>((moveOn) => this.persist(place, moveOn));
+  /** Resolves once each step has been tried. Never rejects. */
+  async run(steps: Step[]): Promise<void> {
+    for (const step of steps) await new Promise<void>((moveOn) => this.persist(step, moveOn));
   }
 
   stop(): void {
@@ -43,28 +35,27 @@ export class Restoration {
   }
 
   /** Calls `moveOn` as soon as the step has passed, failed or stuck. */
-  private async persist(place: number, moveOn: () => void): Promise<void> {
+  private async persist(step: Step, moveOn: () => void): Promise<void> {
     const { administrator } = this.wire;
     const administer: Administer = (task, mayStick) =>
       mayStick ? administrator.runOrStandAside(task, undefined, moveOn) : administrator.run(task);
+    const giveUpAt = Date.now() + this.reopening.refusalTimeout;
     for (let tries = 1; !this.isOver; tries++) {
-      // A binding may be missing only a queue that is still being waited for.
-      const isFirstInLine = this.unfinished.values().next().value === place;
       try {
-        await (this.steps[place] as Step)(administer);
+        await step(administer);
         break;
       } catch (thrown) {
         const error = thrown as AmqpError;
         if (this.isOver) break;
-        const mayPass = error.retryable || (error.code === 'NOT_FOUND' && !isFirstInLine);
+        const isMissing = error.code === 'NOT_FOUND' || error.code === 'ACCESS_REFUSED';
+        const mayPass = error.retryable || (isMissing && Date.now() < giveUpAt);
         const meaning = `a declaration ${mayPass ? 'is not yet' : 'could not be'} restored`;
         if (tries === 1 || !mayPass) this.report(causedBy(error, error.code, 'session', meaning));
         if (!mayPass) break;
         moveOn();
-        await sleep(delay(this.backoff, tries), this.stopped.signal);
+        await sleep(delay(this.reopening, tries), this.stopped.signal);
       }
     }
-    this.unfinished.delete(place);
     moveOn();
   }
 }

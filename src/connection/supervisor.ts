@@ -1,14 +1,17 @@
 import type { Protocol } from '../codec/message.js';
 import { type AmqpError, causedBy, closedError, invalidArgument } from '../errors.js';
 import type { BrokerInfo } from '../session/carrier.js';
+import type { Source } from '../session/endpoints.js';
+import { EndedLinks, type Problem } from '../session/health.js';
 import type { Recovery, SessionHost } from '../session/host.js';
-import type { ProtocolSession } from '../session/links.js';
+import { probeQueueType } from '../session/queue-type.js';
 import { Session, type SessionOptions } from '../session/session.js';
-import { Keeper, type Lost } from '../session/support/keeper.js';
+import { shutDown } from '../session/shutdown.js';
+import { Lifecycle, type Lost } from '../session/support/lifecycle.js';
 import { onAbort, type Signal } from '../session/support/signal.js';
-import { noop, Pending } from '../session/support/waiting.js';
-import type { Topology } from '../session/topology.js';
-import { type Loss, TopologyRecord } from '../session/topology-record.js';
+import { noop } from '../session/support/waiting.js';
+import type { QueueType, Topology } from '../session/topology.js';
+import { TopologyRecord } from '../session/topology-record.js';
 import { CredentialSource } from './credentials.js';
 import { type Dialled, dial } from './dial.js';
 import { blameStall } from './heartbeat.js';
@@ -31,11 +34,9 @@ export class Supervisor implements SessionHost {
   readonly timeout: number;
   readonly recovery: Recovery | undefined;
   readonly record = new TopologyRecord();
-  readonly keeper: Keeper<WireConnection>;
+  readonly endedLinks = new EndedLinks();
+  readonly lifecycle: Lifecycle<WireConnection>;
   readonly credentials: CredentialSource;
-  readonly ended = new Pending<AmqpError | undefined>();
-  state: ConnectionState = 'open';
-  lastError: AmqpError | undefined = undefined;
   /** The latest connection to have opened. */
   wire!: WireConnection;
   readonly #options: ConnectOptions;
@@ -43,7 +44,10 @@ export class Supervisor implements SessionHost {
   private readonly sessions = new Set<Session>();
   private readonly announce: (what: ConnectionState | 'blocked' | 'unblocked', error?: AmqpError) => void;
   readonly #refusedAt = new Map<Settings, number>();
-  private readonly restorations = new Set<Restoration>();
+  /** Declares things again on the live connection. */
+  private restoration: Restoration | undefined = undefined;
+  /** `onStateChange` is not told of the first opening, which `connect` itself announces. */
+  private hasAnnounced = false;
 
   constructor(urls: readonly string[], options: ConnectOptions, announce: Supervisor['announce']) {
     if (urls.length === 0) throw invalidArgument('the list of broker URLs is empty', 'connection');
@@ -53,21 +57,27 @@ export class Supervisor implements SessionHost {
     this.timeout = timeoutOf(options);
     this.recovery = recoveryOf(options);
     this.credentials = new CredentialSource(options.credentials, (error) => this.report(error));
-    this.keeper = new Keeper(
+    this.lifecycle = new Lifecycle(
       {
         scope: 'connection',
         open: (lost, signal) => this.connect(lost, signal),
         discard: (wire) => void wire.close(AbortSignal.abort()),
-        opened: (wire) => this.adopt(wire),
-        lost: (error) => this.broke(error),
-        retrying: (error) => {
-          this.lastError = error;
-          if (!error.retryable) this.report(error);
+        opened: (wire) => {
+          this.wire = wire;
+          this.#refusedAt.clear();
         },
+        lost: () => this.stopTending(),
+        announceLoss: (error) => {
+          this.report(error);
+          if (this.wire.blocked !== undefined) this.announceAlarm(undefined);
+        },
+        changed: (state, error) => this.announceState(state as ConnectionState, error),
+        refused: (error) => this.report(error),
         gaveUp: (error) => {
           if (this.recovery !== undefined)
             this.report(causedBy(error, error.code, 'connection', 'recovery has stopped'));
-          this.end(error);
+          this.stopTending();
+          for (const session of this.sessions) void session.end(error);
         },
       },
       this.recovery,
@@ -82,20 +92,19 @@ export class Supervisor implements SessionHost {
     return this.wire.broker;
   }
 
-  get isRestoring(): boolean {
-    return [...this.restorations].some((restoration) => restoration.isUnfinished);
-  }
-
-  get owesRestoration(): boolean {
-    return [...this.sessions].some((session) => session.owesRestoration);
+  /** Those of the publishers and consumers. During a break they would only repeat the connection's. */
+  get linkProblems(): Problem[] {
+    const sessions = this.lifecycle.current === undefined ? [] : [...this.sessions];
+    const links = sessions.flatMap(({ consumers, publishers }) => [...consumers, ...publishers]);
+    return [...links.flatMap((link) => link.problem ?? []), ...this.endedLinks.problems];
   }
 
   async start(): Promise<void> {
-    await this.keeper.start({ doing: 'connecting', scope: 'connection', signal: this.#options.signal });
+    await this.lifecycle.start({ doing: 'connecting', scope: 'connection', signal: this.#options.signal });
   }
 
   async openSession(options: SessionOptions = {}): Promise<Session> {
-    if (this.state === 'closed') throw this.lastError ?? closedError('connection');
+    if (this.lifecycle.isClosed) throw this.lifecycle.closedError;
     const session = new Session(this, options);
     this.sessions.add(session);
     try {
@@ -107,21 +116,31 @@ export class Supervisor implements SessionHost {
     }
   }
 
-  async openProtocolSession(lost: Lost, signal: Signal): Promise<ProtocolSession> {
-    return (await this.keeper.get(signal)).openSession(lost);
+  async channelSource(signal: Signal): Promise<WireConnection> {
+    const wire = await this.lifecycle.get(signal);
+    for (const session of wire.channelsFree > 1 ? [] : [...this.sessions]) {
+      if (wire.channelsFree > 1) break;
+      const shrinking = session.shrink();
+      if (shrinking !== undefined) await shrinking;
+    }
+    return wire;
   }
 
   async administer<T>(task: (topology: Topology) => Promise<T>, signal: Signal): Promise<T> {
-    return (await this.keeper.get(signal)).administer(task, signal);
+    return (await this.lifecycle.get(signal)).administer(task, signal);
   }
 
-  async restoreAutoDeleted(): Promise<void> {
-    const wire = this.keeper.current;
-    if (wire !== undefined) await this.restore(wire, 'consumer');
+  async queueType(source: Source, signal: Signal): Promise<QueueType | undefined> {
+    const wire = await this.channelSource(signal);
+    return ['rabbitmq', 'amqpwire'].includes(wire.broker.kind) ? probeQueueType(wire, source) : undefined;
   }
 
-  async probeQueue(queue: string, signal: Signal): Promise<void> {
-    const { broker, administrator } = await this.keeper.get(signal);
+  async restoreAutoDeleted(queue: string): Promise<void> {
+    if (this.record.isAutoDelete(queue)) await this.restoration?.run(this.record.replay({ consumerOf: queue }));
+  }
+
+  async awaitQueue(queue: string, signal: Signal): Promise<void> {
+    const { broker, administrator } = await this.lifecycle.get(signal);
     if (broker.kind !== 'rabbitmq') return;
     const probe = administrator.runOrStandAside(
       (topology) => topology.checkQueue(this.record.currentName(queue)),
@@ -135,7 +154,7 @@ export class Supervisor implements SessionHost {
 
   forget(session: Session): void {
     this.sessions.delete(session);
-    if (this.state !== 'closed') this.record.sessionClosed(session);
+    if (!this.lifecycle.isClosed) this.record.sessionClosed(session);
   }
 
   report(error: AmqpError): void {
@@ -146,17 +165,14 @@ export class Supervisor implements SessionHost {
     }
   }
 
-  /** Handlers on any session may publish on any other, so all consumers finish before any publisher does. */
   async close(deadline: Signal): Promise<void> {
-    if (this.state === 'closed') return;
-    this.setState('closing');
-    await Promise.all([...this.sessions].map((session) => session.finishConsuming(deadline)));
-    await Promise.all([...this.sessions].map((session) => session.finishPublishing(deadline)));
-    const wire = this.keeper.current;
+    if (this.lifecycle.isClosed) return;
+    await shutDown(() => [...this.sessions], deadline);
+    await this.lifecycle.current?.close(deadline);
+    void this.lifecycle.end(undefined)?.close(deadline);
+    this.stopTending();
+    // A handler that outlasted the deadline may have opened more.
     for (const session of this.sessions) void session.end(undefined);
-    this.keeper.stop(closedError('connection'));
-    await wire?.close(deadline);
-    this.end(undefined);
   }
 
   /** Tries each URL once, from the one after the last in use. */
@@ -204,66 +220,27 @@ export class Supervisor implements SessionHost {
 
   private async prepare({ wire, credentials }: Dialled, signal: Signal): Promise<WireConnection> {
     this.credentials.keepFresh(wire, credentials);
+    if (this.recovery === undefined) return wire;
+    this.restoration?.stop();
+    this.restoration = new Restoration(wire, this.recovery, (error) => this.report(error));
     if (this.wire !== undefined) {
       const unwatch = onAbort(signal, () => void wire.close(signal));
-      await this.restore(wire, 'connection').finally(unwatch);
+      await this.restoration.run(this.record.replay('connection')).finally(unwatch);
     }
     return wire;
   }
 
-  private async restore(wire: WireConnection, loss: Loss): Promise<void> {
-    if (this.recovery === undefined) return;
-    for (const earlier of this.restorations) if (!earlier.isUnfinished) this.restorations.delete(earlier);
-    const restoration = new Restoration(wire, this.record.replay(loss), this.recovery, (error) => this.report(error));
-    this.restorations.add(restoration);
-    await restoration.start();
-  }
-
   private stopTending(): void {
     this.credentials.stop();
-    for (const restoration of this.restorations) restoration.stop();
-    this.restorations.clear();
+    this.restoration?.stop();
   }
 
-  private adopt(wire: WireConnection): void {
-    const isFirst = this.wire === undefined;
-    this.wire = wire;
-    this.lastError = undefined;
-    this.#refusedAt.clear();
-    if (isFirst) this.announce('open');
-    else if (this.state === 'recovering') this.setState('open');
-  }
-
-  private broke(error: AmqpError): void {
-    this.lastError = error;
-    this.stopTending();
-    // The user's callbacks wait until every session and link has heard of the break.
-    const wasBlocked = this.wire.blocked !== undefined;
-    if (this.state === 'open' && this.recovery !== undefined) this.setState('recovering', error);
-    queueMicrotask(() => {
-      this.report(error);
-      if (wasBlocked) this.announceAlarm(undefined);
-    });
-  }
-
-  private end(reason: AmqpError | undefined): void {
-    if (this.state === 'closed') return;
-    this.lastError = reason;
-    this.setState('closed', reason);
-    this.stopTending();
-    // The links hear of a break from the socket first, so that their errors name it.
-    queueMicrotask(() => {
-      for (const session of this.sessions) void session.end(reason);
-    });
-    this.ended.resolve(reason);
-  }
-
-  private setState(state: ConnectionState, error?: AmqpError): void {
-    this.state = state;
-    queueMicrotask(() => {
-      this.announce(state, error);
-      this.guard('onStateChange', () => this.#options.onStateChange?.(state, error));
-    });
+  private announceState(state: ConnectionState, error: AmqpError | undefined): void {
+    // A first dial that fails leaves no connection to speak of.
+    if (this.wire === undefined) return;
+    this.announce(state, error);
+    if (this.hasAnnounced) this.guard('onStateChange', () => this.#options.onStateChange?.(state, error));
+    this.hasAnnounced = true;
   }
 
   private announceAlarm(reason: string | undefined): void {

@@ -6,7 +6,7 @@ import type { BrokerInfo, ClientCarrier, Input, Output } from '../session/carrie
 import type { ProtocolSession } from '../session/links.js';
 import { Fifo } from '../session/support/fifo.js';
 import { IdTable, inTurn } from '../session/support/id-table.js';
-import type { Lost } from '../session/support/keeper.js';
+import type { Lost } from '../session/support/lifecycle.js';
 import { onAbort, type Signal, type Stop } from '../session/support/signal.js';
 import { Gate, Pending, untilDeadline } from '../session/support/waiting.js';
 import type { Topology } from '../session/topology.js';
@@ -67,6 +67,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
   protected channelMax = 0;
   protected state: 'opening' | 'open' | 'closing' | 'closed' = 'opening';
   private readonly events: WireEvents;
+  private readonly firstChannel: number;
   readonly administrator: Administrator;
   private readonly early = new Fifo<Arrival>();
   private readonly arrived = new Gate();
@@ -78,6 +79,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
     this.protocol = protocol;
     this.#settings = settings;
     this.events = events;
+    this.firstChannel = firstChannel;
     this.maxMessageSize = settings.maxMessageSize;
     this.sessions = new IdTable(firstChannel);
     this.socket = new FramedSocket(protocol, HANDSHAKE_FRAME_SIZE, this, events.trace);
@@ -99,6 +101,18 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
 
   get isOpen(): boolean {
     return this.state === 'open';
+  }
+
+  get refusalsEndSessions(): boolean {
+    return this.protocol === '0-9-1' || this.broker.kind === 'rabbitmq';
+  }
+
+  get channelsInUse(): number {
+    return this.sessions.size;
+  }
+
+  get channelsFree(): number {
+    return this.channelMax + 1 - this.firstChannel - this.sessions.size;
   }
 
   /** Whether the peer has said anything at all. */
@@ -135,7 +149,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
     if (!this.hasFreeChannel) await this.administrator.standDown();
     if (this.state !== 'open') throw this.failure ?? closedError('connection');
     if (!this.hasFreeChannel) {
-      const message = `all ${this.sessions.values().length} sessions that this connection may have are in use`;
+      const message = `all ${this.sessions.size} channels that this connection may have are in use`;
       throw new AmqpError('LIMIT_EXCEEDED', 'session', message);
     }
     const session = this.createSession(this.nextChannel(), lost);
@@ -228,7 +242,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
   }
 
   private get hasFreeChannel(): boolean {
-    return this.sessions.free <= this.channelMax;
+    return this.channelsFree > 0;
   }
 
   private abandonSessions(error: AmqpError): void {

@@ -29,7 +29,11 @@ export function exclusiveQueue(options: DeclarationOptions = {}): QueueDeclarati
       // Recovery may have made the earlier one again, and a second would leave that to fill unread.
       const isRestored = previous !== undefined && (await exists(session, previous));
       const queue = isRestored ? previous : (await session.declareQueue('', spec)).name;
-      await bind(session, queue, bindings);
+      await bind(session, queue, bindings).catch(async (error) => {
+        // With no consumer ever, it would not delete itself.
+        if (!isRestored) await session.deleteQueue(queue).catch(() => {});
+        throw error;
+      });
       return queue;
     },
   };

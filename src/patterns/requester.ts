@@ -11,7 +11,7 @@ import type { ReceivedMessage } from '../session/received-message.js';
 import type { Session } from '../session/session.js';
 import { checkKeys, checkRange } from '../session/support/options.js';
 import { onAbort } from '../session/support/signal.js';
-import { beforeDeadline, type CloseOptions, Gate, MAX_TIMER } from '../session/support/waiting.js';
+import { type CloseOptions, Gate, MAX_TIMER, underOneDeadline } from '../session/support/waiting.js';
 import { exclusiveQueue } from './queues.js';
 import { errorIn } from './remote-error.js';
 
@@ -71,7 +71,7 @@ async function consumeReplies(
   handler: (reply: Delivery) => void,
 ): Promise<Consumer> {
   // Over 1.0, RabbitMQ drops a direct reply that finds no credit, and credit is topped up only when half is used.
-  const options = { settle: 'none', prefetch: Math.min(2 * maxPending, 65_535) } as const;
+  const options = { settle: 'none', prefetch: Math.min(2 * maxPending, 65_535), closeOrder: 2 } as const;
   const { kind, version = '' } = session.broker;
   const is10 = session.protocol === '1.0';
   const hasDirect = kind === 'rabbitmq' && !(is10 && /^(3\.|4\.[01]\.)/.test(version));
@@ -149,9 +149,9 @@ export class Requester<P extends Protocol = Protocol> {
   /** Takes no more requests, waits for the replies to the rest until the deadline, and closes. */
   close(options: CloseOptions = {}): Promise<void> {
     this.refusal ??= closedError('link');
-    return beforeDeadline(options, async (deadline) => {
-      while (this.calls.size > 0 && !deadline.aborted) await this.idle.wait(deadline);
-      await this.session.close(options);
+    return underOneDeadline(options, async (deadline) => {
+      while (this.calls.size > 0 && !deadline.signal.aborted) await this.idle.wait(deadline.signal);
+      await this.session.close(deadline);
     });
   }
 

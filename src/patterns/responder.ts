@@ -5,7 +5,7 @@ import type { ConsumeOptions, QueueDeclaration } from '../session/consumer-optio
 import type { Delivery } from '../session/delivery.js';
 import type { Source } from '../session/endpoints.js';
 import type { Publisher } from '../session/publisher.js';
-import type { CloseOptions } from '../session/support/waiting.js';
+import { type CloseOptions, underOneDeadline } from '../session/support/waiting.js';
 import { errorReply } from './remote-error.js';
 
 /** A message, or only its body. Nothing is an empty body. */
@@ -38,13 +38,20 @@ export async function openResponder<T = unknown, P extends Protocol = Protocol>(
 
   // Apart, since a forbidden reply address ends the session that sends to it.
   const [requests, replies] = await Promise.all([connection.openSession(), (connection as Connection).openSession()]);
-  const close = async (closeOptions?: CloseOptions): Promise<void> => {
-    await requests.close(closeOptions);
-    await replies.close(closeOptions);
-  };
+  const close = (closeOptions: CloseOptions = {}): Promise<void> =>
+    underOneDeadline(closeOptions, async (deadline) => {
+      await requests.close(deadline);
+      await replies.close(deadline);
+    });
   try {
     const publisher = await replies.publisher({ address: null });
-    const consumeOptions = { ...rest, concurrency: rest.concurrency ?? rest.prefetch ?? 100, settle: 'auto' };
+    // It outlasts plain consumers at a close, as their handlers may be waiting for its replies.
+    const consumeOptions = {
+      closeOrder: 1,
+      ...rest,
+      concurrency: rest.concurrency ?? rest.prefetch ?? 100,
+      settle: 'auto',
+    };
     const consumer = await requests.consume<T>(
       source,
       (request) => answer(request, run, publisher),

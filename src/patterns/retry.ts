@@ -2,18 +2,20 @@ import type { AnyMessage } from '../codec/message.js';
 import { type Table, withWireTypes } from '../codec/values.js';
 import { AmqpError, messageOf } from '../errors.js';
 import type { Delivery } from '../session/delivery.js';
-import type { Failure, FailurePolicy } from '../session/failure.js';
-import { checkKeys, checkRange } from '../session/support/options.js';
+import type { Failure, FailurePolicy } from '../session/failure-policy.js';
+import { checkChoice, checkKeys, checkRange } from '../session/support/options.js';
 import { MAX_TIMER, sleep } from '../session/support/waiting.js';
 
 export interface RetryOptions {
   /** The queue for messages that cannot be decoded or have run out of attempts. It must exist. */
-  parkOn: string;
+  parkOn?: string | undefined;
+  /** `'reject'` rejects those messages instead, for a queue that dead-letters. Any other queue drops them. */
+  finally?: 'park' | 'reject' | undefined;
   /** How often the handler may run on a message, the first time included. 5 unless told. */
   attempts?: number | undefined;
   /** The milliseconds after a failed attempt: fixed, doubling between bounds, or by a function of its number. */
   backoff?: number | { minDelay?: number; maxDelay?: number } | ((attempt: number) => number) | undefined;
-  /** False parks the message at once. Left out, every error of a handler is worth retrying. */
+  /** False ends the attempts at once. Left out, every error of a handler is worth retrying. */
   retryIf?: ((error: unknown, delivery: Delivery) => boolean) | undefined;
 }
 
@@ -28,11 +30,17 @@ const READ_BY_BROKERS = new Set([
   'x-stream-offset',
 ]);
 
-/** Tries a failed message again in place, and in the end moves it to a parking queue. */
+/** Tries a failed message again in place, and in the end moves it to a parking queue or rejects it. */
 export function retryPolicy(options: RetryOptions): FailurePolicy {
-  checkKeys('retry options', options, ['parkOn', 'attempts', 'backoff', 'retryIf'], 'link');
+  checkKeys('retry options', options, ['parkOn', 'finally', 'attempts', 'backoff', 'retryIf'], 'link');
   const { parkOn, retryIf = () => true } = options;
-  if (typeof parkOn !== 'string' || parkOn === '') throw invalid('parkOn must name a queue for what cannot be handled');
+  const rejects = checkChoice('finally', options.finally ?? 'park', ['park', 'reject'], 'link') === 'reject';
+  if (rejects && parkOn !== undefined) throw invalid("give parkOn or finally: 'reject', not both");
+  if (!rejects && (typeof parkOn !== 'string' || parkOn === '')) {
+    throw invalid(
+      "parkOn must name a queue for what cannot be handled; for a queue that dead-letters, give finally: 'reject'",
+    );
+  }
   if (typeof retryIf !== 'function') throw invalid('retryIf must be a function');
   const attempts = checkRange('attempts', options.attempts ?? 5, 1, Number.MAX_SAFE_INTEGER, 'link');
   const delayAfter = backoffOf(options.backoff ?? {});
@@ -42,7 +50,7 @@ export function retryPolicy(options: RetryOptions): FailurePolicy {
   return {
     async handle(failure) {
       const { delivery, error, stage, queue, signal } = failure;
-      if (queue === parkOn) throw invalid('parkOn is the queue being consumed');
+      if (!rejects && queue === parkOn) throw invalid('parkOn is the queue being consumed');
       const attempt = (counts.get(delivery) ?? delivery.deliveryCount) + 1;
       counts.set(delivery, attempt);
       if (stage === 'handler' && attempt < attempts && retryIf(error, delivery)) {
@@ -51,6 +59,7 @@ export function retryPolicy(options: RetryOptions): FailurePolicy {
         await (millis > 0 ? sleep(millis, signal) : new Promise(setImmediate));
         return 'again';
       }
+      if (parkOn === undefined) return void delivery.reject();
       await failure.forward(parkOn, parkedCopy(failure, attempt));
       delivery.accept();
       return undefined;

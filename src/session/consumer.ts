@@ -1,22 +1,30 @@
-import { AmqpError, asAmqpError, causedBy, closedError, invalidArgument, messageOf, withoutStack } from '../errors.js';
+/**
+ * Keeps a link to a source open, and holds its deliveries until a handler or a loop takes them. `Failures` looks after
+ * the messages that fail, and `StreamPosition` after the place in a stream.
+ */
+import { AmqpError, asAmqpError, causedBy, invalidArgument } from '../errors.js';
 import {
   type AnyConsumeOptions,
-  checkConsumeOptions,
+  type ConsumerSettings,
+  consumerSettings,
   type Decoder,
+  isDeclaration,
   type QueueDeclaration,
 } from './consumer-options.js';
 import { Delivery } from './delivery.js';
-import { checkSource, type Source } from './endpoints.js';
-import { type Failure, FailureDesk, isWornOut } from './failure.js';
+import { describeEndpoint, type Source } from './endpoints.js';
+import type { Failure } from './failure-policy.js';
+import { Failures } from './failures.js';
+import { type Problem, problem } from './health.js';
 import type { LinkHost } from './host.js';
-import type { CreditControl, IncomingLink, LinkState } from './links.js';
+import type { CreditControl, IncomingLink, LinkState, Settlement } from './links.js';
 import type { ReceivedMessage } from './received-message.js';
-import { probeStream, StreamPosition, startOf } from './stream-position.js';
+import { StreamPosition } from './stream-position.js';
 import { Fifo } from './support/fifo.js';
-import { Keeper, type Lost } from './support/keeper.js';
+import { Lifecycle, type Lost } from './support/lifecycle.js';
 import { checkRange } from './support/options.js';
 import { onAbort, type Signal } from './support/signal.js';
-import { beforeDeadline, type CloseOptions, Gate, noop, Pending, untilDeadline, within } from './support/waiting.js';
+import { type CloseOptions, Gate, noop, untilDeadline, within } from './support/waiting.js';
 import type { CallOptions } from './topology.js';
 
 export interface ConsumerCloseOptions extends CloseOptions {
@@ -24,52 +32,54 @@ export interface ConsumerCloseOptions extends CloseOptions {
   unsubscribe?: boolean | undefined;
 }
 
-/** Keeps a link to a source open, and holds its deliveries until a handler or a loop takes them. */
+/** How long a new link waits for the handlers from before a break until that is reported. */
+const PATIENCE_MILLIS = 1000;
+
 export abstract class Consumer {
   readonly source: Source | QueueDeclaration;
   /** @internal */
   readonly presettled: boolean;
+  /** @internal */
+  readonly settings: ConsumerSettings;
   protected readonly buffered = new Fifo<Delivery>();
   /** Whether deliveries may be handed out now. */
   protected flowing = false;
-  protected readonly idle = new Gate();
+  private readonly idle = new Gate();
   private readonly host: LinkHost;
   private readonly options: AnyConsumeOptions;
   private readonly decode: Decoder<unknown> | undefined;
-  private readonly keeper: Keeper<IncomingLink>;
-  private readonly ended = new Pending<AmqpError | undefined>();
-  private state: 'opening' | 'open' | 'closing' | 'closed' = 'opening';
+  private readonly lifecycle: Lifecycle<IncomingLink>;
+  private readonly position: StreamPosition;
+  /** Made at the first failure. */
+  private failures: Failures | undefined = undefined;
   private isPaused = false;
-  private link: IncomingLink | undefined = undefined;
+  /** Set while a new link takes nothing, because work from before the break still fills every handler. */
+  private withholding: NodeJS.Timeout | undefined = undefined;
+  private latestAddress: string | undefined = undefined;
   private queueName: string | undefined = undefined;
-  private position: StreamPosition | undefined = undefined;
-  /** When it first attached, while nothing has shown whether its source is a stream. */
-  private unsureSince: Date | undefined = undefined;
-  private hasReceived = false;
-  /** Redeliveries come first on a new link, so only until something fresh comes are they looked at. */
-  private mayBeWorn = true;
-  private desk: FailureDesk | undefined = undefined;
-  private closing: Promise<void> | undefined = undefined;
   private unwatch = noop;
 
   /** @internal */
   constructor(host: LinkHost, source: Source | QueueDeclaration, options: AnyConsumeOptions) {
-    if (!isDeclaration(source)) checkSource(source);
-    checkConsumeOptions(options, host.connection.protocol);
+    this.settings = consumerSettings(source, options, host.connection.protocol);
     this.host = host;
     this.source = source;
     this.options = options;
     this.decode = options.decode;
     this.presettled = options.settle === 'none' || 'directReplyTo' in source;
-    this.keeper = new Keeper(
+    this.position = new StreamPosition(host.connection, options);
+    this.lifecycle = new Lifecycle(
       {
         scope: 'link',
         open: (lost, signal) => this.attach(lost, signal),
         discard: (link) => void link.close(false),
-        opened: (link) => this.adopt(link),
-        lost: (error) => this.detached(error),
-        isPatient: () => host.connection.isRestoring,
-        repair: ({ code }) => (code === 'NOT_FOUND' ? host.connection.restoreAutoDeleted() : undefined),
+        opened: (link) => {
+          this.latestAddress = link.address;
+          this.regulateLink();
+        },
+        lost: () => this.detached(),
+        announceLoss: (error) => this.announceLoss(error),
+        refused: (error) => this.report(error),
         gaveUp: (error) => this.fail(error),
       },
       host.connection.recovery,
@@ -78,12 +88,12 @@ export abstract class Consumer {
 
   /** Resolves when the consumer has closed: to nothing if it was asked to, else to the reason. */
   get closed(): Promise<AmqpError | undefined> {
-    return this.ended.promise;
+    return this.lifecycle.closed;
   }
 
   /** What to put in `replyTo` to reach this consumer. For a temporary queue it changes after a break. */
   get address(): string | undefined {
-    return this.link?.address;
+    return this.latestAddress;
   }
 
   /** The queue that is consumed, if the source is one. */
@@ -93,7 +103,7 @@ export abstract class Consumer {
 
   /** False during a break, and after closing. */
   get attached(): boolean {
-    return this.keeper.current !== undefined;
+    return this.lifecycle.current !== undefined;
   }
 
   get paused(): boolean {
@@ -102,26 +112,26 @@ export abstract class Consumer {
 
   /** Resolves when the consumer is attached, after waiting out any break. */
   async ready({ signal }: CallOptions = {}): Promise<void> {
-    await this.keeper.get(signal);
+    await this.lifecycle.get(signal);
   }
 
   /** Hands out nothing more until `resume`. What has already been prefetched stays here. */
   pause(): void {
     this.isPaused = true;
-    this.keeper.current?.pause();
+    this.regulateLink();
     this.updateFlow();
   }
 
   resume(): void {
     this.isPaused = false;
-    if (this.state !== 'closing') this.keeper.current?.resume();
+    this.regulateLink();
     this.updateFlow();
   }
 
   /** 1.0, with `credit: 'manual'`: lets the broker send `count` more messages. Credit does not outlive a break. */
   grant(count: number): void {
     if (this.options.credit !== 'manual') throw invalidArgument("grant needs the option credit: 'manual'", 'link');
-    this.keeper.current?.credit?.grant(checkRange('credit', count, 1, 2 ** 30, 'link'));
+    this.lifecycle.current?.credit?.grant(checkRange('credit', count, 1, 2 ** 30, 'link'));
   }
 
   /** 1.0: has the broker send what it has, within the credit, and give the rest of the credit up. */
@@ -136,19 +146,22 @@ export abstract class Consumer {
 
   /** Stops deliveries and waits for running handlers until the deadline. What is unsettled goes back to the queue. */
   close(options: ConsumerCloseOptions = {}): Promise<void> {
-    this.closing ??= beforeDeadline(options, async (deadline) => {
+    this.host.connection.endedLinks.closed(this);
+    return this.lifecycle.close(options, async (deadline) => {
       await this.finish(deadline);
       await untilDeadline(deadline, this.end(undefined, options.unsubscribe));
     });
-    return this.closing;
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
 
-  /** Whether any delivery is in the user's hands. */
-  protected abstract get busy(): boolean;
+  /** How many deliveries are in the user's hands. */
+  protected abstract get running(): number;
+
+  /** When the oldest of those was handed out, or infinity if there is none. */
+  protected abstract get runningSince(): number;
 
   /** Hands out a delivery that has just come, or returns false to have it buffered. */
   protected abstract offer(delivery: Delivery): boolean;
@@ -157,59 +170,83 @@ export abstract class Consumer {
   protected abstract dispatch(): void;
 
   /** @internal */
+  get description(): string {
+    const source = this.queueName === undefined ? this.source : { queue: this.queueName };
+    return `the consumer of ${isDeclaration(source) ? 'a declared queue' : describeEndpoint(source)}`;
+  }
+
+  /** @internal */
+  get problem(): Problem | undefined {
+    const { description, lifecycle } = this;
+    const stall = this.failures?.stall;
+    const busyFor = Date.now() - this.runningSince;
+    if (lifecycle.state === 'recovering')
+      return problem(this, 'recovering', `${description} is recovering`, lifecycle.error);
+    if (stall !== undefined) return problem(this, 'stalled', description, stall);
+    if (busyFor > this.settings.stuckAfter || (this.withholding !== undefined && busyFor > PATIENCE_MILLIS)) {
+      return problem(this, 'stuck', `${description} has been handling one message for ${Math.round(busyFor / 1000)} s`);
+    }
+    return undefined;
+  }
+
+  /** @internal */
   async open(): Promise<void> {
     const { signal } = this.options;
-    const { timeout } = this.host.connection;
-    await this.keeper.start({ doing: 'opening a consumer', scope: 'link', timeout, signal });
-    if (this.state !== 'opening') return;
+    const { timeout, endedLinks } = this.host.connection;
+    await this.lifecycle.start({ doing: 'opening a consumer', scope: 'link', timeout, signal });
+    if (this.lifecycle.isEnding) return;
+    endedLinks.opened(this);
     this.unwatch = onAbort(signal, () => void this.close());
     if (signal?.aborted) void this.close();
     // The caller must hold the consumer before its handler first runs.
-    setImmediate(() => {
-      if (this.state === 'opening') this.state = 'open';
-      this.updateFlow();
-    });
+    setImmediate(() => this.updateFlow());
   }
 
-  /** @internal */
+  /** @internal The first half of closing: stops deliveries, and waits for the work in hand. */
   async finish(deadline: Signal): Promise<void> {
-    if (this.state !== 'closed') this.state = 'closing';
+    this.lifecycle.beginClosing();
     this.updateFlow();
-    await untilDeadline(deadline, this.keeper.current?.stop());
-    while ((this.busy || (this.flowing && this.buffered.size > 0)) && !deadline.aborted) await this.idle.wait(deadline);
-    await untilDeadline(deadline, this.desk?.close());
+    await untilDeadline(deadline, this.lifecycle.current?.stop());
+    while (this.hasWork && !deadline.aborted) await this.idle.wait(deadline);
+    await untilDeadline(deadline, this.failures?.finish());
   }
 
   /** @internal Ends at once. `reason` is left out when the user asked for it. */
-  end(reason: AmqpError | undefined, unsubscribe = false): Promise<void> | undefined {
-    if (this.state === 'closed') return undefined;
-    this.state = 'closed';
+  async end(reason: AmqpError | undefined, unsubscribe = false): Promise<void> {
+    if (!this.host.forget(this)) return;
+    const link = this.lifecycle.end(reason);
+    const dropped = this.buffered.drain().length;
     this.flowing = false;
-    this.buffered.drain();
+    clearTimeout(this.withholding);
     this.unwatch();
-    void this.desk?.close();
-    this.setQueue(undefined);
-    this.host.forget(this);
-    this.ended.resolve(reason);
     this.idle.open();
-    return this.keeper.stop(reason ?? closedError('link'))?.close(unsubscribe);
+    if (reason !== undefined && this.latestAddress !== undefined) this.host.connection.endedLinks.ended(this, reason);
+    this.reportAbandoned(reason === undefined ? this.running : 0, this.presettled ? dropped : 0);
+    this.setQueue(undefined);
+    await Promise.all([link?.close(unsubscribe), this.failures?.close()]);
   }
 
   /** @internal */
-  settled(delivery: Delivery): void {
-    this.position?.settled(delivery);
+  get isStream(): boolean {
+    return this.position.isStream;
+  }
+
+  /** @internal */
+  settled(delivery: Delivery, settlement: Settlement): void {
+    this.position.settled(delivery);
+    this.failures?.settled(delivery, settlement);
   }
 
   /** @internal */
   failed(delivery: Delivery, error: unknown, stage: Failure['stage'] = 'handler'): void {
-    if (this.desk?.has(delivery)) return;
-    const [code, what] =
-      stage === 'decode' ? (['DECODE_FAILED', 'decoder'] as const) : (['HANDLER_FAILED', 'handler'] as const);
-    const message = `a ${what} failed: ${messageOf(error)}`;
-    this.report(withoutStack(() => new AmqpError(code, 'message', message, { cause: error })));
-    if (!delivery.pending) return;
-    const facts = { delivery, error, stage, queue: this.queueName, isStream: this.position !== undefined };
-    this.refer(delivery, (desk) => desk.handle(facts));
+    this.failures ??= new Failures(this.host.connection, {
+      policy: this.options.retry,
+      backoff: this.settings.retryDelay,
+      prefetch: this.settings.prefetch,
+      report: (failure) => this.report(failure),
+      again: (failed) => this.enqueue(failed),
+    });
+    this.failures.failed({ delivery, error, stage, queue: this.queueName, isStream: this.isStream });
   }
 
   /** Returns false if the delivery failed here, and must not be handed out. */
@@ -227,90 +264,99 @@ export abstract class Consumer {
 
   /** Whether a failure has taken the delivery out of the handler's hands. */
   protected hasFailed(delivery: Delivery): boolean {
-    return this.desk?.has(delivery) === true;
+    return this.failures?.has(delivery) === true;
+  }
+
+  /** Call when a handler or the loop has finished with a delivery. */
+  protected freed(): void {
+    if (this.running === 0) this.idle.open();
+    if (this.withholding === undefined || this.isFull) return;
+    clearTimeout(this.withholding);
+    this.withholding = undefined;
+    this.regulateLink();
+  }
+
+  protected get hasWork(): boolean {
+    return this.running > 0 || (this.flowing && this.buffered.size > 0);
+  }
+
+  private get isFull(): boolean {
+    return this.running >= this.settings.concurrency || this.buffered.size > 0;
   }
 
   private delivered(link: IncomingLink, message: ReceivedMessage, receipt: number): void {
     const delivery = new Delivery(this, link, message, receipt);
-    if (!this.hasReceived) {
-      this.hasReceived = true;
-      if (StreamPosition.appliesTo(delivery)) this.position ??= new StreamPosition(undefined);
-    }
-    this.position?.delivered(delivery);
-    if (!this.mayBeWorn || !this.renewed(delivery)) this.accept(delivery);
+    this.position.delivered(delivery);
+    this.failures?.delivered(delivery);
+    this.enqueue(delivery);
   }
 
-  /** The next in line is left alone, so that a limit still stops a message that brings its consumer down. */
-  private renewed(delivery: Delivery): boolean {
-    const { queueName: queue } = this;
-    this.mayBeWorn = delivery.deliveryCount > 0 && !this.options.browse;
-    const mustWait = this.busy || this.buffered.size > 0 || this.state === 'closing';
-    if (!this.mayBeWorn || !mustWait || queue === undefined || !isWornOut(delivery, this.host.connection.broker)) {
-      return false;
-    }
-    this.refer(delivery, (desk) => desk.renew(delivery, queue));
-    return true;
-  }
-
-  private refer(delivery: Delivery, ask: (desk: FailureDesk) => Promise<boolean>): void {
-    delivery.message.restore();
-    this.desk ??= new FailureDesk(this.host.connection, this.options.retry, (problem) => this.report(problem));
-    void ask(this.desk).then((again) => {
-      if (again) this.accept(delivery);
-    });
-  }
-
-  private accept(delivery: Delivery): void {
+  private enqueue(delivery: Delivery): void {
     if (!this.flowing || this.buffered.size > 0 || !this.offer(delivery)) this.buffered.push(delivery);
   }
 
   /** What the broker has already forgotten is handled even while closing, as it would otherwise be lost. */
   private updateFlow(): void {
-    this.flowing = this.state === 'closing' ? this.presettled : this.state === 'open' && !this.isPaused;
+    const { isEnding, isClosed } = this.lifecycle;
+    this.flowing = isEnding ? this.presettled && !isClosed : !this.isPaused;
     this.dispatch();
   }
 
+  private regulateLink(): void {
+    const link = this.lifecycle.current;
+    if (this.isPaused || this.withholding !== undefined || this.lifecycle.isEnding) link?.pause();
+    else link?.resume();
+  }
+
   private async attach(lost: Lost, signal: Signal): Promise<IncomingLink> {
-    const { connection, session } = this.host;
-    await this.host.protocolSession(signal);
-    if (this.link !== undefined && this.queueName !== undefined) await connection.probeQueue(this.queueName, signal);
-    const given = isDeclaration(this.source) ? { queue: await this.runDeclaration(this.source, session) } : this.source;
-    if ('queue' in given && !signal.aborted) this.setQueue(given.queue);
-    if (this.unsureSince !== undefined && !this.hasReceived) {
-      if (await probeStream(connection, given, signal)) this.position = new StreamPosition(this.unsureSince);
-      this.unsureSince = undefined;
+    const { connection } = this.host;
+    const { loss, error, wasRefused } = this.lifecycle;
+    await this.host.group(signal);
+    if (loss !== undefined && this.queueName !== undefined) {
+      // An auto-delete queue goes when the broker sees its consumer go, which may be after the connection is back.
+      const mayBeDeleted = loss.scope === 'session' || (loss.scope === 'connection' && error?.code === 'NOT_FOUND');
+      if (mayBeDeleted) await connection.restoreAutoDeleted(this.queueName);
+      await connection.awaitQueue(this.queueName, signal);
     }
-    const protocolSession = await this.host.protocolSession(signal);
-    const source = 'queue' in given ? { queue: connection.record.currentName(given.queue) } : given;
-    const { options, presettled } = this;
-    const start = startOf(connection, given, options);
-    if (start.offset !== undefined) this.position ??= new StreamPosition(start.offset);
-    const offset = this.position?.rewind();
+    const named = isDeclaration(this.source) ? { queue: await this.declare(this.source) } : this.source;
+    if ('queue' in named && !signal.aborted) this.setQueue(named.queue);
+    const offset = await this.position.rewind(named, signal);
+    const group = await this.host.group(signal);
+    const spec = {
+      ...this.options,
+      source: 'queue' in named ? { queue: connection.record.currentName(named.queue) } : named,
+      offset,
+      presettled: this.presettled,
+      prefetch: this.settings.prefetch,
+      isPaused: loss !== undefined && (this.isPaused || this.isFull || this.lifecycle.isEnding),
+      isAutoDelete: 'queue' in named && connection.record.isAutoDelete(named.queue),
+    };
     const startedAt = new Date();
     try {
-      const link = await protocolSession.openIncoming(
-        { ...options, source, offset, presettled, prefetch: options.prefetch ?? 100 },
-        { delivered: (from, message, receipt) => this.delivered(from, message, receipt), lost },
-      );
-      this.position?.pinToTime(startedAt);
-      if (start.isUnsure && this.link === undefined) this.unsureSince = startedAt;
+      const delivered = (link: IncomingLink, message: ReceivedMessage, receipt: number): void =>
+        this.delivered(link, message, receipt);
+      const link = await group.openIncoming(spec, { delivered, lost }, wasRefused);
+      this.position.attached(startedAt);
+      if (spec.isPaused && this.isFull && !this.isPaused) this.withhold();
       return link;
-    } catch (error) {
-      // An offset in a header made this look like a stream, and the broker says that it is not one.
-      const { code } = error as AmqpError;
-      if (code === 'PRECONDITION_FAILED' || code === 'UNSUPPORTED') this.position = undefined;
-      throw error;
+    } catch (refusal) {
+      this.position.refused(refusal as AmqpError);
+      throw refusal;
     }
   }
 
-  private async runDeclaration(declaration: QueueDeclaration, session: LinkHost['session']): Promise<string> {
+  /** After a break the queue may well be there, so a refusal to declare it again is only reported. */
+  private async declare(declaration: QueueDeclaration): Promise<string> {
     try {
-      const queue = await declaration.declare(session, this.queueName);
-      if (typeof queue !== 'string' || queue === '')
-        throw invalidArgument("declare must return the queue's name", 'link');
-      return queue;
-    } catch (error) {
-      throw asAmqpError(error, 'HANDLER_FAILED', 'link');
+      const queue = await declaration.declare(this.host.session, this.queueName);
+      if (typeof queue === 'string' && queue !== '') return queue;
+      throw invalidArgument("declare must return the queue's name", 'link');
+    } catch (thrown) {
+      const error = asAmqpError(thrown, 'HANDLER_FAILED', 'link');
+      if (this.queueName === undefined || error.retryable) throw error;
+      if (!this.lifecycle.wasRefused)
+        this.report(causedBy(error, error.code, 'link', 'the queue was not declared again'));
+      return this.queueName;
     }
   }
 
@@ -321,22 +367,41 @@ export abstract class Consumer {
     this.queueName = name;
   }
 
-  private adopt(link: IncomingLink): void {
-    this.link = link;
-    if (this.isPaused || this.state === 'closing') link.pause();
+  private withhold(): void {
+    this.withholding ??= setTimeout(() => {
+      const message = `${this.description} takes no messages until its work from before the break has finished`;
+      if (!this.isPaused) this.report(new AmqpError('STALLED', 'link', message));
+    }, PATIENCE_MILLIS);
   }
 
-  private detached(error: AmqpError): void {
+  private detached(): void {
     if (!this.presettled) this.buffered.drain();
-    this.mayBeWorn = true;
+    this.failures?.linkLost();
+  }
+
+  /** The connection reports its own breaks. */
+  private announceLoss(error: AmqpError): void {
     // A message that is too large for us would only come again.
     if (error.scope === 'link' && error.code === 'LIMIT_EXCEEDED') this.fail(error);
-    else if (error.scope === 'link' && this.host.connection.recovery !== undefined) this.report(error);
+    else if (error.scope !== 'connection' && !this.lifecycle.isClosed) this.report(error);
   }
 
   private fail(error: AmqpError): void {
+    if (error.scope !== 'connection' && this.host.has(this)) this.report(error);
     void this.end(error);
-    if (error.scope !== 'connection') this.report(error);
+  }
+
+  private reportAbandoned(running: number, dropped: number): void {
+    const report = (what: string): void =>
+      this.report(new AmqpError('ABANDONED', 'link', `${this.description} ${what}`));
+    if (dropped > 0) {
+      report(`closed with ${dropped} messages unhandled. With settle: 'none' the broker had already forgotten them`);
+    }
+    if (running > 0) {
+      const fate = this.presettled ? '' : ', which will be delivered again';
+      const hint = 'A handler that awaits close() waits for itself; write void close() there';
+      report(`closed at its deadline with ${running} messages still being handled${fate}. ${hint}`);
+    }
   }
 
   private report(error: AmqpError): void {
@@ -351,13 +416,9 @@ export abstract class Consumer {
 
   private askLink<T>(doing: string, { signal }: CallOptions, ask: (credit: CreditControl) => Promise<T>): Promise<T> {
     return within({ doing, scope: 'link', timeout: this.host.connection.timeout, signal }, async () => {
-      const { credit } = await this.keeper.get(signal);
+      const { credit } = await this.lifecycle.get(signal);
       if (credit === undefined) throw new AmqpError('UNSUPPORTED', 'link', 'only AMQP 1.0 has link credit');
       return ask(credit);
     });
   }
-}
-
-function isDeclaration(source: Source | QueueDeclaration): source is QueueDeclaration {
-  return typeof (source as QueueDeclaration | undefined)?.declare === 'function';
 }

@@ -5,7 +5,8 @@ import type { ReceivedMessage } from './received-message.js';
 export interface DeliveryOwner {
   /** The broker has already forgotten these deliveries. */
   readonly presettled: boolean;
-  settled(delivery: Delivery): void;
+  readonly isStream: boolean;
+  settled(delivery: Delivery, settlement: Settlement): void;
   failed(delivery: Delivery, error: unknown): void;
 }
 
@@ -63,9 +64,9 @@ export class Delivery<T = unknown> {
     return !this.owner.presettled && this.settle('accept');
   }
 
-  /** Back to the queue, at once. */
+  /** Back to the queue, at once. A stream takes nothing back, so there this returns false; use `fail`. */
   requeue(): boolean {
-    return !this.owner.presettled && this.settle('requeue');
+    return !this.owner.presettled && !this.owner.isStream && this.settle('requeue');
   }
 
   /** The broker dead-letters the message, or drops it if the queue has nowhere for that. */
@@ -73,9 +74,9 @@ export class Delivery<T = unknown> {
     return !this.owner.presettled && this.settle('reject');
   }
 
-  /** Back to the queue, marked. */
+  /** Back to the queue, marked. On a stream this returns false. */
   modify(modification: Modification): boolean {
-    return !this.owner.presettled && this.settle(modification);
+    return !this.owner.presettled && !this.owner.isStream && this.settle(modification);
   }
 
   /** Does what a handler's throwing does: reports the error and leaves the message to the retry policy. */
@@ -86,7 +87,7 @@ export class Delivery<T = unknown> {
   /** @internal For a presettled delivery this only frees its place in the prefetch. */
   settle(settlement: Settlement): boolean {
     if (!this.link.settle(this.receipt, settlement)) return false;
-    this.owner.settled(this);
+    this.owner.settled(this, settlement);
     if (settleChannel.hasSubscribers) settleChannel.publish({ delivery: this, settlement });
     return true;
   }

@@ -68,3 +68,11 @@ export function checkTarget(target: Target): void {
 export function checkSource(source: Source): void {
   checkForm('source', source, sourceForms);
 }
+
+/** Such as `queue 'jobs'`, for messages that people read. */
+export function describeEndpoint(endpoint: Source | Target): string {
+  if ('queue' in endpoint) return `queue '${endpoint.queue}'`;
+  if ('exchange' in endpoint) return `exchange '${endpoint.exchange}'`;
+  if ('address' in endpoint) return endpoint.address === null ? 'any address' : `address '${endpoint.address}'`;
+  return 'dynamic' in endpoint ? 'a temporary queue' : 'direct replies';
+}

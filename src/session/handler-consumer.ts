@@ -11,6 +11,7 @@ export type Handler<T = unknown> = (delivery: Delivery<T>) => unknown;
 /** A running asynchronous handler. These are reused, so that a message costs no closures. */
 interface Job {
   delivery: Delivery | undefined;
+  startedAt: number;
   resolved(): void;
   rejected(error: unknown): void;
 }
@@ -20,43 +21,50 @@ export class HandlerConsumer extends Consumer {
   private readonly handler: Handler;
   private readonly concurrency: number;
   private readonly acceptsItself: boolean;
+  private readonly jobs: Job[] = [];
   private readonly spareJobs: Job[] = [];
-  private running = 0;
+  private handlers = 0;
 
   constructor(host: LinkHost, source: Source | QueueDeclaration, handler: Handler, options: ConsumeOptions) {
     super(host, source, options);
     if (typeof handler !== 'function') throw invalidArgument('a handler must be a function', 'link');
     this.handler = handler;
-    this.concurrency = options.concurrency ?? 1;
+    this.concurrency = this.settings.concurrency;
     this.acceptsItself = options.settle !== 'manual' || this.presettled;
   }
 
-  protected get busy(): boolean {
-    return this.running > 0;
+  protected get running(): number {
+    return this.handlers;
+  }
+
+  protected get runningSince(): number {
+    const busy = this.jobs.filter(({ delivery }) => delivery !== undefined);
+    return busy.reduce((earliest, { startedAt }) => Math.min(earliest, startedAt), Infinity);
   }
 
   protected offer(delivery: Delivery): boolean {
-    if (this.running >= this.concurrency) return false;
+    if (this.handlers >= this.concurrency) return false;
     this.run(delivery);
     return true;
   }
 
   protected dispatch(): void {
-    while (this.flowing && this.running < this.concurrency && this.buffered.size > 0) {
+    while (this.flowing && this.handlers < this.concurrency && this.buffered.size > 0) {
       this.run(this.buffered.shift() as Delivery);
     }
-    if (this.running === 0) this.idle.open();
+    this.freed();
   }
 
   private run(delivery: Delivery): void {
     if (!this.prepare(delivery)) return;
-    this.running++;
+    this.handlers++;
     try {
       const { handler } = this;
       const result = deliveryChannel.hasSubscribers ? this.runObserved(delivery) : handler(delivery);
       if (typeof (result as Promise<unknown> | undefined)?.then === 'function') {
         const job = this.spareJobs.pop() ?? this.newJob();
         job.delivery = delivery;
+        job.startedAt = Date.now();
         Promise.resolve(result).then(job.resolved, job.rejected);
         return;
       }
@@ -76,12 +84,12 @@ export class HandlerConsumer extends Consumer {
   }
 
   private succeeded(delivery: Delivery): void {
-    this.running--;
+    this.handlers--;
     if (this.acceptsItself && !this.hasFailed(delivery)) delivery.settle('accept');
   }
 
   private threw(delivery: Delivery, error: unknown): void {
-    this.running--;
+    this.handlers--;
     this.failed(delivery, error);
     if (this.presettled) delivery.settle('accept');
   }
@@ -95,6 +103,7 @@ export class HandlerConsumer extends Consumer {
     };
     const job: Job = {
       delivery: undefined,
+      startedAt: 0,
       resolved: () => {
         this.succeeded(release());
         this.dispatch();
@@ -104,6 +113,7 @@ export class HandlerConsumer extends Consumer {
         this.dispatch();
       },
     };
+    this.jobs.push(job);
     return job;
   }
 }

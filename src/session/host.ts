@@ -1,37 +1,37 @@
 /** What the handles that users hold need from the connection that outlives each socket. */
-
 import type { Protocol } from '../codec/message.js';
 import type { AmqpError } from '../errors.js';
 import type { BrokerInfo } from './carrier.js';
-import type { ProtocolSession } from './links.js';
+import type { Source } from './endpoints.js';
+import type { EndedLinks } from './health.js';
 import type { Session } from './session.js';
-import type { Backoff, Lost } from './support/keeper.js';
+import type { ChannelSource, SessionGroup } from './session-group.js';
+import type { Reopening } from './support/lifecycle.js';
 import type { Signal } from './support/signal.js';
-import type { Topology } from './topology.js';
+import type { QueueType, Topology } from './topology.js';
 import type { TopologyRecord } from './topology-record.js';
 
-export interface Recovery extends Backoff {
+export interface Recovery extends Reopening {
   /** Milliseconds for which a send may wait out a break. */
   sendTimeout: number;
 }
 
+/** The calls that take a signal wait out any break first. */
 export interface SessionHost {
   readonly protocol: Protocol;
   readonly broker: BrokerInfo;
   readonly timeout: number;
   readonly recovery: Recovery | undefined;
   readonly record: TopologyRecord;
-  /** Some of the record has yet to be declared again. */
-  readonly isRestoring: boolean;
-  /** A session has lost its consumers, which will declare their auto-delete queues again as they come back. */
-  readonly owesRestoration: boolean;
-  /** Waits out any break first, as does `administer`. */
-  openProtocolSession(lost: Lost, signal: Signal): Promise<ProtocolSession>;
+  readonly endedLinks: EndedLinks;
+  /** The live connection, with a channel number free if one can be freed. */
+  channelSource(signal: Signal): Promise<ChannelSource>;
   administer<T>(task: (topology: Topology) => Promise<T>, signal: Signal): Promise<T>;
-  /** Declares again what is auto-delete, which goes when a consumer does. Never rejects. */
-  restoreAutoDeleted(): Promise<void>;
+  queueType(source: Source, signal: Signal): Promise<QueueType | undefined>;
+  /** Declares the queue again, with its bindings, if it is auto-delete and so went with its consumer. Never rejects. */
+  restoreAutoDeleted(queue: string): Promise<void>;
   /** Resolves when the queue can be named without holding a session up. Rejects if that may take a while yet. */
-  probeQueue(queue: string, signal: Signal): Promise<void>;
+  awaitQueue(queue: string, signal: Signal): Promise<void>;
   openSession(): Promise<Session>;
   report(error: AmqpError): void;
   forget(session: Session): void;
@@ -42,6 +42,8 @@ export interface LinkHost {
   readonly connection: SessionHost;
   readonly session: Session;
   /** Waits out any break. */
-  protocolSession(signal: Signal): Promise<ProtocolSession>;
-  forget(handle: object): void;
+  group(signal: Signal): Promise<SessionGroup>;
+  has(handle: object): boolean;
+  /** Returns false if the handle was already forgotten. */
+  forget(handle: object): boolean;
 }

@@ -107,6 +107,8 @@ export interface CreditControl {
 export interface IncomingEvents {
   delivered(link: IncomingLink, message: ReceivedMessage, receipt: number): void;
   lost(error: AmqpError): void;
+  /** The link has no more use for its session, whether it was lost or closed. */
+  closed?(): void;
 }
 
 export interface OutgoingSpec {
@@ -121,6 +123,10 @@ export interface IncomingSpec {
   prefetch: number;
   /** The broker forgets each message as it sends it. */
   presettled: boolean;
+  /** The link takes nothing until it is resumed. */
+  isPaused: boolean;
+  /** The queue is known to go with its last consumer. */
+  isAutoDelete?: boolean | undefined;
   offset?: StreamOffset | undefined;
   priority?: number | undefined;
   /** 0-9-1: consumer arguments. 1.0: link properties. */

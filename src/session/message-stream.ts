@@ -5,6 +5,7 @@ import type { Delivery } from './delivery.js';
 import { deliveryChannel } from './diagnostics.js';
 import type { Source } from './endpoints.js';
 import type { LinkHost } from './host.js';
+import type { Settlement } from './links.js';
 import { Fifo } from './support/fifo.js';
 
 type Step<T> = IteratorResult<Delivery<T>, undefined>;
@@ -15,6 +16,7 @@ export class MessageStream<T = unknown> extends Consumer implements AsyncIterabl
   private readonly readers = new Fifo<(step: Step<T> | Promise<Step<T>>) => void>();
   /** The delivery that the loop's body is working on. */
   private inHand: Delivery | undefined = undefined;
+  private handedOutAt = 0;
   private isOver = false;
   private failure: AmqpError | undefined = undefined;
 
@@ -38,37 +40,44 @@ export class MessageStream<T = unknown> extends Consumer implements AsyncIterabl
     this.release();
     if (this.isOver) return this.lastStep();
     const delivery = this.readers.size === 0 ? this.takeBuffered() : undefined;
+    if (delivery === undefined) this.freed();
     if (delivery !== undefined) return Promise.resolve({ done: false, value: delivery });
     return new Promise((resolve) => this.readers.push(resolve));
   }
 
   async return(): Promise<Step<T>> {
     this.isOver = true;
-    this.dispatch();
     this.release();
     await this.close();
     return DONE;
   }
 
   /** @internal */
-  override settled(delivery: Delivery): void {
-    super.settled(delivery);
+  override settled(delivery: Delivery, settlement: Settlement): void {
+    super.settled(delivery, settlement);
     if (delivery === this.inHand && !this.presettled) this.release();
   }
 
-  protected get busy(): boolean {
-    return this.inHand !== undefined;
+  protected get running(): number {
+    return this.inHand === undefined ? 0 : 1;
+  }
+
+  protected get runningSince(): number {
+    return this.inHand === undefined ? Infinity : this.handedOutAt;
+  }
+
+  /** Once the loop has gone, closing must not wait for it to read what is buffered. */
+  protected override get hasWork(): boolean {
+    return !this.isOver && super.hasWork;
   }
 
   protected offer(delivery: Delivery): boolean {
-    // With the loop gone there is no one to keep it for, and closing must not wait for a reader.
-    if (this.readers.size === 0) return this.isOver;
+    if (this.readers.size === 0) return false;
     if (this.handOut(delivery)) this.readers.shift()?.({ done: false, value: delivery as Delivery<T> });
     return true;
   }
 
   protected dispatch(): void {
-    if (this.isOver) this.buffered.drain();
     while (this.flowing && this.readers.size > 0 && this.buffered.size > 0) {
       this.offer(this.buffered.shift() as Delivery);
     }
@@ -87,12 +96,13 @@ export class MessageStream<T = unknown> extends Consumer implements AsyncIterabl
     if (deliveryChannel.hasSubscribers) deliveryChannel.publish({ consumer: this, delivery });
     if (this.presettled) delivery.settle('accept');
     this.inHand = delivery;
+    this.handedOutAt = Date.now();
     return true;
   }
 
   private release(): void {
     this.inHand = undefined;
-    this.idle.open();
+    this.freed();
   }
 
   /** The reason for the end is thrown once. */

@@ -1,7 +1,8 @@
 import { type AnyMessage, checkFields, type Message, type Protocol } from '../codec/message.js';
-import { AmqpError, abortedError, asAmqpError, causedBy, closedError } from '../errors.js';
+import { AmqpError, abortedError, asAmqpError, causedBy } from '../errors.js';
 import { announce, publishChannel } from './diagnostics.js';
-import { checkTarget, type Target } from './endpoints.js';
+import { checkTarget, describeEndpoint, type Target } from './endpoints.js';
+import { type Problem, problem } from './health.js';
 import type { LinkHost } from './host.js';
 import { type Encoded, type Obstacle, type OnOutcome, type OutgoingLink, Send } from './links.js';
 import { checkPublisherOptions, type PublisherOptions } from './publisher-options.js';
@@ -9,9 +10,9 @@ import { expandReceived, ORIGINAL, type ReceivedMessage } from './received-messa
 import { SendBacklog } from './send-backlog.js';
 import { inDoubt, notSent, settlePromise } from './send-outcome.js';
 import { SendPacer } from './send-pacer.js';
-import { Keeper, type Lost } from './support/keeper.js';
+import { Lifecycle, type Lost } from './support/lifecycle.js';
 import { checkSignal, onAbort, type Signal } from './support/signal.js';
-import { beforeDeadline, type CloseOptions, Gate, noop, Pending, untilDeadline } from './support/waiting.js';
+import { type CloseOptions, Gate, noop, untilDeadline } from './support/waiting.js';
 import type { CallOptions } from './topology.js';
 import { UnconfirmedSends } from './unconfirmed-sends.js';
 
@@ -22,22 +23,17 @@ export class Publisher<P extends Protocol = Protocol> {
   private readonly options: PublisherOptions;
   private readonly maxInFlight: number;
   private readonly atLeastOnce: boolean;
-  private readonly keeper: Keeper<OutgoingLink>;
+  private readonly lifecycle: Lifecycle<OutgoingLink>;
   private readonly backlog: SendBacklog;
   private pacer: SendPacer | undefined = undefined;
   private readonly progress = new Gate();
-  private readonly ended = new Pending<AmqpError | undefined>();
   /** The latest link. Even dead, it encodes what must wait. */
   private link!: OutgoingLink;
   /** The name by which that link knows the target queue. */
   private linkedQueue: string | undefined = undefined;
-  private isOpen = false;
   private unanswered = 0;
   private unconfirmed: UnconfirmedSends | undefined = undefined;
-  private lastLoss: AmqpError | undefined = undefined;
-  private refusal: AmqpError | undefined = undefined;
   private expiry: NodeJS.Timeout | undefined = undefined;
-  private closing: Promise<void> | undefined = undefined;
 
   /** @internal */
   constructor(host: LinkHost, target: Target, options: PublisherOptions) {
@@ -49,18 +45,16 @@ export class Publisher<P extends Protocol = Protocol> {
     this.maxInFlight = maxInFlight;
     this.atLeastOnce = options.atLeastOnce === true;
     this.backlog = new SendBacklog(maxBufferedBytes);
-    this.keeper = new Keeper(
+    this.lifecycle = new Lifecycle(
       {
         scope: 'link',
         open: (lost, signal) => this.attach(lost, signal),
         discard: (link) => void link.close(),
         opened: (link) => this.adopt(link),
-        // A refusal that ends the session would itself leave a restoration owing, for ever.
-        isPatient: ({ code, scope }) =>
-          host.connection.isRestoring || (code === 'NOT_FOUND' && scope === 'link' && host.connection.owesRestoration),
+        refused: (error) => host.connection.report(error),
         gaveUp: (error) => {
-          this.end(error);
-          if (error.scope !== 'connection') host.connection.report(error);
+          if (error.scope !== 'connection' && host.has(this)) host.connection.report(error);
+          void this.end(error);
         },
       },
       host.connection.recovery,
@@ -69,7 +63,7 @@ export class Publisher<P extends Protocol = Protocol> {
 
   /** Resolves when the publisher has closed: to nothing if it was asked to, else to the reason. */
   get closed(): Promise<AmqpError | undefined> {
-    return this.ended.promise;
+    return this.lifecycle.closed;
   }
 
   /** The link's address, which for a dynamic target the broker chose. */
@@ -106,9 +100,9 @@ export class Publisher<P extends Protocol = Protocol> {
     try {
       const refusal = options?.signal ? this.submitUntil(options.signal, message, send) : this.submit(message, send);
       // After a turn, or a caller that retries at once would starve the event loop.
-      if (refusal !== undefined) setImmediate(() => this.finish(send, refusal));
+      if (refusal !== undefined) setImmediate(() => this.conclude(send, refusal));
     } catch (error) {
-      this.finish(send, asAmqpError(error, 'INVALID_ARGUMENT', 'message'));
+      this.conclude(send, asAmqpError(error, 'INVALID_ARGUMENT', 'message'));
     }
     return promise;
   }
@@ -120,14 +114,14 @@ export class Publisher<P extends Protocol = Protocol> {
   write<T = undefined>(message: Message<P>, onOutcome: OnOutcome<T>, context?: T): boolean {
     const send = new Send(onOutcome, context);
     const refusal = this.submit(message, send);
-    if (refusal !== undefined) setImmediate(() => this.finish(send, refusal));
+    if (refusal !== undefined) setImmediate(() => this.conclude(send, refusal));
     return refusal === undefined && this.writable;
   }
 
   /** Resolves when there is room for a message. */
   async ready({ signal }: CallOptions = {}): Promise<void> {
-    while (!this.writable || this.refusal !== undefined) {
-      if (this.refusal !== undefined) throw this.refusal;
+    while (!this.writable || this.lifecycle.isEnding) {
+      if (this.lifecycle.isEnding) throw this.lifecycle.closedError;
       if (signal?.aborted) throw abortedError(signal, 'link');
       await this.progress.wait(signal);
     }
@@ -140,11 +134,11 @@ export class Publisher<P extends Protocol = Protocol> {
 
   /** Takes no more messages, waits for the outcomes of the rest until the deadline, and closes. */
   close(options: CloseOptions = {}): Promise<void> {
-    this.closing ??= beforeDeadline(options, async (deadline) => {
-      await this.drain(deadline);
+    this.host.connection.endedLinks.closed(this as Publisher);
+    return this.lifecycle.close(options, async (deadline) => {
+      await this.finish(deadline);
       await untilDeadline(deadline, this.end(undefined));
     });
-    return this.closing;
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -152,14 +146,36 @@ export class Publisher<P extends Protocol = Protocol> {
   }
 
   /** @internal */
-  async open(): Promise<void> {
-    const { timeout } = this.host.connection;
-    await this.keeper.start({ doing: 'opening a publisher', scope: 'link', timeout, signal: this.options.signal });
+  get description(): string {
+    return `the publisher to ${describeEndpoint(this.target)}`;
   }
 
   /** @internal */
-  async drain(deadline: Signal): Promise<void> {
-    this.refusal ??= closedError('link');
+  get problem(): Problem | undefined {
+    const { description, lifecycle } = this;
+    const handle = this as Publisher;
+    if (lifecycle.state === 'recovering')
+      return problem(handle, 'recovering', `${description} is recovering`, lifecycle.error);
+    return this.heldBy === 'alarm'
+      ? problem(handle, 'blocked', `${description} is held by a resource alarm`)
+      : undefined;
+  }
+
+  /** @internal Its link could be replaced with no send left in doubt. */
+  get isIdle(): boolean {
+    return this.isOpen && this.link.confirms && this.isFlushed;
+  }
+
+  /** @internal */
+  async open(): Promise<void> {
+    const { timeout, endedLinks } = this.host.connection;
+    await this.lifecycle.start({ doing: 'opening a publisher', scope: 'link', timeout, signal: this.options.signal });
+    endedLinks.opened(this as Publisher);
+  }
+
+  /** @internal The first half of closing: takes no more messages, and waits for the outcomes of the rest. */
+  async finish(deadline: Signal): Promise<void> {
+    this.lifecycle.beginClosing();
     this.progress.open();
     await this.flushUntil(deadline).catch(noop);
   }
@@ -173,24 +189,27 @@ export class Publisher<P extends Protocol = Protocol> {
     this.pacer?.releaseAll();
   }
 
-  /** @internal If the queue has come back under another name, drops the link, so that the keeper opens one to that. */
+  /** @internal If the queue has come back under another name, drops the link, so that one is opened to that. */
   followQueue(): void {
     if (this.isOpen && this.isOutdated) void this.link.close();
   }
 
   /** @internal Ends at once. `reason` is left out when the user asked for it. */
-  end(reason: AmqpError | undefined): Promise<void> | undefined {
-    const error = reason ?? closedError('link');
-    this.refusal ??= error;
-    this.isOpen = false;
+  async end(reason: AmqpError | undefined): Promise<void> {
+    const { connection } = this.host;
+    if (!this.host.forget(this)) return;
+    const unfinished = this.unanswered + this.backlog.size;
+    const closed = this.lifecycle.end(reason)?.close();
     clearTimeout(this.expiry);
-    const closed = this.keeper.stop(error)?.close();
-    while (this.backlog.size > 0) this.abandon(this.backlog.shift() as Send, error);
+    while (this.backlog.size > 0) this.abandon(this.backlog.shift() as Send, this.lifecycle.closedError);
     this.pacer?.releaseAll();
-    this.host.forget(this);
-    this.ended.resolve(reason);
     this.progress.open();
-    return closed;
+    if (reason !== undefined && this.link !== undefined) connection.endedLinks.ended(this as Publisher, reason);
+    if (reason === undefined && unfinished > 0) {
+      const message = `${this.description} closed at its deadline with ${unfinished} messages unconfirmed`;
+      connection.report(new AmqpError('ABANDONED', 'link', message));
+    }
+    await closed;
   }
 
   /** Returns the error for a message that is turned away. */
@@ -199,7 +218,7 @@ export class Publisher<P extends Protocol = Protocol> {
     const isBare = checkFields(given, original) && !publishChannel.hasSubscribers;
     let message = original === undefined ? given : expandReceived(given, original);
     if (publishChannel.hasSubscribers) message = announce(this as Publisher, message, send);
-    if (this.refusal !== undefined) return notSent(this.refusal);
+    if (this.lifecycle.isEnding) return notSent(this.lifecycle.closedError);
     if (this.backlog.size > 0 || !this.hasRoom()) return this.enqueue(this.link.encode(message), send);
     if (this.atLeastOnce) {
       send.encoded = this.link.encode(message);
@@ -233,7 +252,7 @@ export class Publisher<P extends Protocol = Protocol> {
       const aborted = abortedError(signal, 'message');
       if (this.backlog.withdraw(send)) this.abandon(send, aborted);
       else if (this.link.abort?.(send)) this.settled(send, send.wasSent ? inDoubt(aborted) : notSent(aborted));
-      else this.finish(send, inDoubt(aborted));
+      else this.conclude(send, inDoubt(aborted));
       send.encoded = undefined;
       send.onOutcome = noop;
       this.progress.open();
@@ -243,6 +262,10 @@ export class Publisher<P extends Protocol = Protocol> {
       onOutcome(error, context);
     };
     return undefined;
+  }
+
+  private get isOpen(): boolean {
+    return this.lifecycle.current !== undefined;
   }
 
   private get isOutdated(): boolean {
@@ -283,7 +306,7 @@ export class Publisher<P extends Protocol = Protocol> {
     if (this.backlog.size > 0 || this.progress.isAwaited) this.pump();
     const isPaced = error === undefined && send.onOutcome === settlePromise;
     if (isPaced && (this.pacer?.isHolding || this.isSocketBehind())) this.pace(send);
-    else this.finish(send, error);
+    else this.conclude(send, error);
   }
 
   private isSocketBehind(): boolean {
@@ -293,12 +316,12 @@ export class Publisher<P extends Protocol = Protocol> {
   private pace(send: Send): void {
     this.pacer ??= new SendPacer(
       () => this.isSocketBehind(),
-      (each) => this.finish(each, undefined),
+      (each) => this.conclude(each, undefined),
     );
     this.pacer.hold(send);
   }
 
-  private finish(send: Send, error: AmqpError | undefined): void {
+  private conclude(send: Send, error: AmqpError | undefined): void {
     try {
       send.onOutcome(error, send.context as never);
     } catch (thrown) {
@@ -308,16 +331,16 @@ export class Publisher<P extends Protocol = Protocol> {
 
   /** Gives up on a send that was waiting, perhaps to be sent a second time. */
   private abandon(send: Send, cause: AmqpError): void {
-    this.finish(send, send.wasSent ? inDoubt(cause) : notSent(cause));
+    this.conclude(send, send.wasSent ? inDoubt(cause) : notSent(cause));
   }
 
   private async attach(lost: Lost, signal: Signal): Promise<OutgoingLink> {
-    const session = await this.host.protocolSession(signal);
+    const group = await this.host.group(signal);
     const { confirm = true, name, properties } = this.options;
     const { record } = this.host.connection;
     const target = 'queue' in this.target ? { queue: record.currentName(this.target.queue) } : this.target;
     this.linkedQueue = 'queue' in target ? target.queue : undefined;
-    return session.openOutgoing(
+    return group.openOutgoing(
       { target, confirm, linkName: name, linkProperties: properties },
       {
         resumed: () => {
@@ -326,18 +349,17 @@ export class Publisher<P extends Protocol = Protocol> {
         },
         settled: (send, error) => this.settled(send, error),
         ended: (cause, unanswered) => {
-          const isFollowing = cause.code === 'CLOSED' && this.isOpen && this.isOutdated;
-          const error = isFollowing ? new AmqpError('CLOSED_BY_PEER', 'link', 'the queue was replaced') : cause;
-          this.detached(error, unanswered);
-          lost(error);
+          const wasOpen = this.isOpen;
+          lost(cause);
+          this.detached(cause, unanswered, wasOpen);
         },
       },
+      this.lifecycle.wasRefused,
     );
   }
 
   private adopt(link: OutgoingLink): void {
     this.link = link;
-    this.isOpen = true;
     clearTimeout(this.expiry);
     this.expiry = undefined;
     this.backlog.endBreak();
@@ -345,19 +367,18 @@ export class Publisher<P extends Protocol = Protocol> {
     this.pump();
   }
 
-  private detached(error: AmqpError, unanswered: Send[]): void {
-    const wasOpen = this.isOpen;
+  private detached(cause: AmqpError, unanswered: Send[], wasOpen: boolean): void {
+    const isReplaced = cause.code === 'CLOSED' && wasOpen;
+    const error = isReplaced ? new AmqpError('CLOSED_BY_PEER', 'link', 'the queue was replaced') : cause;
     // What the broker refused outright would only break the next link too.
     const resend = this.atLeastOnce && wasOpen && error.retryable;
     const resends = resend ? unanswered.filter((send) => send.encoded !== undefined) : [];
     for (const send of resends) send.wasSent = true;
-    this.isOpen = false;
-    this.lastLoss = error;
     this.unanswered -= unanswered.length;
     if (wasOpen) this.backlog.beginBreak(resends);
     this.watchBacklog();
-    const verdict = inDoubt(error.code === 'CLOSED' ? (this.refusal ?? error) : error);
-    if (!resend) for (const send of unanswered) this.finish(send, verdict);
+    const verdict = inDoubt(error.code === 'CLOSED' ? this.lifecycle.closedError : error);
+    if (!resend) for (const send of unanswered) this.conclude(send, verdict);
     this.progress.open();
   }
 
@@ -367,7 +388,12 @@ export class Publisher<P extends Protocol = Protocol> {
     const timeout = this.host.connection.recovery?.sendTimeout;
     if (this.expiry !== undefined || since === undefined || timeout === undefined) return;
     const expire = (): void => {
-      const cause = new AmqpError('TIMEOUT', 'link', `the break outlasted ${timeout} ms`, { cause: this.lastLoss });
+      const cause = new AmqpError(
+        'TIMEOUT',
+        'link',
+        `the break outlasted ${timeout} ms: ${this.lifecycle.error?.message}`,
+        { cause: this.lifecycle.error },
+      );
       while ((this.backlog.oldestSince ?? Infinity) + timeout <= Date.now()) {
         this.abandon(this.backlog.shift() as Send, cause);
       }

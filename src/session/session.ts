@@ -1,5 +1,5 @@
 import type { Protocol } from '../codec/message.js';
-import { AmqpError, causedBy, closedError, invalidArgument } from '../errors.js';
+import { AmqpError, causedBy, invalidArgument } from '../errors.js';
 import type { BrokerInfo } from './carrier.js';
 import type { Consumer } from './consumer.js';
 import type { ConsumeOptions, MessagesOptions, QueueDeclaration } from './consumer-options.js';
@@ -7,14 +7,16 @@ import { Delivery, type DeliveryOwner } from './delivery.js';
 import type { Source, Target } from './endpoints.js';
 import { type Handler, HandlerConsumer } from './handler-consumer.js';
 import type { LinkHost, SessionHost } from './host.js';
-import type { Channel091Calls, ProtocolSession, Transaction } from './links.js';
+import type { Transaction } from './links.js';
 import { MessageStream } from './message-stream.js';
 import { Publisher } from './publisher.js';
 import type { PublisherOptions } from './publisher-options.js';
-import { Keeper, type Lost } from './support/keeper.js';
+import { SessionGroup } from './session-group.js';
+import { shutDown } from './shutdown.js';
+import { Lifecycle, type Lost } from './support/lifecycle.js';
 import { checkKeys, checkRange, checkTypes } from './support/options.js';
 import { type Signal, Stop } from './support/signal.js';
-import { beforeDeadline, type CloseOptions, noop, Pending, untilDeadline, within } from './support/waiting.js';
+import { type CloseOptions, noop, untilDeadline, within } from './support/waiting.js';
 import type { CallOptions } from './topology.js';
 import { TopologyCalls } from './topology-calls.js';
 
@@ -24,24 +26,20 @@ export interface SessionOptions extends CallOptions {
 }
 
 /** Even with recovery off, a session outlives a channel that the broker closed over one bad call. */
-const REOPEN_BACKOFF = { minDelay: 100, maxDelay: 5000 };
+const REOPENING = { minDelay: 100, maxDelay: 5000, refusalTimeout: 0 };
 
-/** A 0-9-1 channel or a 1.0 session. Any number of them share a connection. */
+/** Publishers and consumers that open and close together. Any number of sessions share a connection. */
 export class Session<P extends Protocol = Protocol> extends TopologyCalls {
+  /** @internal */
+  readonly publishers = new Set<Publisher>();
+  /** @internal */
+  readonly consumers = new Set<Consumer>();
   private readonly options: SessionOptions;
-  private readonly keeper: Keeper<ProtocolSession>;
+  private readonly lifecycle: Lifecycle<SessionGroup>;
   private readonly linkHost: LinkHost;
-  private readonly publishers = new Set<Publisher>();
-  private readonly consumers = new Set<Consumer>();
-  private readonly ended = new Pending<AmqpError | undefined>();
-  private refusal: AmqpError | undefined = undefined;
-  private closing: Promise<void> | undefined = undefined;
-  private transaction: Transaction | undefined = undefined;
   /** The break that cut the present transaction in two. */
   private interruption: AmqpError | undefined = undefined;
-  private channelPrefetch = 0;
-  /** The broker closed this session alone, which ended its consumers and so their auto-delete queues. */
-  private lostConsumers = false;
+  private sharedPrefetch = 0;
 
   /** @internal */
   constructor(host: SessionHost, options: SessionOptions) {
@@ -49,25 +47,24 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
     checkKeys('session options', options, ['transactional', 'signal'], 'session');
     checkTypes(options, 'boolean', ['transactional'], 'session');
     this.options = options;
-    this.keeper = new Keeper(
+    this.lifecycle = new Lifecycle(
       {
         scope: 'session',
         open: (lost, signal) => this.attach(lost, signal),
-        discard: (session) => void session.close(),
+        discard: (group) => void group.close(),
         lost: (error) => {
           this.interruption = error;
-          this.lostConsumers = error.scope !== 'connection' && this.consumers.size > 0;
-          // Not before the links have heard of it, or onError could write on the dead channel.
-          if (this.lostConsumers) queueMicrotask(() => host.report(error));
         },
+        refused: (error) => host.report(error),
         gaveUp: (error) => void this.end(error),
       },
-      host.recovery ?? REOPEN_BACKOFF,
+      host.recovery ?? REOPENING,
     );
     this.linkHost = {
       connection: host,
       session: this as Session,
-      protocolSession: (signal) => this.keeper.get(signal),
+      group: (signal) => this.lifecycle.get(signal),
+      has: (handle) => this.publishers.has(handle as Publisher) || this.consumers.has(handle as Consumer),
       forget: (handle) => this.publishers.delete(handle as Publisher) || this.consumers.delete(handle as Consumer),
     };
     host.record.sessionOpened(this, () => {
@@ -83,19 +80,14 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
     return this.host.broker;
   }
 
-  /** The channel number in this session's frames, except during a break. */
+  /** The number of the session's first channel, which its first publisher or consumer takes. None during a break. */
   get channel(): number | undefined {
-    return this.keeper.current?.channel;
-  }
-
-  /** @internal Its consumers' auto-delete queues may be gone until those are back. */
-  get owesRestoration(): boolean {
-    return this.lostConsumers && [...this.consumers].some((consumer) => !consumer.attached);
+    return this.lifecycle.current?.channel;
   }
 
   /** Resolves when the session has closed: to nothing if it was asked to, else to the reason. */
   get closed(): Promise<AmqpError | undefined> {
-    return this.ended.promise;
+    return this.lifecycle.closed;
   }
 
   async publisher(target: Target, options: PublisherOptions = {}): Promise<Publisher<P>> {
@@ -151,11 +143,16 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
     options: CallOptions & { settle?: 'manual' | 'none' | undefined } = {},
   ): Promise<Delivery | undefined> {
     const presettled = options.settle === 'none';
-    const owner: DeliveryOwner = { presettled, settled: noop, failed: (delivery) => delivery.requeue() };
-    return this.callChannel('getting a message', options, async (channel, abandoned) => {
+    const owner: DeliveryOwner = {
+      presettled,
+      isStream: false,
+      settled: noop,
+      failed: (delivery) => delivery.modify({ failed: true }),
+    };
+    return this.callGroup('getting a message', options, async (group, abandoned) => {
       let delivery: Delivery | undefined;
       let failure: AmqpError | undefined;
-      await channel.get(this.current(queue), presettled, {
+      await group.get(this.current(queue), presettled, {
         delivered: (link, message, receipt) => {
           delivery = new Delivery(owner, link, message, receipt);
         },
@@ -171,30 +168,29 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
 
   /** 0-9-1: has the broker requeue every delivery that is unsettled on this session. */
   recover(options: CallOptions = {}): Promise<void> {
-    return this.callChannel('recovering', options, (channel) => channel.recover());
+    return this.callGroup('recovering', options, async (group) => {
+      await Promise.all(group.channels('recover').map((channel) => channel.recover()));
+    });
   }
 
-  /** 0-9-1: limits the unsettled deliveries of all this session's consumers together. 0 lifts the limit. */
+  /** 0-9-1: limits the unsettled deliveries of all this session's consumers together. Call it before opening them. */
   qos(prefetch: number, options: CallOptions = {}): Promise<void> {
-    return this.callChannel('setting the prefetch', options, async (channel) => {
-      await channel.qos(checkRange('prefetch', prefetch, 0, 65_535, 'session'), true);
-      this.channelPrefetch = prefetch;
+    return this.callGroup('setting the prefetch', options, async (group) => {
+      await group.qos(checkRange('prefetch', prefetch, 0, 65_535, 'session'));
+      this.sharedPrefetch = prefetch;
     });
   }
 
   /** 0-9-1: asks the broker to stop or restart deliveries on this session. RabbitMQ does not stop. */
   flow(active: boolean, options: CallOptions = {}): Promise<void> {
-    return this.callChannel('setting the flow', options, (channel) => channel.flow(active));
+    return this.callGroup('setting the flow', options, async (group) => {
+      await Promise.all(group.channels('flow').map((channel) => channel.flow(active)));
+    });
   }
 
   /** Stops deliveries, waits for running handlers and then for pending confirms until the deadline, and closes. */
   close(options: CloseOptions = {}): Promise<void> {
-    this.closing ??= beforeDeadline(options, async (deadline) => {
-      await this.finishConsuming(deadline);
-      await this.finishPublishing(deadline);
-      await untilDeadline(deadline, this.end(undefined));
-    });
-    return this.closing;
+    return this.lifecycle.close(options, (deadline) => shutDown(() => [this as Session], deadline));
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -204,32 +200,27 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
   /** @internal */
   async open(): Promise<void> {
     const { signal } = this.options;
-    await this.keeper.start({ doing: 'opening a session', scope: 'session', timeout: this.host.timeout, signal });
+    await this.lifecycle.start({ doing: 'opening a session', scope: 'session', timeout: this.host.timeout, signal });
   }
 
-  /** @internal */
-  async finishConsuming(deadline: Signal): Promise<void> {
-    await Promise.all([...this.consumers].map((consumer) => consumer.finish(deadline)));
-  }
-
-  /** @internal */
-  async finishPublishing(deadline: Signal): Promise<void> {
-    this.refusal ??= closedError('session');
-    await Promise.all([...this.publishers].map((publisher) => publisher.drain(deadline)));
+  /** @internal Frees a channel number for another session, or returns nothing if it cannot now. */
+  shrink(): Promise<void> | undefined {
+    const areIdle = [...this.publishers].every((publisher) => publisher.isIdle);
+    const awaitsReplies = [...this.consumers].some(({ source }) => 'directReplyTo' in source);
+    return areIdle && !awaitsReplies ? this.lifecycle.current?.shrink() : undefined;
   }
 
   /** @internal Ends at once. `reason` is left out when the user asked for it. */
-  end(reason: AmqpError | undefined): Promise<void> | undefined {
-    this.refusal ??= reason ?? closedError('session');
-    for (const handle of [...this.consumers, ...this.publishers]) void handle.end(reason);
-    const closed = this.keeper.stop(this.refusal)?.close();
+  async end(reason: AmqpError | undefined, deadline?: Signal): Promise<void> {
+    const links = Promise.all([...this.consumers, ...this.publishers].map((handle) => handle.end(reason)));
+    const group = this.lifecycle.end(reason);
+    if (deadline !== undefined && !deadline.aborted) await untilDeadline(deadline, links);
     this.host.forget(this as Session);
-    this.ended.resolve(reason);
-    return closed;
+    await group?.close();
   }
 
   protected async call<T>(doing: string, options: CallOptions, work: (signal: Signal) => Promise<T>): Promise<T> {
-    if (this.refusal !== undefined) throw this.refusal;
+    if (this.lifecycle.isClosed) throw this.lifecycle.closedError;
     const abandoned = new Stop();
     try {
       const wait = { doing, scope: 'session', timeout: this.host.timeout, signal: options.signal } as const;
@@ -240,42 +231,29 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
     }
   }
 
-  private async attach(lost: Lost, signal: Signal): Promise<ProtocolSession> {
-    if (this.lostConsumers) await this.host.restoreAutoDeleted();
-    const session = await this.host.openProtocolSession(lost, signal);
-    try {
-      if (this.options.transactional) this.transaction = await session.beginTransactions();
-      if (this.channelPrefetch > 0) await session.only091?.qos(this.channelPrefetch, true);
-      return session;
-    } catch (error) {
-      void session.close();
-      throw error;
-    }
+  private async attach(lost: Lost, signal: Signal): Promise<SessionGroup> {
+    const group = new SessionGroup(await this.host.channelSource(signal), lost, this.sharedPrefetch);
+    await group.open(this.options.transactional === true);
+    return group;
   }
 
   private async openLink<T extends Publisher | Consumer>(handle: T, handles: Set<T>): Promise<void> {
+    handles.add(handle);
     try {
-      if (this.refusal !== undefined) throw this.refusal;
-      handles.add(handle);
+      if (this.lifecycle.isClosed) throw this.lifecycle.closedError;
       await handle.open();
     } catch (error) {
-      void handle.end(
-        error === this.refusal || (error as AmqpError).code !== 'CLOSED' ? (error as AmqpError) : undefined,
-      );
+      void handle.end(error as AmqpError);
       throw error;
     }
   }
 
-  private callChannel<T>(
+  private callGroup<T>(
     doing: string,
     options: CallOptions,
-    work: (channel: Channel091Calls, abandoned: Signal) => Promise<T>,
+    work: (group: SessionGroup, abandoned: Signal) => Promise<T>,
   ): Promise<T> {
-    return this.call(doing, options, async (signal) => {
-      const { only091 } = await this.keeper.get(signal);
-      if (only091 === undefined) throw new AmqpError('UNSUPPORTED', 'session', `${doing} like this needs AMQP 0-9-1`);
-      return work(only091, signal);
-    });
+    return this.call(doing, options, async (signal) => work(await this.lifecycle.get(signal), signal));
   }
 
   private endTransaction(
@@ -286,10 +264,10 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
     return this.call(doing, options, async (signal) => {
       if (!this.options.transactional) throw invalidArgument('open the session with transactional: true', 'session');
       await Promise.all([...this.publishers].map((publisher) => publisher.flushUntil(signal)));
-      await this.keeper.get(signal);
+      const { transaction } = await this.lifecycle.get(signal);
       const { interruption } = this;
       this.interruption = undefined;
-      await work(this.transaction as Transaction, interruption);
+      await work(transaction as Transaction, interruption);
     });
   }
 }

@@ -1,52 +1,16 @@
+/**
+ * Where a consumer of a RabbitMQ stream goes on after a break: at the first message that it has not settled.
+ * A stream keeps no place for its consumers, so this notes each delivery and asks the next link for an offset.
+ */
 import { Typed } from '../codec/values.js';
 import type { AmqpError } from '../errors.js';
 import type { AnyConsumeOptions } from './consumer-options.js';
 import type { Delivery } from './delivery.js';
 import type { Source, StreamOffset } from './endpoints.js';
 import type { SessionHost } from './host.js';
-import type { ProtocolSession } from './links.js';
 import type { Signal } from './support/signal.js';
-import { noop } from './support/waiting.js';
 
 const OFFSET_FILTER = 'rabbitmq:stream-offset-spec';
-
-interface Start {
-  offset?: StreamOffset | undefined;
-  /** Only the broker could tell whether the source is a stream. */
-  isUnsure?: boolean;
-}
-
-/** Where a stream would be read from, for a consumer that must go on from there after a break. */
-export function startOf(host: SessionHost, source: Source, options: AnyConsumeOptions): Start {
-  if (options.offset !== undefined || host.broker.kind !== 'rabbitmq') return { offset: options.offset };
-  const raw = options.arguments?.['x-stream-offset'] ?? options.filter?.custom?.[OFFSET_FILTER];
-  const given = raw instanceof Typed ? raw.value : raw;
-  // Any other offset in the broker's own terms means the same after a break.
-  if (given !== undefined) return given === 'next' || given === 'last' ? { offset: given } : {};
-  if (!('queue' in source)) return { isUnsure: 'address' in source };
-  const isStream = host.record.isStream(source.queue);
-  return isStream ? { offset: 'next' } : { isUnsure: isStream === undefined };
-}
-
-/**
- * Only a stream takes an offset. On 0-9-1 any other queue closes the channel over one, so this uses its own.
- * With no channel to spare it says yes, and the consumer's own session has to take the refusal.
- */
-export async function probeStream(host: SessionHost, source: Source, signal: Signal): Promise<boolean> {
-  let session: ProtocolSession | undefined;
-  try {
-    session = await host.openProtocolSession(noop, signal);
-    const spec = { source, offset: 'next', prefetch: 1, presettled: false } as const;
-    await session.openIncoming(spec, { delivered: noop, lost: noop });
-    return true;
-  } catch (error) {
-    const { code, retryable } = error as AmqpError;
-    if (retryable || code === 'NOT_FOUND') throw error;
-    return code === 'LIMIT_EXCEEDED';
-  } finally {
-    void session?.close();
-  }
-}
 
 function offsetOf(delivery: Delivery | undefined): number | undefined {
   try {
@@ -56,41 +20,88 @@ function offsetOf(delivery: Delivery | undefined): number | undefined {
   }
 }
 
-/** Where a stream consumer should start again after a break: at the first message that it has not settled. */
 export class StreamPosition {
-  private start: StreamOffset | undefined;
+  /** False until the options, a declaration, a delivery or the broker shows that the source is a stream. */
+  isStream = false;
+  private readonly connection: SessionHost;
+  private readonly options: AnyConsumeOptions;
+  private start: StreamOffset | undefined = undefined;
   private readonly unsettled = new Set<Delivery>();
   private latest: Delivery | undefined = undefined;
+  private hasReceived = false;
+  private firstAttachedAt: Date | undefined = undefined;
+  /** Only the broker could tell whether the source is a stream, and it has not been asked. */
+  private isUnsure = true;
 
-  constructor(start: StreamOffset | undefined) {
-    this.start = start;
+  constructor(connection: SessionHost, options: AnyConsumeOptions) {
+    this.connection = connection;
+    this.options = options;
   }
 
-  static appliesTo(delivery: Delivery): boolean {
-    return offsetOf(delivery) !== undefined;
+  /** Forgets the deliveries so far, and resolves to the offset that a new link should ask for. */
+  async rewind(source: Source, signal: Signal): Promise<StreamOffset | undefined> {
+    if (!this.isStream) await this.findStart(source, signal);
+    const [first] = this.unsettled;
+    const offset = offsetOf(first ?? this.latest);
+    if (offset !== undefined) this.start = first === undefined ? offset + 1 : offset;
+    // A start that is relative to the present must not move on while the consumer is away.
+    if (this.start === 'next' || this.start === 'last') this.start = this.firstAttachedAt ?? this.start;
+    this.unsettled.clear();
+    this.latest = undefined;
+    return this.start;
   }
 
-  /** A start that is relative to the present must not move on while the consumer is away. */
-  pinToTime(attachedAt: Date): void {
-    if (this.start === 'next' || this.start === 'last') this.start = attachedAt;
+  attached(at: Date): void {
+    this.firstAttachedAt ??= at;
+  }
+
+  /** If an offset in a header made the source look like a stream, the broker has now said that it is not one. */
+  refused({ code }: AmqpError): void {
+    if (code !== 'PRECONDITION_FAILED' && code !== 'UNSUPPORTED') return;
+    this.isStream = false;
+    this.start = undefined;
   }
 
   delivered(delivery: Delivery): void {
+    if (!this.hasReceived) {
+      this.hasReceived = true;
+      this.isUnsure = false;
+      this.isStream ||= offsetOf(delivery) !== undefined;
+    }
+    if (!this.isStream) return;
     this.unsettled.add(delivery);
     this.latest = delivery;
   }
 
   settled(delivery: Delivery): void {
-    this.unsettled.delete(delivery);
+    if (this.isStream) this.unsettled.delete(delivery);
   }
 
-  /** Forgets the deliveries so far, and returns the offset to ask for. */
-  rewind(): StreamOffset | undefined {
-    const [first] = this.unsettled;
-    const offset = offsetOf(first ?? this.latest);
-    if (offset !== undefined) this.start = first === undefined ? offset + 1 : offset;
-    this.unsettled.clear();
-    this.latest = undefined;
-    return this.start;
+  private async findStart(source: Source, signal: Signal): Promise<void> {
+    const { connection, options } = this;
+    this.start = options.offset;
+    if (this.start === undefined && connection.broker.kind === 'rabbitmq') {
+      const raw = options.arguments?.['x-stream-offset'] ?? options.filter?.custom?.[OFFSET_FILTER];
+      const given = raw instanceof Typed ? raw.value : raw;
+      // Any other offset in the broker's own terms means the same after a break.
+      if (given === 'next' || given === 'last') this.start = given;
+      else if (given === undefined && (await this.knowsStream(source, signal))) this.start = 'next';
+    }
+    this.isStream = this.start !== undefined;
+  }
+
+  /** The broker is asked only after a break, and once, as it may log the question as an error. */
+  private async knowsStream(source: Source, signal: Signal): Promise<boolean> {
+    const declared = 'queue' in source ? this.connection.record.isStream(source.queue) : undefined;
+    if (declared !== undefined) return declared;
+    if (!this.isUnsure || this.firstAttachedAt === undefined || !('queue' in source || 'address' in source))
+      return false;
+    // With no channel to spare, the consumer's own has to try the offset.
+    const type = await this.connection.queueType(source, signal).catch((error: AmqpError) => {
+      if (error.code === 'LIMIT_EXCEEDED') return 'stream';
+      throw error;
+    });
+    this.isUnsure = false;
+    return type === 'stream';
   }
 }

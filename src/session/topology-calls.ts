@@ -13,6 +13,7 @@ import type {
   QueueBinding,
   QueueInfo,
   QueueOptions,
+  QueueType,
   Topology,
 } from './topology.js';
 
@@ -91,6 +92,13 @@ export abstract class TopologyCalls {
   /** Rejects as NOT_FOUND if there is no such queue. */
   checkQueue(name: string, options: CallOptions = {}): Promise<QueueInfo> {
     return this.administer('checking a queue', options, (topology) => topology.checkQueue(this.current(name)));
+  }
+
+  /** RabbitMQ: the queue's type, or nothing if the broker does not say. Over 0-9-1, asking leaves an error in its log. */
+  queueType(name: string, options: CallOptions = {}): Promise<QueueType | undefined> {
+    return this.call("asking a queue's type", options, (signal) =>
+      this.host.queueType({ queue: this.current(name) }, signal),
+    );
   }
 
   /** Resolves to the number of messages removed, as does `deleteQueue`. */

@@ -5,8 +5,8 @@ import type { BindingSpec, ExchangeSpec, QueueSpec, Topology } from './topology.
 /** A task may stick if it names a queue that could be on a node that is down. */
 export type Administer = <T>(task: (topology: Topology) => Promise<T>, mayStick?: boolean) => Promise<T>;
 export type Step = (administer: Administer) => Promise<void>;
-/** Anything may have gone with a connection. With a consumer, only what is auto-delete. */
-export type Loss = 'connection' | 'consumer';
+/** Anything may have gone with a connection. With a consumer, only its queue and exchanges, if they are auto-delete. */
+export type Loss = 'connection' | { consumerOf: string };
 
 const FIRST_SWEEP = 100;
 
@@ -58,6 +58,10 @@ export class TopologyRecord {
   isStream(queue: string): boolean | undefined {
     const declared = this.queues.get(queue);
     return declared && declared.spec.arguments['x-queue-type'] === 'stream';
+  }
+
+  isAutoDelete(queue: string): boolean {
+    return this.queues.get(queue)?.spec.autoDelete === true;
   }
 
   current(binding: BindingSpec): BindingSpec {
@@ -131,8 +135,12 @@ export class TopologyRecord {
   /** One step for each declaration, in an order that works. A step does nothing once its subject has been deleted. */
   replay(loss: Loss): Step[] {
     this.forgetExpired();
-    const isLost = (declared: Declared<QueueSpec | ExchangeSpec> | undefined): boolean =>
-      loss === 'connection' || declared?.spec.autoDelete === true;
+    const isLost = (declared: Declared<QueueSpec | ExchangeSpec> | undefined): boolean => {
+      if (loss === 'connection') return true;
+      return (
+        declared?.spec.autoDelete === true && ('type' in declared.spec || declared === this.queues.get(loss.consumerOf))
+      );
+    };
     const steps: Step[] = [];
     for (const [name, exchange] of this.exchanges) {
       if (!isLost(exchange)) continue;

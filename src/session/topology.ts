@@ -4,9 +4,11 @@ export interface CallOptions {
   signal?: AbortSignal | undefined;
 }
 
+export type QueueType = 'classic' | 'quorum' | 'stream';
+
 export interface QueueOptions {
   /** Left out, the broker's default. */
-  type?: 'classic' | 'quorum' | 'stream' | undefined;
+  type?: QueueType | undefined;
   /** True unless told, or the queue is exclusive. */
   durable?: boolean | undefined;
   exclusive?: boolean | undefined;

@@ -6,7 +6,7 @@ import { Accounts } from '../support/accounts.js';
 import { eventually, liveBytes, numbers, PROTOCOLS, proxied, watched, watchResources } from '../support/recovery.js';
 import { recoveryScenarios } from './recovery-scenarios.js';
 
-const INSTANT = { minDelay: 1, maxDelay: 1 };
+const INSTANT = { minDelay: 1, maxDelay: 1, refusalTimeout: 0 };
 const MIB = 2 ** 20;
 
 let broker;

@@ -155,11 +155,22 @@ export function streamInputScenarios(site: Site) {
     test('a message stays in its queue until the parked copy is confirmed', async () => {
       const parkOn = site.name();
       const { queue, consumer, errors } = await consumeWith(['x'], fail, { attempts: 1, parkOn });
-      await eventually(() => errors.some(({ message }) => message.includes('could not be passed on'))).toBe(true);
+      await eventually(() => errors.some(({ message }) => message.includes('the retry policy failed'))).toBe(true);
       await (await site.open()).session.declareQueue(parkOn);
       expect(String((await site.take(parkOn, 1))[0].message.body)).toBe('x');
       await consumer.close();
       expect(await site.left(queue)).toEqual([]);
+    });
+
+    test('a policy can end by rejecting, which dead-letters the message itself', async () => {
+      const dead = await site.queue();
+      const queue = await site.queue(['x'], {
+        arguments: { 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': dead },
+      });
+      let runs = 0;
+      const retry = retryPolicy({ finally: 'reject', attempts: 3, backoff: 0 });
+      await (await site.open()).session.consume({ queue }, () => fail(runs++), { retry });
+      expect([String((await site.take(dead, 1))[0].message.body), runs]).toEqual(['x', 3]);
     });
 
     test("a quorum queue's count of deliveries survives a restart of the consumer", async () => {

@@ -105,7 +105,7 @@ describe('consuming', () => {
     await peer.expectNothing();
     peer.answer(cancel);
     await closing;
-    expect(await peer.take()).toMatchObject([1, 2].map((deliveryTag) => ({ deliveryTag, requeue: true })));
+    expect(await peer.take()).toMatchObject([{ deliveryTag: 2, multiple: true, requeue: true }]);
     expect(deliveries.map((delivery) => delivery.accept())).toEqual([false]);
   });
 });
@@ -164,7 +164,7 @@ describe('deliveries that come in one read', () => {
     const size = fc.oneof({ weight: 4, arbitrary: fc.nat(100) }, fc.nat(9000), fc.nat(400_000));
     await fc.assert(
       fc.asyncProperty(fc.array(fc.tuple(fc.nat(2), size), { maxLength: 40, size: 'max' }), async (plan) => {
-        const { peer, session } = await open({}, { frameMax: 4096 });
+        const { peer, session } = await open({}, { frameMax: 4096, channelMax: 3 });
         const other = await peer.session();
         const links = [
           await peer.consumer(session, { name: 'a' }),

@@ -304,7 +304,7 @@ describe('receiving', () => {
     link.deliver('crossed');
     await peer.idle();
     link.consumer.resume();
-    await peer.expect('flow', { deliveryCount: 1, linkCredit: 99 });
+    await peer.expect('flow', { deliveryCount: 1, linkCredit: 15 });
     expect(bodiesOf(link)).toEqual(['crossed']);
   });
 

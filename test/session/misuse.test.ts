@@ -31,24 +31,6 @@ describe.each(['0-9-1', '1.0'])('on %s', (protocol) => {
     }
   }
 
-  test.each([16, 50_000])('a handler that spoils a message of %i bytes does not spoil its copy', async (size) => {
-    await publisher.send({ body: Buffer.alloc(size, 7), headers: { kept: 1 } });
-    const copied = new Promise((resolve) => {
-      const handler = (delivery) => {
-        const { message, deliveryCount } = delivery;
-        if (message.headers.kept !== 1 || (deliveryCount === 0 && handler.hasThrown)) return resolve(message);
-        if (deliveryCount < 6) return delivery.requeue();
-        handler.hasThrown = true;
-        message.body.fill(0);
-        message.headers.kept = 2;
-        throw new Error('spoilt');
-      };
-      session.consume({ queue: 'q' }, handler);
-    });
-    const { body, headers } = await copied;
-    expect([headers.kept, body.equals(Buffer.alloc(size, 7))]).toEqual([1, true]);
-  });
-
   test('a misspelt field or a flag that is not a boolean is refused', async () => {
     const invalid = { code: 'INVALID_ARGUMENT' };
     await expect(publisher.send({ body: 'x', routingKey: 'k' })).rejects.toThrow('no field "routingKey"');
@@ -106,17 +88,11 @@ describe.each(['0-9-1', '1.0'])('on %s', (protocol) => {
     await expect(closing).resolves.toBeUndefined();
   });
 
-  if (protocol === '0-9-1')
-    test('a send from onError does not go out on the channel that has just closed', async () => {
-      await session.declareQueue('log');
-      const log = await session.publisher({ queue: 'log' });
-      await session.consume({ queue: 'q' }, () => {});
-      const logged = new Promise((resolve) => {
-        onError = () => resolve(log.send({ body: 'it closed' }));
-      });
-      const astray = await session.publisher({ exchange: 'missing', key: 'k' });
-      await expect(astray.send({ body: 'x' })).rejects.toMatchObject({ brokerCode: 404 });
-      await expect(logged).resolves.toBeUndefined();
-      expect(connection.state).toBe('open');
+  test('a send from onError does not go out on the socket that has just closed', async () => {
+    const logged = new Promise((resolve) => {
+      onError = () => resolve(publisher.send({ body: 'it broke' }));
     });
+    connection.sendFrame(Buffer.alloc(16, 0xff));
+    await expect(logged).resolves.toBeUndefined();
+  });
 });

@@ -115,7 +115,8 @@ describe.each(protocols)('%s', (protocol, Peer) => {
       fc.integer({ min: 1, max: 6 }),
       firstIds,
       async (script, prefetch, firstId) => {
-        const peer = await Peer.connected({ heartbeat: 0, frameSize: 512 });
+        // With one channel the links must share it, which is the harder case.
+        const peer = await Peer.connected({ heartbeat: 0, frameSize: 512, channelMax: 1 });
         const session = await peer.session({ firstId });
         const links = [];
         for (const _ of 'ab')

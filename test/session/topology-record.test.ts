@@ -50,7 +50,10 @@ test('a server-named queue is renamed only if it has gone, and its bindings foll
 test('two replays at once make one server-named queue', async () => {
   const record = new TopologyRecord();
   record.queueDeclared('given', queue({ autoDelete: true }), true, first);
-  const calls = await Promise.all([run(record.replay('consumer')), run(record.replay('consumer'))]);
+  const calls = await Promise.all([
+    run(record.replay({ consumerOf: 'given' })),
+    run(record.replay({ consumerOf: 'given' })),
+  ]);
   expect(calls.flat()).toEqual(['queue']);
 });
 
@@ -59,7 +62,7 @@ test('after the loss of a consumer, only what is auto-delete is declared', async
   record.queueDeclared('lasting', queue({ exclusive: true }), false, first);
   record.queueDeclared('fleeting', queue({ autoDelete: true }), false, first);
   for (const name of ['lasting', 'fleeting']) record.bound(binding('x', name), first);
-  expect(await run(record.replay('consumer'))).toEqual(['queue fleeting', 'x > fleeting']);
+  expect(await run(record.replay({ consumerOf: 'fleeting' }))).toEqual(['queue fleeting', 'x > fleeting']);
 });
 
 test('what is deleted while its step waits is not brought back', async () => {

@@ -10,7 +10,7 @@ export const PROTOCOLS = ['0-9-1', '1.0'] as const;
 /** Set by `npm run faults` and `npm run soak`. */
 export const isLongForm = process.env.AMQPWIRE_LONG === '1';
 
-export const QUICK = { minDelay: 5, maxDelay: 100 };
+export const QUICK = { minDelay: 5, maxDelay: 100, refusalTimeout: 0 };
 
 export const eventually = <T>(check: () => T, timeout = 25_000) => vi.waitFor(check, { timeout, interval: 5 });
 

@@ -5,6 +5,9 @@ export class Peer091 extends ScriptedPeer {
   frameSize = 131_072;
   /** By channel: how many messages have been published and delivered on it, and the latest consumer. */
   #channels = new Map();
+  /** By method: the channel that it last came on, which shows where the client has put a link. */
+  #latest = {};
+  #sendingChannels = new WeakMap();
 
   constructor() {
     super('0-9-1');
@@ -12,6 +15,7 @@ export class Peer091 extends ScriptedPeer {
 
   arrived(frame) {
     if (frame.kind === 'channel.open') this.#channels.set(frame.channel, { published: 0, delivered: 0 });
+    this.#latest[frame.kind] = frame.channel;
     const channel = this.#channels.get(frame.channel);
     if (frame.kind === 'basic.consume') channel.consumerTag = frame.consumerTag;
     super.arrived(frame.kind === 'basic.publish' ? { ...frame, id: ++channel.published } : frame);
@@ -69,10 +73,14 @@ export class Peer091 extends ScriptedPeer {
 
   /** A publisher, with the peer's side of it. */
   async publisher(session, options = {}, target = { queue: 'q' }) {
+    this.#latest = {};
     const publisher = await this.oblige(session.publisher(target, options));
-    const { channel } = session;
+    const opened = this.#latest['confirm.select'] ?? this.#latest['channel.open'];
+    const channel = opened ?? this.#sendingChannels.get(session) ?? session.channel;
+    this.#sendingChannels.set(session, channel);
     return {
       publisher,
+      channel,
       receive: () => this.#receive(channel),
       accept: ({ id }, multiple = false) => this.send(channel, 'basic.ack', { deliveryTag: id, multiple }),
       refuse: ({ id }, multiple = false) => this.send(channel, 'basic.nack', { deliveryTag: id, multiple }),
@@ -86,7 +94,7 @@ export class Peer091 extends ScriptedPeer {
   /** A consumer, with the peer's side of it. */
   async consumer(session, options = {}, handler?) {
     const { consumer, deliveries } = await this.consume(session, options, handler);
-    const { channel } = session;
+    const channel = this.#latest['basic.consume'];
     const state = this.#channels.get(channel);
     const { consumerTag } = state;
     const announce = (fields = {}) => {

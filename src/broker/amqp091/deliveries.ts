@@ -14,7 +14,7 @@ import { deathsFor } from '../history.js';
 import { uniqueName } from '../host.js';
 import type { Message, Route } from '../message.js';
 import type { Consumer, Queue } from '../queue.js';
-import { notImplemented, refuse } from '../refusals.js';
+import { named, notImplemented, refuse } from '../refusals.js';
 import type { Channel } from './channel.js';
 
 type Fate = 'remove' | 'requeue' | 'discard' | 'abandon';
@@ -40,6 +40,13 @@ export class Deliveries {
 
   /** Returns the consumer's tag. */
   consume(queue: Queue, { consumerTag, noAck, noLocal, exclusive, arguments: table }: Method<'basic.consume'>): string {
+    if ('x-stream-offset' in table) {
+      const type = `rabbit_${queue.isQuorum ? 'quorum' : 'classic'}_queue`;
+      throw refuse(
+        'PRECONDITION_FAILED',
+        `invalid arg 'x-stream-offset' for ${named('queue', queue.name)} of queue type ${type}`,
+      );
+    }
     const extension = noLocal ? 'no-local' : Object.keys(table).find((name) => name.startsWith('x-'));
     if (extension !== undefined) throw notImplemented(`the consumer argument ${extension}`);
     const tag = consumerTag || uniqueName('amq.ctag');

@@ -15,13 +15,12 @@ export interface PrinterOptions {
 export interface Ending {
   /** Written out, and still to be accepted. */
   done: Delivery[];
-  /** To be given back. */
-  kept: Delivery[];
   failure: AmqpError | undefined;
 }
 
 const TICK = 25;
-const QUIET_TO_ACCEPT = 200;
+/** Well within RabbitMQ's consumer timeout. */
+const QUIET_TO_ACCEPT = 10 * 60_000;
 /** How long a command that is meant to end waits out a break. */
 const LONGEST_BREAK = 60_000;
 const BATCH_BYTES = 2 ** 20;
@@ -33,7 +32,7 @@ export class Printer {
   private readonly options: PrinterOptions;
   private readonly write: (bytes: Buffer) => Promise<void>;
   private readonly unwritten: Delivery[] = [];
-  /** Accepting these would have the broker send more than the count, so they wait while messages are coming. */
+  /** Accepting these would have the broker send more than the count, so they wait for the end, or a long quiet. */
   private readonly held: Delivery[] = [];
   /** Filled again once its last batch is written. */
   private batch = new ByteWriter();
@@ -68,8 +67,7 @@ export class Printer {
     });
     clearInterval(ticker);
     clearTimeout(timer);
-    const { held, unwritten, failure } = this;
-    return peek ? { done: [], kept: [...held, ...unwritten], failure } : { done: held, kept: unwritten, failure };
+    return { done: peek ? [] : this.held, failure: this.failure };
   }
 
   take(delivery: Delivery): void {

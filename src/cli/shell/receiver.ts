@@ -5,10 +5,10 @@ import {
   type Delivery,
   exclusiveQueue,
   type QueueDeclaration,
+  type Session,
   type Source,
   type StreamOffset,
 } from '../../index.js';
-import { plural } from '../../workload/result/format.js';
 import { onInterrupt, UsageError } from '../exit.js';
 import { type BrokerFlags, declaredIfMissing, dial } from './dial.js';
 import { openOutput } from './output.js';
@@ -27,21 +27,20 @@ export interface ReceiveFlags extends BrokerFlags {
   timeout?: number;
   duration?: number;
   peek?: boolean;
+  force?: boolean;
   prefetch?: number;
   offset?: string;
 }
 
 const MAX_PREFETCH = 65_535;
 const PEEK_TIMEOUT = 1000;
-/** Half of the returns after which a quorum queue drops a message, unless told otherwise. */
-const WORN = 10;
-const GIVEN_BACK = new Error('given back');
 
-function checkFlags({ queue, exchange, key, address, declare, peek, count = 0 }: ReceiveFlags): void {
+function checkFlags({ queue, exchange, key, address, declare, peek, force, count = 0 }: ReceiveFlags): void {
   if ((queue ?? exchange ?? address) === undefined)
     throw new UsageError('say what to read: --queue, --exchange or --address');
   if (key !== undefined && exchange === undefined) throw new UsageError('--key needs --exchange');
   if (declare && queue === undefined) throw new UsageError('--declare needs --queue');
+  if (force && !peek) throw new UsageError('--force needs --peek');
   if (peek && count > MAX_PREFETCH) throw new UsageError(`--peek can show ${MAX_PREFETCH} messages at most`);
 }
 
@@ -77,8 +76,8 @@ export async function receive(flags: ReceiveFlags): Promise<void> {
     const session = await connection.openSession();
     const isJms = ['activemq', 'artemis'].includes(session.broker.kind);
     const browse = peek && isJms && flags.exchange === undefined;
-    const onError = (error: AmqpError) =>
-      error.scope === 'message' && error.cause !== GIVEN_BACK && warn(error.message);
+    if (peek && !isJms && !flags.force) await checkPeekIsFree(session, flags);
+    const onError = (error: AmqpError) => warn(error.message);
     const options = { settle: 'manual', prefetch, offset, onError, ...(browse && { browse }) } as const;
     const consumer = await session.consume(sourceOf(flags, isJms), (delivery) => printer.take(delivery), options);
     const { signal, hurry } = onInterrupt();
@@ -89,8 +88,8 @@ export async function receive(flags: ReceiveFlags): Promise<void> {
       endProgress = showProgress('written', () => printer.written);
     }
 
-    const { done, kept, failure } = await printer.run(() => consumer.attached);
-    await settle(consumer, done, browse ? [] : kept);
+    const { done, failure } = await printer.run(() => consumer.attached);
+    await settle(consumer, done);
     if (failure !== undefined) throw failure;
     if (peek && flags.count === undefined && printer.written === count) warn(`showed only the first ${count} messages`);
   } finally {
@@ -99,14 +98,18 @@ export async function receive(flags: ReceiveFlags): Promise<void> {
   }
 }
 
+/** Without browsing, a peek takes messages and gives them back, which a quorum queue counts as a delivery. */
+async function checkPeekIsFree(session: Session, { queue, exchange, declare, offset }: ReceiveFlags): Promise<void> {
+  if (exchange !== undefined || offset !== undefined) return;
+  if (declare) await declaredIfMissing(queue as string).declare(session);
+  const type = queue === undefined ? undefined : await session.queueType(queue);
+  if (type === 'classic' || type === 'stream') return;
+  const why = type === 'quorum' ? 'this is a quorum queue, where each peek counts' : 'each peek may count';
+  throw new UsageError(`${why} towards the delivery limit, at which a message is dropped; add --force to peek anyway`);
+}
+
 /** Accepts what was written out and gives the rest back, without letting the broker send any more. */
-function settle(consumer: Consumer, done: Delivery[], kept: Delivery[]): Promise<void> {
-  // Peeking again and again would use up a message's deliveries. Failing one this worn replaces it with a fresh copy.
-  const worn = kept.filter((delivery) => delivery.deliveryCount >= WORN && delivery.pending);
-  if (worn.length > 0 && consumer.queue !== undefined) {
-    warn(`moving ${plural(worn.length, 'message')} to the end of the queue, to stay within its delivery limit`);
-    for (const delivery of worn) delivery.fail(GIVEN_BACK);
-  }
+function settle(consumer: Consumer, done: Delivery[]): Promise<void> {
   consumer.pause();
   const closed = consumer.close();
   for (const delivery of done) delivery.accept();

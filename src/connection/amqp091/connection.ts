@@ -12,7 +12,7 @@ import { Calls, sendMethod } from '../../session/amqp091/calls.js';
 import { Channel } from '../../session/amqp091/channel.js';
 import { closeError } from '../../session/amqp091/errors.js';
 import { decodeMethod } from '../../session/amqp091/inbound.js';
-import type { Lost } from '../../session/support/keeper.js';
+import type { Lost } from '../../session/support/lifecycle.js';
 import type { Settings } from '../options.js';
 import { type Credentials, Login } from '../sasl.js';
 import {

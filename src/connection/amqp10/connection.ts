@@ -15,7 +15,7 @@ import { AmqpError, protocolViolation } from '../../errors.js';
 import { peerError, wireError } from '../../session/amqp10/errors.js';
 import { Session10 } from '../../session/amqp10/session.js';
 import { sendPerformative } from '../../session/amqp10/session-endpoint.js';
-import type { Lost } from '../../session/support/keeper.js';
+import type { Lost } from '../../session/support/lifecycle.js';
 import type { Settings } from '../options.js';
 import { type Credentials, Login, secretBytes } from '../sasl.js';
 import { TOKEN_PATH } from '../trace.js';

@@ -15,8 +15,9 @@ import type {
   ProtocolSession,
   Transaction,
 } from '../links.js';
-import type { Lost } from '../support/keeper.js';
-import { Pending } from '../support/waiting.js';
+import type { Lost } from '../support/lifecycle.js';
+import { Stop } from '../support/signal.js';
+import { Pending, sleep } from '../support/waiting.js';
 import type { Topology } from '../topology.js';
 import { Calls, sendMethod } from './calls.js';
 import { Confirms } from './confirms.js';
@@ -42,6 +43,8 @@ export class Channel implements ProtocolSession, Channel091Calls {
   getter: Incoming091 | undefined = undefined;
   /** False once closing, and while the broker is taking every delivery back. */
   maySettle = true;
+  /** Fires when the channel can no longer be used. */
+  readonly ended = new Stop();
   private readonly inbound: Inbound;
   private readonly lost: Lost;
   private readonly closed = new Pending();
@@ -75,6 +78,11 @@ export class Channel implements ProtocolSession, Channel091Calls {
     return this.state === 'open';
   }
 
+  /** The broker acts on a settlement only some time after it has read it. */
+  get settlesLate(): boolean {
+    return this.carrier.broker.kind === 'rabbitmq';
+  }
+
   get mayPublish(): boolean {
     return this.isFlowing && this.carrier.blocked === undefined && this.transactions?.isEnding !== true;
   }
@@ -97,22 +105,27 @@ export class Channel implements ProtocolSession, Channel091Calls {
 
   async openIncoming(spec: IncomingSpec, events: IncomingEvents): Promise<IncomingLink> {
     const method = consumeMethod(spec, spec.name ?? `c${++this.consumersStarted}`);
-    const link = new Incoming091(this, method, spec.prefetch, events);
+    const link = new Incoming091(this, method, spec, events);
     await this.spareOthers(link.address);
     if (link.tag === '' || this.consumers.has(link.tag)) {
       throw invalidArgument(`a consumer's name must be its own on the session, and not empty`, 'link');
     }
     this.consumers.set(link.tag, link);
     try {
-      // RabbitMQ lifts the channel's limit when it is given a consumer's.
-      const limits = spec.presettled ? [] : [this.qos(spec.prefetch, false)];
-      if (this.channelPrefetch > 0) limits.push(this.qos(this.channelPrefetch, true));
-      await Promise.all([...limits, link.start()]);
+      if (!link.isPaused) await link.start();
     } catch (error) {
       this.forgetConsumer(link);
       throw error;
     }
     return link;
+  }
+
+  /** A consumer keeps the prefetch that was last set when it starts. */
+  consume(method: MethodInput<'basic.consume'>, prefetch: number): Promise<unknown> {
+    const limits = method.noAck ? [] : [this.qos(prefetch, false)];
+    // RabbitMQ lifts the channel's limit when it is given a consumer's.
+    if (this.channelPrefetch > 0) limits.push(this.qos(this.channelPrefetch, true));
+    return Promise.all([...limits, this.calls.call(method)]);
   }
 
   async beginTransactions(): Promise<Transaction> {
@@ -124,7 +137,12 @@ export class Channel implements ProtocolSession, Channel091Calls {
   async get(queue: string, noAck: boolean, events: IncomingEvents): Promise<void> {
     if (queue !== this.lastQueueGot) await this.spareOthers(queue);
     const sending = (): void => {
-      this.getter = new Incoming091(this, { kind: 'basic.consume', queue, noAck }, 1, events);
+      this.getter = new Incoming091(
+        this,
+        { kind: 'basic.consume', queue, noAck },
+        { prefetch: 1, isPaused: false },
+        events,
+      );
     };
     await this.calls.call({ kind: 'basic.get', queue, noAck }, { sending });
     this.lastQueueGot = queue;
@@ -132,7 +150,7 @@ export class Channel implements ProtocolSession, Channel091Calls {
 
   async recover(): Promise<void> {
     const sending = (): void => {
-      this.settlements.flush();
+      this.settlements.writeAll();
       this.maySettle = false;
     };
     const answered = (): void => {
@@ -155,7 +173,9 @@ export class Channel implements ProtocolSession, Channel091Calls {
     for (const link of this.publishers) link.events.resumed();
   }
 
-  close(): Promise<void> {
+  async close(): Promise<void> {
+    if (this.state === 'open') this.settlements.writeAll();
+    if (this.settlements.areAtRisk && this.settlesLate) await sleep(this.settlements.settlingMillis, this.ended);
     if (this.state === 'open') {
       this.send({ kind: 'channel.close', replyCode: 200 });
       this.state = 'closing';
@@ -218,9 +238,9 @@ export class Channel implements ProtocolSession, Channel091Calls {
     await this.carrier.administer((topology) => topology.checkQueue(queue));
   }
 
-  /** Settlements go first, so that what the user did is seen in the order in which it was done. */
+  /** Settlements go first, so that what the user did is seen in the order in which it was done. For cancels, see `Incoming091`. */
   private send(method: MethodInput): void {
-    this.settlements.flush();
+    if (method.kind !== 'basic.cancel') this.settlements.writeAll();
     sendMethod(this.carrier, this.channel, method);
   }
 
@@ -240,6 +260,7 @@ export class Channel implements ProtocolSession, Channel091Calls {
   }
 
   private endLinks(error: AmqpError, blamed: number | undefined): void {
+    this.ended.abort();
     this.maySettle = false;
     this.isFlowing = false;
     this.settlements.isHeld = true;

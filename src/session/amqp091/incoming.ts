@@ -5,7 +5,7 @@ import { AmqpError, protocolViolation } from '../../errors.js';
 import type { IncomingEvents, IncomingLink, IncomingSpec, Settlement } from '../links.js';
 import type { ReceivedMessage } from '../received-message.js';
 import { unsupported } from '../refusals.js';
-import { noop } from '../support/waiting.js';
+import { Gate, noop, within } from '../support/waiting.js';
 import type { Channel } from './channel.js';
 
 export const DIRECT_REPLY_TO = 'amq.rabbitmq.reply-to';
@@ -39,19 +39,29 @@ export class Incoming091 implements IncomingLink {
   readonly tag: string;
   readonly tagBytes: Buffer;
   readonly presettled: boolean;
+  isPaused: boolean;
   private readonly channel: Channel;
   private readonly events: IncomingEvents;
   private readonly method: MethodInput<'basic.consume'>;
+  private readonly prefetch: number;
+  private readonly isAutoDelete: boolean;
   private readonly mostUnsettled: number;
   private state: 'open' | 'stopped' | 'closed' = 'open';
   private isConsuming = false;
-  private isPaused = false;
   private unsettled = 0;
   /** Of the no-ack deliveries not yet handled, taking each to be of their mean size. */
   private backlogBytes = 0;
   private cancelled: Promise<unknown> | undefined = undefined;
+  private stopped: Promise<void> | undefined = undefined;
+  /** Opens when a stopping consumer's prefetch is full. */
+  private filled: Gate | undefined = undefined;
 
-  constructor(channel: Channel, method: MethodInput<'basic.consume'>, prefetch: number, events: IncomingEvents) {
+  constructor(
+    channel: Channel,
+    method: MethodInput<'basic.consume'>,
+    { prefetch, isPaused, isAutoDelete = false }: Pick<IncomingSpec, 'prefetch' | 'isPaused' | 'isAutoDelete'>,
+    events: IncomingEvents,
+  ) {
     this.channel = channel;
     this.method = method;
     this.events = events;
@@ -59,18 +69,23 @@ export class Incoming091 implements IncomingLink {
     this.tag = method.consumerTag ?? '';
     this.tagBytes = Buffer.from(this.tag);
     this.presettled = method.noAck === true;
+    this.prefetch = prefetch;
+    this.isAutoDelete = isAutoDelete;
+    // A reply address exists only while it is consumed.
+    this.isPaused = isPaused && this.address !== DIRECT_REPLY_TO;
     this.mostUnsettled = prefetch + PREFETCH_SLACK;
   }
 
   start(): Promise<unknown> {
     this.isConsuming = true;
-    return this.channel.calls.call(this.method);
+    return this.channel.consume(this.method, this.prefetch);
   }
 
   deliver(tag: number, message: ReceivedMessage, size: number): void {
     this.unsettled++;
     if (this.presettled) this.countBacklog(size);
     else this.hold(tag);
+    if (this.filled !== undefined && this.isFull) this.filled.open();
     if (this.state !== 'closed') this.events.delivered(this, message, tag);
   }
 
@@ -111,19 +126,23 @@ export class Incoming091 implements IncomingLink {
     this.regulate();
   }
 
-  async stop(): Promise<void> {
+  stop(): Promise<void> {
     if (this.state === 'open') this.state = 'stopped';
-    this.cancel();
-    await this.cancelled;
+    this.stopped ??= this.cancelInOrder();
+    return this.stopped;
   }
 
   async close(): Promise<void> {
     if (this.state === 'closed') return;
     this.state = 'closed';
+    const { channel } = this;
     // Requeued any sooner, they would only come back here.
     await this.stop();
-    if (this.channel.consumers.get(this.tag) === this) this.channel.forgetConsumer(this);
-    if (this.channel.maySettle) this.channel.settlements.requeueAll(this);
+    if (channel.consumers.get(this.tag) === this) channel.forgetConsumer(this);
+    // A nack has no answer. Without one, the next consumer could start before the messages are back.
+    if (channel.maySettle && channel.settlements.requeueAll(this) && channel.settlesLate)
+      await channel.flow(true).catch(noop);
+    this.events.closed?.();
   }
 
   cancelledByBroker(): void {
@@ -136,6 +155,30 @@ export class Incoming091 implements IncomingLink {
     if (this.state === 'closed') return;
     void this.close();
     this.events.lost(error);
+  }
+
+  /** As the broker sees it. */
+  private get isFull(): boolean {
+    return this.unsettled + this.channel.settlements.unsent >= this.prefetch;
+  }
+
+  /**
+   * Each settlement draws another message. One that is on its way when a quorum queue gets the cancel goes back first,
+   * and so jumps the line. So settlements wait behind the cancel, and the cancel waits for what earlier ones drew.
+   */
+  private async cancelInOrder(): Promise<void> {
+    const { settlements, settlesLate, ended } = this.channel;
+    const timeout = settlements.settlingMillis;
+    settlements.cancelsAhead++;
+    if (this.isConsuming && !this.presettled && settlesLate && timeout > 0 && !this.isFull) {
+      const filled = new Gate();
+      this.filled = filled;
+      await within({ doing: 'waiting', scope: 'link', timeout, signal: ended }, () => filled.wait()).catch(noop);
+    }
+    this.cancel();
+    settlements.cancelsAhead--;
+    settlements.flush();
+    await this.cancelled;
   }
 
   private hold(tag: number): void {
@@ -152,13 +195,16 @@ export class Incoming091 implements IncomingLink {
     }
   }
 
+  /** Cancelling is the only way to hold a no-ack consumer back. Any other is held back by its prefetch. */
   private regulate(): void {
     const isGetter = this.tag === '';
-    if (!this.presettled || this.state !== 'open' || isGetter) return;
+    if (this.state !== 'open' || isGetter) return;
     const isBehind = this.backlogBytes > NO_ACK_BACKLOG_BYTES && this.unsettled > 1;
-    // A reply address does not survive a cancel.
-    if (isBehind || (this.isPaused && this.address !== DIRECT_REPLY_TO)) this.cancel();
-    else if (!this.isConsuming) this.start().catch(noop);
+    // Neither an auto-delete queue nor a reply address survives a cancel.
+    const survivesCancel = !this.isAutoDelete && this.address !== DIRECT_REPLY_TO;
+    if (isBehind && this.isAutoDelete) this.lose(tooFarBehind(this.address));
+    else if (isBehind || (this.isPaused && this.presettled && survivesCancel)) this.cancel();
+    else if (!this.isConsuming && !this.isPaused) this.start().catch(noop);
   }
 
   private cancel(): void {
@@ -166,4 +212,12 @@ export class Incoming091 implements IncomingLink {
     this.isConsuming = false;
     this.cancelled = this.channel.calls.call({ kind: 'basic.cancel', consumerTag: this.tag }).catch(noop);
   }
+}
+
+/** Its scope has the queue declared again, as after the loss of a channel. */
+function tooFarBehind(queue: string): AmqpError {
+  const message =
+    `a consumer with settle: 'none' fell 64 MiB behind and was cancelled, which deletes the auto-delete queue '${queue}' ` +
+    'and what it holds. A consumer that settles is held back by its prefetch instead';
+  return new AmqpError('STALLED', 'session', message);
 }

@@ -17,13 +17,26 @@ function verbOf(settlement: Settlement): Verb {
   return settlement.failed ? 'retry' : 'requeue';
 }
 
+/** About how long a RabbitMQ quorum queue may take to act on a settlement, which it does not answer. */
+const SETTLING_MILLIS = 250;
+/** Past 32 settlements that a quorum queue has yet to act on, its channel keeps them back, and drops them if it closes. */
+const SAFE_BURST = 16;
+
 /** A channel's unsettled deliveries. Accepts are held to the end of the turn, and sent as one `multiple` ack. */
 export class Settlements<Link> implements Batch {
   /** In a transaction, the tags settled since it began. */
   transacted: number[] | undefined = undefined;
   /** The broker takes nothing on a channel while it commits. */
   isHeld = false;
+  /** How many consumers want their `basic.cancel` to go out before any more settlements do. */
+  cancelsAhead = 0;
+  /** Settled here, and not yet written. */
+  unsent = 0;
   isDeferred = false;
+  private sentAt = -Infinity;
+  /** Frames written with no pause of `SETTLING_MILLIS`. */
+  private burst = 0;
+  private hasLongBurst = false;
   private readonly output: Output;
   private readonly channel: number;
   private readonly window = new Window<Link>();
@@ -35,6 +48,22 @@ export class Settlements<Link> implements Batch {
   constructor(output: Output, channel: number) {
     this.output = output;
     this.channel = channel;
+  }
+
+  /** Milliseconds until the broker can be taken to have acted on the settlements written so far. */
+  get settlingMillis(): number {
+    return Math.min(this.sentAt + SETTLING_MILLIS - Date.now(), SETTLING_MILLIS);
+  }
+
+  /** Whether RabbitMQ might drop an accept or a reject if the channel closed now. */
+  get areAtRisk(): boolean {
+    return this.hasLongBurst && this.settlingMillis > 0;
+  }
+
+  /** Call when the broker is known to have caught up. */
+  endBurst(): void {
+    this.burst = 0;
+    this.hasLongBurst = false;
   }
 
   delivered(tag: number, link: Link): void {
@@ -55,6 +84,7 @@ export class Settlements<Link> implements Batch {
     if (verb !== 'accept' || this.transacted !== undefined) this.others.push([tag, verb]);
     else if (tag < this.window.oldest) this.through = Math.max(this.through, tag);
     else this.acceptedAhead.push(tag);
+    this.unsent++;
     this.output.defer(this);
     this.output.pace();
   }
@@ -64,10 +94,22 @@ export class Settlements<Link> implements Batch {
     return this.window.takeWhere(matches);
   }
 
-  requeueAll(link: Link): void {
-    this.window.each(0, this.window.next, (tag, holder) => {
-      if (holder === link) this.settle(tag, 'requeue');
-    });
+  /** Gives back all that the link holds, after what has been settled. Returns whether there was any. */
+  requeueAll(link: Link): boolean {
+    this.writeAll();
+    if (this.isHeld || this.transacted !== undefined) {
+      this.window.each(0, this.window.next, (tag, holder) => holder === link && this.settle(tag, 'requeue'));
+      return false;
+    }
+    const tags = this.forget((holder) => holder === link).map(([tag]) => tag);
+    const last = tags.at(-1);
+    if (last === undefined) return false;
+    // One frame for all of them is one command for the queue, which cannot then be overtaken halfway.
+    if (last < this.window.oldest)
+      this.writeMethod({ kind: 'basic.nack', deliveryTag: last, multiple: true, requeue: true });
+    else for (const tag of tags) this.write(tag, 'requeue');
+    this.output.commit();
+    return true;
   }
 
   /** For tags that a rollback has made unsettled again. */
@@ -77,7 +119,15 @@ export class Settlements<Link> implements Batch {
   }
 
   flush(): void {
-    if (this.isHeld) return;
+    if (this.cancelsAhead === 0) this.writeAll();
+  }
+
+  writeAll(): void {
+    if (this.isHeld || this.unsent === 0) return;
+    const now = Date.now();
+    if (now - this.sentAt > SETTLING_MILLIS) this.endBurst();
+    this.sentAt = now;
+    this.unsent = 0;
     // These go first, as a `multiple` ack would cover them.
     if (this.others.length > 0) {
       for (const [tag, verb] of this.others.splice(0)) {
@@ -92,15 +142,19 @@ export class Settlements<Link> implements Batch {
         else this.write(tag, 'accept');
       }
     }
-    if (this.through > 0) writeAck(this.output, this.channel, this.through, true);
+    if (this.through > 0) this.write(this.through, 'accept', true);
     this.through = 0;
     this.output.commit();
   }
 
-  private write(deliveryTag: number, verb: Verb): void {
-    const { output, channel } = this;
-    if (verb === 'accept') writeAck(output, channel, deliveryTag, false);
-    else writeFrame(output, { type: 'method', channel, method: refusalOf(deliveryTag, verb) });
+  private write(deliveryTag: number, verb: Verb, multiple = false): void {
+    if (++this.burst > SAFE_BURST && (verb === 'accept' || verb === 'reject')) this.hasLongBurst = true;
+    if (verb === 'accept') writeAck(this.output, this.channel, deliveryTag, multiple);
+    else this.writeMethod(refusalOf(deliveryTag, verb));
+  }
+
+  private writeMethod(method: MethodInput): void {
+    writeFrame(this.output, { type: 'method', channel: this.channel, method });
   }
 }
 

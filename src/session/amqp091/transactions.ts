@@ -61,7 +61,7 @@ export class Transactions091 implements Transaction {
 
   private hold(isEnding: boolean): void {
     const { settlements } = this.channel;
-    if (isEnding) settlements.flush();
+    if (isEnding) settlements.writeAll();
     this.isEnding = isEnding;
     settlements.isHeld = isEnding;
     if (isEnding) return;

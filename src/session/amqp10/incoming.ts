@@ -5,7 +5,7 @@ import type { AmqpError } from '../../errors.js';
 import type { Batch, Output } from '../carrier.js';
 import type { CreditControl, IncomingEvents, IncomingLink, IncomingSpec, LinkState, Settlement } from '../links.js';
 import { unsupported } from '../refusals.js';
-import { Pending } from '../support/waiting.js';
+import { noop, Pending } from '../support/waiting.js';
 import type { Dialect } from './dialects.js';
 import { Message10 } from './message.js';
 import { checkAnnotations } from './outgoing.js';
@@ -37,7 +37,7 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
   private readonly marksFirstDelivery: boolean;
   private readonly prefetch: number;
   /** While paused or stopped: the credit to give back on resuming. */
-  private withheld: number | undefined = undefined;
+  private withheld: number | undefined;
   private isClosing = false;
   private failure: AmqpError | undefined = undefined;
   private draining: Pending | undefined = undefined;
@@ -50,6 +50,7 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
     this.events = events;
     this.marksFirstDelivery = session.dialect.isRabbit;
     this.prefetch = spec.credit === 'manual' ? 0 : spec.prefetch;
+    this.withheld = spec.isPaused ? 0 : undefined;
     this.receiver = new ReceiverEndpoint(session.endpoint, this);
   }
 
@@ -94,6 +95,7 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
     this.draining?.reject(error);
     this.echoing?.reject(error);
     if (!this.isClosing) this.events.lost(error);
+    this.events.closed?.();
   }
 
   holds(receipt: number): boolean {
@@ -149,12 +151,20 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
 
   resume(): void {
     const { withheld } = this;
+    if (withheld === undefined) return;
     this.withheld = undefined;
     if (this.prefetch > 0) this.flush();
     else if (withheld) this.grant(withheld);
   }
 
+  /** A presettled message that is on its way would be lost, and only a drain tells when the last has come. */
   async stop(): Promise<void> {
+    const { presettled, source } = this.spec;
+    const outlivesLink = !('dynamic' in source || 'directReplyTo' in source);
+    if (presettled && outlivesLink) {
+      this.withheld ??= 0;
+      await this.drain().catch(noop);
+    }
     this.pause();
   }
 
@@ -169,7 +179,7 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
     }
     const detach = (): Promise<void> =>
       this.receiver.detach(undefined, undefined, unsubscribe || this.spec.subscription === undefined);
-    return this.session.transactions?.postpones(this.receiver, detach) ? this.stop() : detach();
+    return this.session.transactions?.postpones(this.receiver, detach) ? this.pause() : detach();
   }
 
   /** What we asked for, and the broker's attach does not grant. */

@@ -12,7 +12,7 @@ import type {
   Transaction,
 } from '../links.js';
 import { unsupported } from '../refusals.js';
-import type { Lost } from '../support/keeper.js';
+import type { Lost } from '../support/lifecycle.js';
 import { noop } from '../support/waiting.js';
 import type { Topology } from '../topology.js';
 import { type Dialect, dialects } from './dialects.js';

@@ -1,5 +1,6 @@
 /** Things by the small numbers that we give them: channels and link handles. The lowest free number goes first. */
 export class IdTable<T> {
+  size = 0;
   private readonly items: (T | undefined)[] = [];
   private readonly least: number;
   private lowestFree: number;
@@ -20,10 +21,12 @@ export class IdTable<T> {
   }
 
   set(id: number, item: T): void {
+    if (this.get(id) === undefined) this.size++;
     this.items[id - this.least] = item;
   }
 
   delete(id: number): void {
+    if (this.get(id) !== undefined) this.size--;
     this.items[id - this.least] = undefined;
     this.lowestFree = Math.min(this.lowestFree, id);
   }

@@ -88,30 +88,39 @@ export class Gate {
 }
 
 export interface CloseOptions {
-  /** Milliseconds to wait for running handlers and pending confirms. */
+  /** Milliseconds for the whole close: running handlers, pending confirms and the broker's answer. 10 s unless told. */
   timeout?: number | undefined;
   /** Ends that wait early. The handle closes either way. */
   signal?: AbortSignal | undefined;
 }
 
-const CLOSE_TIMEOUT = 10_000;
+export const CLOSE_TIMEOUT = 10_000;
 
-/** Runs the steps of a close under one deadline. */
-export async function beforeDeadline(
-  { timeout = CLOSE_TIMEOUT, signal }: CloseOptions,
-  steps: (deadline: Signal) => Promise<void>,
+/** Waits for `work`, and meanwhile fires `deadline` if the timeout passes or the signal fires. */
+export async function expireDuring(
+  work: Promise<void>,
+  deadline: Stop,
+  { timeout, signal }: CloseOptions,
 ): Promise<void> {
-  const deadline = new Stop();
   const expire = (): void => deadline.abort();
-  const timer = setTimeout(expire, Math.min(timeout, MAX_TIMER));
+  const timer = timeout === undefined ? undefined : setTimeout(expire, Math.min(timeout, MAX_TIMER));
   const unwatch = onAbort(signal, expire);
   if (signal?.aborted) expire();
   try {
-    await steps(deadline);
+    await work;
   } finally {
     clearTimeout(timer);
     unwatch();
   }
+}
+
+/** For a close that is made of other closes: pass each of them the options that `steps` is given. */
+export function underOneDeadline(
+  { timeout = CLOSE_TIMEOUT, signal }: CloseOptions,
+  steps: (options: { timeout: number; signal: AbortSignal }) => Promise<void>,
+): Promise<void> {
+  const deadline = new Stop();
+  return expireDuring(steps({ timeout, signal: deadline.toAbortSignal() }), deadline, { timeout, signal });
 }
 
 /** Waits for `work` to end in any way, but not past the deadline. */

@@ -94,13 +94,16 @@ export function shellScenarios(site: Site) {
       expect(await site.left(queue)).toEqual(['a', 'b']);
     });
 
-    test('a message that has nearly used up its deliveries is renewed by a peek', async () => {
+    test('a peek that would count towards a delivery limit is refused, unless it is forced', async () => {
       const queue = await site.queue(['precious'], { type: 'quorum' });
-      const { session } = await site.open();
-      for (let times = 0; times < 20; times++) for await (const _ of session.messages({ queue })) break;
-      const { lines, stderr } = await site.cli(['receive', '--queue', queue, '--declare', '--peek', '--count', '1'])
-        .ended;
-      expect([lines, stderr]).toEqual([['precious'], expect.stringContaining('delivery limit')]);
+      const peek = ['receive', '--queue', queue, '--peek', '--count', '1', '--json'];
+      expect(await site.cli(peek).ended).toMatchObject({
+        code: 3,
+        lines: [],
+        stderr: expect.stringContaining('--force'),
+      });
+      const { lines } = await site.cli([...peek, '--force']).ended;
+      expect(JSON.parse(lines[0])).toMatchObject({ body: 'precious', delivery: { redelivered: false } });
       expect(await site.left(queue)).toEqual(['precious']);
     });
 

@@ -1,8 +1,10 @@
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import { AmqpError } from '../../src/errors.js';
-import { delay, Keeper } from '../../src/session/support/keeper.js';
+import { delay } from '../../src/session/support/backoff.js';
+import { Lifecycle } from '../../src/session/support/lifecycle.js';
+import { onAbort } from '../../src/session/support/signal.js';
 
-const BACKOFF = { minDelay: 100, maxDelay: 5000 };
+const BACKOFF = { minDelay: 100, maxDelay: 5000, refusalTimeout: 300_000 };
 const broken = new AmqpError('CONNECTION_LOST', 'connection', 'cut');
 const refused = new AmqpError('NOT_FOUND', 'link', 'no such queue');
 const neighbours = new AmqpError('ACCESS_REFUSED', 'session', 'meant for another link');
@@ -13,7 +15,7 @@ afterEach(() => void vi.useRealTimers());
 /** Each opening takes the next entry of `script`: an error to throw or a function to run. With none left it succeeds. */
 function scripted(scope, hooks = {}, backoff = BACKOFF) {
   const [script, openings, losers] = [[], [], []];
-  const kept = {
+  const owner = {
     scope,
     async open(lost) {
       openings.push(Date.now());
@@ -27,21 +29,21 @@ function scripted(scope, hooks = {}, backoff = BACKOFF) {
     gaveUp: vi.fn(),
     ...hooks,
   };
-  const keeper = new Keeper(kept, backoff);
-  const start = (wait = {}) => keeper.start({ doing: 'opening', scope, ...wait });
+  const lifecycle = new Lifecycle(owner, backoff);
+  const start = (wait = {}) => lifecycle.start({ doing: 'opening', scope, ...wait });
   const lose = (error, ...then) => {
     script.push(...then);
     losers.at(-1)(error);
     return vi.runAllTimersAsync();
   };
-  return { keeper, kept, script, openings, losers, start, lose };
+  return { lifecycle, owner, script, openings, losers, start, lose };
 }
 
 test('redials double up to the longest delay, each drawn from the upper half', async () => {
-  const { keeper, openings, start, lose } = scripted('connection');
+  const { lifecycle, openings, start, lose } = scripted('connection');
   await start();
   await lose(broken, ...Array(40).fill(broken));
-  expect(keeper.current).toBe(42);
+  expect(lifecycle.current).toBe(42);
   for (let step = 1; step <= 41; step++) {
     const ceiling = Math.min(100 * 2 ** (step - 1), 5000);
     expect(openings[step] - openings[step - 1]).toBeGreaterThanOrEqual(ceiling / 2);
@@ -50,35 +52,59 @@ test('redials double up to the longest delay, each drawn from the upper half', a
   expect(new Set(Array.from({ length: 20 }, () => delay(BACKOFF, 2000))).size).toBe(20);
 });
 
-test('two refusals running end it, once, and everyone who waits is told', async () => {
-  const { keeper, kept, openings, start, lose } = scripted('link');
+test('a refusal is reported at once and tried for five minutes, and then everyone who waits is told', async () => {
+  const heardAt = [];
+  const { lifecycle, owner, openings, start, lose } = scripted('link', { refused: () => heardAt.push(Date.now()) });
   await start();
-  const lost = lose(broken, refused, broken, refused, refused);
-  await expect(keeper.get()).rejects.toBe(refused);
+  const lost = lose(broken, ...Array(1000).fill(refused));
+  await expect(lifecycle.get()).rejects.toBe(refused);
   await lost;
-  expect([openings.length, kept.gaveUp.mock.calls, vi.getTimerCount()]).toEqual([5, [[refused]], 0]);
+  expect([heardAt, owner.gaveUp.mock.calls, vi.getTimerCount()]).toEqual([[openings[1]], [[refused]], 0]);
+  expect(openings.at(-1) - openings[1]).toBeGreaterThanOrEqual(300_000);
+  expect(openings.at(-2) - openings[1]).toBeLessThan(300_000);
 });
 
-test('refusals do not count while it is told to be patient', async () => {
-  const { keeper, start, lose } = scripted('link', { isPatient: () => true });
+test('an outage between refusals starts the five minutes again', async () => {
+  const { lifecycle, start, lose } = scripted('link');
   await start();
-  await lose(broken, refused, refused, refused);
-  expect(keeper.current).toBe(5);
+  await lose(broken, ...Array(55).fill(refused), broken, ...Array(55).fill(refused));
+  expect(lifecycle.state).toBe('open');
 });
 
-test('a refusal after a larger loss is repaired once, and after its own loss not at all', async () => {
-  const { keeper, kept, start, lose } = scripted('link', { repair: vi.fn() });
+test('a break changes every state at once, and is announced afterwards', async () => {
+  const log = [];
+  const [first, second] = ['first', 'second'].map((name) =>
+    scripted('link', {
+      lost: () => log.push(`${name} lost`),
+      announceLoss: () => log.push(`${name} announced beside ${second.lifecycle.state}`),
+    }),
+  );
+  for (const { start } of [first, second]) await start();
+  await Promise.all([first.lose(broken), second.lose(broken)]);
+  expect(log).toEqual([
+    'first lost',
+    'second lost',
+    'first announced beside recovering',
+    'second announced beside recovering',
+  ]);
+});
+
+test('a second close runs no step again, and only a timeout of its own brings the deadline forward', async () => {
+  const { lifecycle, start } = scripted('link');
   await start();
-  await lose(broken, refused, broken, refused);
-  await lose(new AmqpError('CLOSED_BY_PEER', 'link', 'deleted'), refused);
-  expect([keeper.current, kept.repair.mock.calls]).toEqual([7, [[refused]]]);
+  const steps = vi.fn((deadline) => new Promise((resolve) => onAbort(deadline, resolve)));
+  const closes = [lifecycle.close({ timeout: 60_000 }, steps), lifecycle.close({}, steps)];
+  await vi.advanceTimersByTimeAsync(30_000);
+  expect([lifecycle.state, steps.mock.calls[0][0].aborted]).toEqual(['closing', false]);
+  await Promise.all([...closes, lifecycle.close({ timeout: 5 }, steps), vi.advanceTimersByTimeAsync(5)]);
+  expect([steps.mock.calls.length, vi.getTimerCount()]).toEqual([1, 0]);
 });
 
 test("one that opens and dies at once of a neighbour's refusal has not been refused", async () => {
-  const { keeper, start, lose } = scripted('link');
+  const { lifecycle, start, lose } = scripted('link');
   await start();
   await lose(broken, ...Array(5).fill((lost) => lost(neighbours)));
-  expect(keeper.current).toBe(7);
+  expect(lifecycle.current).toBe(7);
 });
 
 test('the first opening waits out a larger loss, but not its own', async () => {
@@ -90,32 +116,32 @@ test('the first opening waits out a larger loss, but not its own', async () => {
 });
 
 test('one that arrives after the wait has run out is discarded', async () => {
-  const { keeper, kept, script, start } = scripted('link');
+  const { lifecycle, owner, script, start } = scripted('link');
   script.push(() => new Promise((resolve) => setTimeout(resolve, 2000)));
   const outcome = start({ timeout: 1000 }).catch(({ code }) => code);
   await vi.runAllTimersAsync();
-  expect([await outcome, keeper.current, kept.discard.mock.calls]).toEqual(['TIMEOUT', undefined, [[1]]]);
+  expect([await outcome, lifecycle.current, owner.discard.mock.calls]).toEqual(['TIMEOUT', undefined, [[1]]]);
 });
 
 test('stopping during a delay leaves no timer, and opens nothing', async () => {
-  const { keeper, kept, openings, losers, start } = scripted('connection');
+  const { lifecycle, owner, openings, losers, start } = scripted('connection');
   await start();
   losers[0](broken);
   await vi.advanceTimersByTimeAsync(10);
   expect(vi.getTimerCount()).toBe(1);
-  keeper.stop(refused);
+  lifecycle.end(refused);
   expect(vi.getTimerCount()).toBe(0);
   await vi.runAllTimersAsync();
-  expect([openings.length, kept.gaveUp.mock.calls]).toEqual([1, []]);
+  expect([openings.length, owner.gaveUp.mock.calls]).toEqual([1, []]);
 });
 
 test('a late word from one that was replaced is ignored', async () => {
-  const { keeper, losers, start, lose } = scripted('link');
+  const { lifecycle, losers, start, lose } = scripted('link');
   await start();
   await lose(broken);
   losers[0](broken);
   await vi.runAllTimersAsync();
-  expect(keeper.current).toBe(2);
+  expect(lifecycle.current).toBe(2);
 });
 
 test('a link that dies each time it opens is reopened at a bounded pace', async () => {
