@@ -135,8 +135,8 @@ export class Supervisor implements SessionHost {
     return ['rabbitmq', 'amqpwire'].includes(wire.broker.kind) ? probeQueueType(wire, source) : undefined;
   }
 
-  async restoreAutoDeleted(queue: string): Promise<void> {
-    if (this.record.isAutoDelete(queue)) await this.restoration?.run(this.record.replay({ consumerOf: queue }));
+  async restoreTemporary(queue: string): Promise<void> {
+    if (this.record.isTemporary(queue)) await this.restoration?.run(this.record.replay({ consumerOf: queue }));
   }
 
   async awaitQueue(queue: string, signal: Signal): Promise<void> {

@@ -313,9 +313,9 @@ export abstract class Consumer {
     const { loss, error, wasRefused } = this.lifecycle;
     await this.host.group(signal);
     if (loss !== undefined && this.queueName !== undefined) {
-      // An auto-delete queue goes when the broker sees its consumer go, which may be after the connection is back.
+      // A temporary queue goes when the broker sees its consumer go, which may be after the connection is back.
       const mayBeDeleted = loss.scope === 'session' || (loss.scope === 'connection' && error?.code === 'NOT_FOUND');
-      if (mayBeDeleted) await connection.restoreAutoDeleted(this.queueName);
+      if (mayBeDeleted) await connection.restoreTemporary(this.queueName);
       await connection.awaitQueue(this.queueName, signal);
     }
     const named = isDeclaration(this.source) ? { queue: await this.declare(this.source) } : this.source;

@@ -28,8 +28,8 @@ export interface SessionHost {
   channelSource(signal: Signal): Promise<ChannelSource>;
   administer<T>(task: (topology: Topology) => Promise<T>, signal: Signal): Promise<T>;
   queueType(source: Source, signal: Signal): Promise<QueueType | undefined>;
-  /** Declares the queue again, with its bindings, if it is auto-delete and so went with its consumer. Never rejects. */
-  restoreAutoDeleted(queue: string): Promise<void>;
+  /** Declares the queue again, with its bindings, if it is auto-delete or exclusive. Never rejects. */
+  restoreTemporary(queue: string): Promise<void>;
   /** Resolves when the queue can be named without holding a session up. Rejects if that may take a while yet. */
   awaitQueue(queue: string, signal: Signal): Promise<void>;
   openSession(): Promise<Session>;

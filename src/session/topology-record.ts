@@ -5,7 +5,7 @@ import type { BindingSpec, ExchangeSpec, QueueSpec, Topology } from './topology.
 /** A task may stick if it names a queue that could be on a node that is down. */
 export type Administer = <T>(task: (topology: Topology) => Promise<T>, mayStick?: boolean) => Promise<T>;
 export type Step = (administer: Administer) => Promise<void>;
-/** Anything may have gone with a connection. With a consumer, only its queue and exchanges, if they are auto-delete. */
+/** Anything may have gone with a connection. With a consumer, only its queue and auto-delete exchanges. */
 export type Loss = 'connection' | { consumerOf: string };
 
 const FIRST_SWEEP = 100;
@@ -62,6 +62,11 @@ export class TopologyRecord {
 
   isAutoDelete(queue: string): boolean {
     return this.queues.get(queue)?.spec.autoDelete === true;
+  }
+
+  /** Whether the queue goes with its last consumer or with its connection. */
+  isTemporary(queue: string): boolean {
+    return this.isAutoDelete(queue) || this.queues.get(queue)?.spec.exclusive === true;
   }
 
   current(binding: BindingSpec): BindingSpec {
@@ -137,9 +142,8 @@ export class TopologyRecord {
     this.forgetExpired();
     const isLost = (declared: Declared<QueueSpec | ExchangeSpec> | undefined): boolean => {
       if (loss === 'connection') return true;
-      return (
-        declared?.spec.autoDelete === true && ('type' in declared.spec || declared === this.queues.get(loss.consumerOf))
-      );
+      if (declared === undefined) return false;
+      return 'type' in declared.spec ? declared.spec.autoDelete : declared === this.queues.get(loss.consumerOf);
     };
     const steps: Step[] = [];
     for (const [name, exchange] of this.exchanges) {
