@@ -93,6 +93,11 @@ export function as091({ protocol, page, start, split, end }: Message): { propert
   };
 }
 
+/** 1.0 has no place for a short string that is not UTF-8. */
+function ifText(value: string | Uint8Array | undefined): string | undefined {
+  return typeof value === 'string' ? value : undefined;
+}
+
 /** `bare` may be a view of the message's page. */
 export function as10(message: Message): Pick<Preamble, 'header' | 'annotations'> & { bare: Buffer } {
   const { protocol, page, start, split, end } = message;
@@ -107,12 +112,12 @@ export function as10(message: Message): Pick<Preamble, 'header' | 'annotations'>
       kind: 'properties',
       messageId: idFor10(basic.messageId),
       userId: userId === undefined ? undefined : Buffer.from(userId),
-      replyTo: replyTo === undefined ? undefined : `/queues/${escapeSegment(replyTo)}`,
+      replyTo: typeof replyTo === 'string' ? `/queues/${escapeSegment(replyTo)}` : undefined,
       correlationId: idFor10(basic.correlationId),
-      contentType: basic.contentType,
-      contentEncoding: basic.contentEncoding,
+      contentType: ifText(basic.contentType),
+      contentEncoding: ifText(basic.contentEncoding),
       creationTime: basic.timestamp instanceof Date ? basic.timestamp : undefined,
-      groupId: basic.appId,
+      groupId: ifText(basic.appId),
     },
   ];
   if (Object.keys(simple).length > 0) sections.push({ kind: 'application-properties', value: tableFor10(simple) });

@@ -103,13 +103,6 @@ export class ByteReader {
     return text.includes('\ufffd') && !isUtf8(this.slab.slice(start, end)) ? this.slab.copy(start, end) : text;
   }
 
-  /** A name that must be text. */
-  text(length: number): string {
-    const text = this.textOrBytes(length);
-    if (typeof text !== 'string') throw codecError('a string is not valid UTF-8');
-    return text;
-  }
-
   /** Like `textOrBytes`, for table keys, which recur from message to message: a string made for them before is reused. */
   key(length: number): string | Buffer {
     if (length === 0 || length > LONGEST_KEY) return this.textOrBytes(length);

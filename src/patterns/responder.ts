@@ -94,7 +94,7 @@ async function answer<T>(
 function send(
   publisher: Publisher,
   reply: Reply,
-  to: string,
+  to: string | Buffer,
   correlationId: MessageId | undefined,
 ): Promise<AmqpError | undefined> {
   const isMessage = typeof reply === 'object' && reply !== null && !(reply instanceof Uint8Array);

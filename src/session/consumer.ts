@@ -12,20 +12,21 @@ import {
   type QueueDeclaration,
 } from './consumer-options.js';
 import { Delivery } from './delivery.js';
+import type { EncodedMessage } from './encoded-message.js';
 import { describeEndpoint, type Source } from './endpoints.js';
 import type { Failure } from './failure-policy.js';
 import { Failures } from './failures.js';
 import { type Problem, problem } from './health.js';
 import type { LinkHost } from './host.js';
 import type { CreditControl, IncomingLink, LinkState, Settlement } from './links.js';
-import type { ReceivedMessage } from './received-message.js';
+import { QueueTypeInquiry } from './queue-type.js';
 import { StreamPosition } from './stream-position.js';
 import { Fifo } from './support/fifo.js';
 import { Lifecycle, type Lost } from './support/lifecycle.js';
 import { checkRange } from './support/options.js';
-import { onAbort, type Signal } from './support/signal.js';
+import { onAbort, type Signal, Stop } from './support/signal.js';
 import { type CloseOptions, Gate, noop, untilDeadline, within } from './support/waiting.js';
-import type { CallOptions } from './topology.js';
+import type { CallOptions, QueueType } from './topology.js';
 
 export interface ConsumerCloseOptions extends CloseOptions {
   /** Also ends the durable subscription, and discards what it holds. */
@@ -50,6 +51,8 @@ export abstract class Consumer {
   private readonly decode: Decoder<unknown> | undefined;
   private readonly lifecycle: Lifecycle<IncomingLink>;
   private readonly position: StreamPosition;
+  private linkSource: Source | undefined = undefined;
+  private inquiry: QueueTypeInquiry | undefined = undefined;
   /** Made at the first failure. */
   private failures: Failures | undefined = undefined;
   private isPaused = false;
@@ -227,6 +230,11 @@ export abstract class Consumer {
   }
 
   /** @internal */
+  get queueType(): QueueType | undefined {
+    return this.inquiry?.type;
+  }
+
+  /** @internal */
   get isStream(): boolean {
     return this.position.isStream;
   }
@@ -234,6 +242,9 @@ export abstract class Consumer {
   /** @internal */
   settled(delivery: Delivery, settlement: Settlement): void {
     this.position.settled(delivery);
+    // On a first delivery the count is the sender's, and a classic queue would bring it back unchanged.
+    const isReturned = settlement !== 'accept' && settlement !== 'reject';
+    if (isReturned && !delivery.redelivered && delivery.envelope.countHeader) this.askQueueType();
     this.failures?.settled(delivery, settlement);
   }
 
@@ -284,12 +295,25 @@ export abstract class Consumer {
     return this.running >= this.settings.concurrency || this.buffered.size > 0;
   }
 
-  private delivered(link: IncomingLink, message: ReceivedMessage, receipt: number): void {
+  private delivered(link: IncomingLink, message: EncodedMessage, receipt: number): void {
     const delivery = new Delivery(this, link, message, receipt);
-    this.position.delivered(delivery);
+    this.position.delivered(delivery, this.askQueueType);
     this.failures?.delivered(delivery);
     this.enqueue(delivery);
   }
+
+  private readonly askQueueType = (): void => {
+    const { connection } = this.host;
+    const wait = { doing: "asking for a queue's type", scope: 'link', timeout: connection.timeout } as const;
+    this.inquiry ??= new QueueTypeInquiry(
+      () => within(wait, () => connection.queueType(this.linkSource as Source, new Stop())),
+      () => {
+        if (this.queueType !== undefined && this.queueType !== 'stream') this.position.forget();
+        this.updateFlow();
+      },
+    );
+    this.inquiry.ask();
+  };
 
   private enqueue(delivery: Delivery): void {
     if (!this.flowing || this.buffered.size > 0 || !this.offer(delivery)) this.buffered.push(delivery);
@@ -298,7 +322,7 @@ export abstract class Consumer {
   /** What the broker has already forgotten is handled even while closing, as it would otherwise be lost. */
   private updateFlow(): void {
     const { isEnding, isClosed } = this.lifecycle;
-    this.flowing = isEnding ? this.presettled && !isClosed : !this.isPaused;
+    this.flowing = isEnding ? this.presettled && !isClosed : !this.isPaused && !this.inquiry?.isPending;
     this.dispatch();
   }
 
@@ -331,9 +355,10 @@ export abstract class Consumer {
       isPaused: loss !== undefined && (this.isPaused || this.isFull || this.lifecycle.isEnding),
       isAutoDelete: 'queue' in named && connection.record.isAutoDelete(named.queue),
     };
+    this.linkSource = spec.source;
     const startedAt = new Date();
     try {
-      const delivered = (link: IncomingLink, message: ReceivedMessage, receipt: number): void =>
+      const delivered = (link: IncomingLink, message: EncodedMessage, receipt: number): void =>
         this.delivered(link, message, receipt);
       const link = await group.openIncoming(spec, { delivered, lost }, wasRefused);
       this.position.attached(startedAt);

@@ -1,11 +1,14 @@
 import { settleChannel } from './diagnostics.js';
+import type { EncodedMessage, Envelope } from './encoded-message.js';
 import type { IncomingLink, Modification, Settlement } from './links.js';
-import type { ReceivedMessage } from './received-message.js';
+import { ReceivedMessage } from './received-message.js';
+import type { QueueType } from './topology.js';
 
 export interface DeliveryOwner {
   /** The broker has already forgotten these deliveries. */
   readonly presettled: boolean;
   readonly isStream: boolean;
+  readonly queueType?: QueueType | undefined;
   settled(delivery: Delivery, settlement: Settlement): void;
   failed(delivery: Delivery, error: unknown): void;
 }
@@ -15,43 +18,59 @@ export interface DeliveryOwner {
  * already settled or came before a break. In the second case the broker delivers the message again.
  */
 export class Delivery<T = unknown> {
-  readonly message: ReceivedMessage;
   /** What the consumer's `decode` made of the message. */
   value: T;
+  private readonly encoded: EncodedMessage;
+  private decoded: ReceivedMessage | undefined;
   private readonly owner: DeliveryOwner;
   private readonly link: IncomingLink;
   private readonly receipt: number;
 
   /** @internal */
-  constructor(owner: DeliveryOwner, link: IncomingLink, message: ReceivedMessage, receipt: number) {
-    this.message = message;
+  constructor(owner: DeliveryOwner, link: IncomingLink, encoded: EncodedMessage, receipt: number) {
+    this.encoded = encoded;
+    this.decoded = undefined;
     this.value = undefined as T;
     this.owner = owner;
     this.link = link;
     this.receipt = receipt;
   }
 
+  /** Decoded when first asked for, so a delivery that waits in the prefetch takes little memory. */
+  get message(): ReceivedMessage {
+    this.decoded ??= new ReceivedMessage(this.encoded);
+    return this.decoded;
+  }
+
   /** The broker may have delivered this message before. */
   get redelivered(): boolean {
-    return this.message.isRedelivered;
+    return this.encoded.isRedelivered;
   }
 
   /** Earlier attempts, on the queues that count them; else 0. */
   get deliveryCount(): number {
-    return this.message.envelope.deliveryCount;
+    if (!this.redelivered) return 0;
+    const { failedAttempts, countHeader = 0 } = this.envelope;
+    // A quorum queue's limit counts every return, and not only the failed attempts.
+    return Math.max(failedAttempts, this.owner.queueType === 'classic' ? 0 : countHeader);
   }
 
   get exchange(): string | undefined {
-    return this.message.envelope.exchange;
+    return this.envelope.exchange;
   }
 
   get routingKey(): string | undefined {
-    return this.message.envelope.routingKey;
+    return this.envelope.routingKey;
   }
 
   /** The message's place in a stream. */
   get offset(): number | undefined {
-    return this.message.envelope.offset;
+    return this.owner.isStream ? this.envelope.offsetHeader : undefined;
+  }
+
+  /** @internal */
+  get envelope(): Envelope {
+    return this.encoded.envelope;
   }
 
   /** Whether it can still be settled. */

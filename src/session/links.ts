@@ -2,8 +2,8 @@
 import type { AnyMessage } from '../codec/message.js';
 import type { Table } from '../codec/values.js';
 import type { AmqpError } from '../errors.js';
+import type { EncodedMessage } from './encoded-message.js';
 import type { Filter, Source, StreamOffset, Target } from './endpoints.js';
-import type { ReceivedMessage } from './received-message.js';
 import type { Topology } from './topology.js';
 
 /** A message as bytes that belong to no connection, so that it can wait, or be sent again on another. */
@@ -12,7 +12,7 @@ export interface Encoded {
   bytes: Buffer;
   /** 0-9-1: the properties, the message's own routing key, and whether a return of it would look different. */
   properties: Buffer | undefined;
-  key: string | undefined;
+  key: string | Uint8Array | undefined;
   isUnmatchable: boolean;
 }
 
@@ -105,7 +105,7 @@ export interface CreditControl {
 }
 
 export interface IncomingEvents {
-  delivered(link: IncomingLink, message: ReceivedMessage, receipt: number): void;
+  delivered(link: IncomingLink, message: EncodedMessage, receipt: number): void;
   lost(error: AmqpError): void;
   /** The link has no more use for its session, whether it was lost or closed. */
   closed?(): void;

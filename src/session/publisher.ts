@@ -6,7 +6,7 @@ import { type Problem, problem } from './health.js';
 import type { LinkHost } from './host.js';
 import { type Encoded, type Obstacle, type OnOutcome, type OutgoingLink, Send } from './links.js';
 import { checkPublisherOptions, type PublisherOptions } from './publisher-options.js';
-import { expandReceived, ORIGINAL, type ReceivedMessage } from './received-message.js';
+import { fieldsToSend } from './received-message.js';
 import { SendBacklog } from './send-backlog.js';
 import { inDoubt, notSent, settlePromise } from './send-outcome.js';
 import { SendPacer } from './send-pacer.js';
@@ -214,9 +214,8 @@ export class Publisher<P extends Protocol = Protocol> {
 
   /** Returns the error for a message that is turned away. */
   private submit(given: AnyMessage, send: Send): AmqpError | undefined {
-    const original = (given as ReceivedMessage | undefined)?.[ORIGINAL];
-    const isBare = checkFields(given, original) && !publishChannel.hasSubscribers;
-    let message = original === undefined ? given : expandReceived(given, original);
+    let message = fieldsToSend(given);
+    const isBare = checkFields(message) && !publishChannel.hasSubscribers;
     if (publishChannel.hasSubscribers) message = announce(this as Publisher, message, send);
     if (this.lifecycle.isEnding) return notSent(this.lifecycle.closedError);
     if (this.backlog.size > 0 || !this.hasRoom()) return this.enqueue(this.link.encode(message), send);

@@ -12,14 +12,6 @@ import type { Signal } from './support/signal.js';
 
 const OFFSET_FILTER = 'rabbitmq:stream-offset-spec';
 
-function offsetOf(delivery: Delivery | undefined): number | undefined {
-  try {
-    return delivery?.offset;
-  } catch {
-    return undefined;
-  }
-}
-
 export class StreamPosition {
   /** False until the options, a declaration, a delivery or the broker shows that the source is a stream. */
   isStream = false;
@@ -42,7 +34,7 @@ export class StreamPosition {
   async rewind(source: Source, signal: Signal): Promise<StreamOffset | undefined> {
     if (!this.isStream) await this.findStart(source, signal);
     const [first] = this.unsettled;
-    const offset = offsetOf(first ?? this.latest);
+    const offset = (first ?? this.latest)?.offset;
     if (offset !== undefined) this.start = first === undefined ? offset + 1 : offset;
     // A start that is relative to the present must not move on while the consumer is away.
     if (this.start === 'next' || this.start === 'last') this.start = this.firstAttachedAt ?? this.start;
@@ -57,16 +49,26 @@ export class StreamPosition {
 
   /** If an offset in a header made the source look like a stream, the broker has now said that it is not one. */
   refused({ code }: AmqpError): void {
-    if (code !== 'PRECONDITION_FAILED' && code !== 'UNSUPPORTED') return;
-    this.isStream = false;
-    this.start = undefined;
+    if (code === 'PRECONDITION_FAILED' || code === 'UNSUPPORTED') this.forget();
   }
 
-  delivered(delivery: Delivery): void {
+  /** The source has turned out not to be a stream. */
+  forget(): void {
+    this.isStream = false;
+    this.start = undefined;
+    this.unsettled.clear();
+    this.latest = undefined;
+  }
+
+  /** Calls `doubt` if only a header, which the sender may have set, says that the source is a stream. */
+  delivered(delivery: Delivery, doubt: () => void): void {
     if (!this.hasReceived) {
       this.hasReceived = true;
       this.isUnsure = false;
-      this.isStream ||= offsetOf(delivery) !== undefined;
+      if (!this.isStream && delivery.envelope.offsetHeader !== undefined) {
+        this.isStream = true;
+        doubt();
+      }
     }
     if (!this.isStream) return;
     this.unsettled.add(delivery);

@@ -2,6 +2,7 @@ import { SENDER } from '../../codec/amqp10/definitions.js';
 import { encodeSections } from '../../codec/amqp10/index.js';
 import { ACCEPTED } from '../../codec/amqp10/unrolled.js';
 import type { Slab } from '../../codec/slab.js';
+import { plain } from '../../codec/values.js';
 import { wire } from '../../codec/wire.js';
 import type { Attach } from '../../session/amqp10/link-endpoint.js';
 import { Message10 } from '../../session/amqp10/message.js';
@@ -47,8 +48,8 @@ export class ManagementLinks {
   }
 
   private request(slab: Slab, start: number, end: number, receipt: number): void {
-    const { subject = '', to = '', value = null, messageId } = new Message10(slab, start, end, false);
-    const [status, body] = manage(this.session.peer, subject, to, value);
+    const { subject = '', to = '', value = null, messageId } = new Message10(slab, start, end, false).readFields();
+    const [status, body] = manage(this.session.peer, String(subject), String(to), plain(value));
     const correlationId = ['number', 'bigint'].includes(typeof messageId) ? wire.ulong(messageId as number) : messageId;
     this.requests.settle(receipt, ACCEPTED);
     this.unsent.push(

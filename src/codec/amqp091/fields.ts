@@ -2,6 +2,7 @@
 import type { ByteReader } from '../byte-reader.js';
 import type { ByteWriter } from '../byte-writer.js';
 import { checkInteger, checkLong } from '../checks.js';
+import { nameOf } from '../names.js';
 import type { Table, Typed } from '../values.js';
 import { readTable, readTimestamp, writeLongString, writeShortString, writeTable, writeTimestamp } from './table.js';
 
@@ -11,6 +12,7 @@ export interface FieldValues {
   short: number;
   long: number;
   longlong: number | bigint;
+  /** A name. See names.ts for one that is not UTF-8. */
   shortstr: string;
   /** A short string for people to read. Brokers cut these at 255 bytes, even in mid-character. */
   prose: string;
@@ -27,7 +29,7 @@ export type WholeByteType = Exclude<FieldType, 'bit'>;
 export function readField(reader: ByteReader, type: WholeByteType): FieldValues[WholeByteType] {
   switch (type) {
     case 'shortstr':
-      return reader.text(reader.u8());
+      return nameOf(reader.textOrBytes(reader.u8()));
     case 'id':
       return reader.textOrBytes(reader.u8());
     case 'table':

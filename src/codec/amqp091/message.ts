@@ -1,9 +1,12 @@
 /** A user's message as the properties of a content header. */
-import type { ByteReader } from '../byte-reader.js';
+import type { AmqpError } from '../../errors.js';
+import { ByteReader } from '../byte-reader.js';
 import type { ByteWriter } from '../byte-writer.js';
 import { checkBoolean, checkLong, inField } from '../checks.js';
-import { type AnyMessage, foreignFieldError } from '../message.js';
+import { type AnyMessage, type Faults, foreignFieldError } from '../message.js';
+import type { Table } from '../values.js';
 import { readProperties, writeProperties } from './properties.js';
+import { readTable } from './table.js';
 
 const TRANSIENT = 1;
 const PERSISTENT = 2;
@@ -28,10 +31,34 @@ function checked<T>(name: string, check: (value: unknown) => T, value: unknown):
 }
 
 export function readMessageProperties(reader: ByteReader): AnyMessage {
-  return readProperties(reader, new MessageFields()) as AnyMessage;
+  const fields = readProperties(reader, new MessageFields()) as AnyMessage;
+  reader.expectEnd();
+  return fields;
 }
 
-/** One shape whatever the message has, which keeps the getters quick. The setters translate the wire's names. */
+/** The headers state their size, so the other properties can be read around them. Any other damage hides them all. */
+export function readDamagedProperties(reader: ByteReader, faults: Faults): AnyMessage {
+  const readHeaders = (): Table => {
+    const start = reader.offset;
+    reader.take(reader.u32());
+    try {
+      return readTable(new ByteReader(reader.slab, start, reader.offset));
+    } catch (error) {
+      faults.set('headers', error as AmqpError);
+      return {};
+    }
+  };
+  try {
+    const fields = readProperties(reader, new MessageFields(), readHeaders) as AnyMessage;
+    reader.expectEnd();
+    return fields;
+  } catch (error) {
+    for (const name in new MessageFields()) faults.set(name as keyof AnyMessage, error as AmqpError);
+    return {};
+  }
+}
+
+/** One shape whatever the message has, which V8 reads quickly. The setters translate the wire's names. */
 class MessageFields {
   contentType = undefined;
   contentEncoding = undefined;

@@ -6,25 +6,27 @@ import { codecError } from '../../errors.js';
 import type { ByteReader } from '../byte-reader.js';
 import type { ByteWriter } from '../byte-writer.js';
 import { checkInteger, inField } from '../checks.js';
+import { nameOf } from '../names.js';
+import { wholeSeconds } from '../wire.js';
 import type { FieldValues } from './fields.js';
 import { readTable, readTimestamp, writeShortString, writeTable, writeTimestamp } from './table.js';
 
 /** In wire order. The first has the top flag. */
 export const propertyTypes = {
-  contentType: 'shortstr',
-  contentEncoding: 'shortstr',
+  contentType: 'id',
+  contentEncoding: 'id',
   headers: 'table',
   deliveryMode: 'octet',
   priority: 'octet',
   correlationId: 'id',
-  replyTo: 'shortstr',
+  replyTo: 'id',
   expiration: 'shortstr',
   messageId: 'id',
   timestamp: 'timestamp',
-  type: 'shortstr',
+  type: 'id',
   userId: 'id',
-  appId: 'shortstr',
-  clusterId: 'shortstr',
+  appId: 'id',
+  clusterId: 'id',
 } as const;
 
 type PropertyName = keyof typeof propertyTypes;
@@ -32,23 +34,27 @@ export type BasicProperties = { [Name in PropertyName]?: FieldValues[(typeof pro
 
 const names = Object.keys(propertyTypes);
 
-export function readProperties(reader: ByteReader, into: BasicProperties = {}): BasicProperties {
+export function readProperties(
+  reader: ByteReader,
+  into: BasicProperties = {},
+  readHeaders = readTable,
+): BasicProperties {
   const flags = reader.u16();
   if (flags & 0x0003) throw codecError('a content header flags a property that does not exist');
-  if (flags & 0x8000) into.contentType = reader.text(reader.u8());
-  if (flags & 0x4000) into.contentEncoding = reader.text(reader.u8());
-  if (flags & 0x2000) into.headers = readTable(reader);
+  if (flags & 0x8000) into.contentType = reader.textOrBytes(reader.u8());
+  if (flags & 0x4000) into.contentEncoding = reader.textOrBytes(reader.u8());
+  if (flags & 0x2000) into.headers = readHeaders(reader);
   if (flags & 0x1000) into.deliveryMode = reader.u8();
   if (flags & 0x0800) into.priority = reader.u8();
   if (flags & 0x0400) into.correlationId = reader.textOrBytes(reader.u8());
-  if (flags & 0x0200) into.replyTo = reader.text(reader.u8());
-  if (flags & 0x0100) into.expiration = reader.text(reader.u8());
+  if (flags & 0x0200) into.replyTo = reader.textOrBytes(reader.u8());
+  if (flags & 0x0100) into.expiration = nameOf(reader.textOrBytes(reader.u8()));
   if (flags & 0x0080) into.messageId = reader.textOrBytes(reader.u8());
   if (flags & 0x0040) into.timestamp = readTimestamp(reader);
-  if (flags & 0x0020) into.type = reader.text(reader.u8());
+  if (flags & 0x0020) into.type = reader.textOrBytes(reader.u8());
   if (flags & 0x0010) into.userId = reader.textOrBytes(reader.u8());
-  if (flags & 0x0008) into.appId = reader.text(reader.u8());
-  if (flags & 0x0004) into.clusterId = reader.text(reader.u8());
+  if (flags & 0x0008) into.appId = reader.textOrBytes(reader.u8());
+  if (flags & 0x0004) into.clusterId = reader.textOrBytes(reader.u8());
   return into;
 }
 
@@ -72,7 +78,7 @@ export function writeProperties(
   if (replyTo !== undefined) flags |= write(writer, 0x0200, writeShortString, replyTo);
   if (expiration !== undefined) flags |= write(writer, 0x0100, writeShortString, expiration);
   if (messageId !== undefined) flags |= write(writer, 0x0080, writeShortString, messageId);
-  if (timestamp !== undefined) flags |= write(writer, 0x0040, writeTimestamp, timestamp);
+  if (timestamp !== undefined) flags |= write(writer, 0x0040, writeCreationTime, timestamp);
   if (type !== undefined) flags |= write(writer, 0x0020, writeShortString, type);
   if (userId !== undefined) flags |= write(writer, 0x0010, writeShortString, userId);
   if (appId !== undefined) flags |= write(writer, 0x0008, writeShortString, appId);
@@ -92,6 +98,11 @@ function write(
   } catch (error) {
     throw inField(names[Math.clz32(flag) - 16] as string, error);
   }
+}
+
+/** The one value that is cut to fit: a message's own timestamp has its protocol's resolution. */
+function writeCreationTime(writer: ByteWriter, value: unknown): void {
+  writeTimestamp(writer, value instanceof Date ? wholeSeconds(value) : value);
 }
 
 function writeOctet(writer: ByteWriter, value: unknown): void {

@@ -4,6 +4,7 @@ import { codecError, invalidArgument } from '../../errors.js';
 import type { ByteReader } from '../byte-reader.js';
 import { type ByteWriter, deeper } from '../byte-writer.js';
 import * as check from '../checks.js';
+import { contentOfName, nameOf } from '../names.js';
 import { checkElements } from '../read-back.js';
 import {
   exactly,
@@ -44,8 +45,7 @@ export function readTable(reader: ByteReader): Table {
   const table: Table = {};
   while (reader.offset < reader.end) {
     reader.countElements(1);
-    const key = reader.key(reader.u8());
-    if (typeof key !== 'string') throw codecError('a table key is not valid UTF-8');
+    const key = nameOf(reader.key(reader.u8()));
     setEntry(table, key, remember(table, key, readField(reader)));
   }
   reader.leave(outer);
@@ -115,7 +115,7 @@ function readField(reader: ByteReader): Value {
 
 export function writeShortString(writer: ByteWriter, value: unknown): void {
   const at = writer.claim(1);
-  const length = writer.content(check.checkContent(value));
+  const length = writer.content(typeof value === 'string' ? contentOfName(value) : check.checkContent(value));
   if (length > 255) throw invalidArgument(`${length} bytes do not fit a short string, which holds 255`);
   writer.bytes[at] = length;
 }

@@ -82,7 +82,7 @@ export function writePublish(
   writer: ByteWriter,
   channel: number,
   exchange: string,
-  key: string,
+  key: string | Uint8Array,
   mandatory: boolean,
 ): void {
   const start = beginFrame(writer, METHOD_FRAME, channel);

@@ -68,7 +68,7 @@ export function readFields<Kind extends CompositeKind>(reader: ByteReader, kind:
 }
 
 /** The same by position, for callers that cannot afford an object built name by name. */
-export function readFieldValues(reader: ByteReader, kind: CompositeKind, layout: Field[]): unknown[] {
+export function readFieldValues(reader: ByteReader, kind: CompositeKind, layout: Field[], read = readField): unknown[] {
   const listCode = reader.u8();
   if (listCode === Code.List0) return [];
   if (listCode !== Code.List8 && listCode !== Code.List32) throw codecError(`${kind} is not a list`);
@@ -79,13 +79,13 @@ export function readFieldValues(reader: ByteReader, kind: CompositeKind, layout:
     // A later revision may add fields.
     if (index >= layout.length) skipValue(reader);
     else if (reader.peek() === Code.Null) reader.offset++;
-    else values[index] = readField(reader, kind, layout[index] as Field);
+    else values[index] = read(reader, kind, layout[index] as Field);
   }
   reader.leave(outer);
   return values;
 }
 
-function readField(reader: ByteReader, kind: CompositeKind, { name, type }: Field): unknown {
+export function readField(reader: ByteReader, kind: CompositeKind, { name, type }: Field): unknown {
   switch (type) {
     case 'any':
       return readValue(reader);
@@ -99,6 +99,8 @@ function readField(reader: ByteReader, kind: CompositeKind, { name, type }: Fiel
   const bare = readBare(reader, reader.u8());
   // A description may quote a user's bytes, or be cut in mid-character. That must not cost the connection.
   if (name === 'description' && bare instanceof Uint8Array) return bare.toString();
+  // A sender's text in another encoding is given as its bytes.
+  if (kind === 'properties' && bare instanceof Uint8Array && (type === 'string' || type === 'symbol')) return bare;
   const value = conform(type, bare);
   if (value === undefined) throw codecError(`the ${name} of ${kind} is not of type ${type}`);
   return value;

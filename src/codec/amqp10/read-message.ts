@@ -1,4 +1,5 @@
 /** Sections as a user's message, without an object for each. Property tests hold this equal to the general codec. */
+import { isUtf8 } from 'node:buffer';
 import { codecError } from '../../errors.js';
 import { ByteReader } from '../byte-reader.js';
 import type { AnyMessage, MessageId } from '../message.js';
@@ -22,7 +23,7 @@ const DELIVERY_ANNOTATIONS = valueSections['delivery-annotations'].code;
 const NO_FIELDS: unknown[] = new Array(PROPERTIES.layout.length);
 
 /** Every field but a body of one data section. */
-export function readMessage(reader: ByteReader): AnyMessage {
+export function readMessage(reader: ByteReader, readList = readFieldValues): AnyMessage {
   let header = NO_FIELDS;
   let properties = NO_FIELDS;
   let headers: Table | undefined;
@@ -37,8 +38,8 @@ export function readMessage(reader: ByteReader): AnyMessage {
   while (reader.remaining > 0) {
     reader.countElements(1);
     const code = readDescriptor(reader);
-    if (code === HEADER.code) header = readFieldValues(reader, 'header', HEADER.layout);
-    else if (code === PROPERTIES.code) properties = readFieldValues(reader, 'properties', PROPERTIES.layout);
+    if (code === HEADER.code) header = readList(reader, 'header', HEADER.layout);
+    else if (code === PROPERTIES.code) properties = readList(reader, 'properties', PROPERTIES.layout);
     else if (code === DATA && firstData < 0) {
       firstData = reader.take(dataSize(reader));
       firstDataEnd = reader.offset;
@@ -56,23 +57,25 @@ export function readMessage(reader: ByteReader): AnyMessage {
       else sequence.push(section as Value[]);
     }
   }
+  // Proton and JMS leave the body out for null. A broker may refuse that, so it is sent on as the null value.
+  if (firstData < 0 && sequence === undefined) value ??= null;
   return {
     durable: header[0] === true,
     priority: header[1] as number | undefined,
     ttl: header[2] as number | undefined,
     messageId: idOf(properties[0]),
     userId: textIfUtf8(properties[1] as Buffer | undefined),
-    to: properties[2] as string | undefined,
-    subject: properties[3] as string | undefined,
-    replyTo: properties[4] as string | undefined,
+    to: properties[2] as string | Buffer | undefined,
+    subject: properties[3] as string | Buffer | undefined,
+    replyTo: properties[4] as string | Buffer | undefined,
     correlationId: idOf(properties[5]),
-    contentType: properties[6] as string | undefined,
-    contentEncoding: properties[7] as string | undefined,
+    contentType: properties[6] as string | Buffer | undefined,
+    contentEncoding: properties[7] as string | Buffer | undefined,
     expiresAt: properties[8] as Date | undefined,
     timestamp: properties[9] as Date | undefined,
-    groupId: properties[10] as string | undefined,
+    groupId: properties[10] as string | Buffer | undefined,
     groupSequence: properties[11] as number | undefined,
-    replyToGroupId: properties[12] as string | undefined,
+    replyToGroupId: properties[12] as string | Buffer | undefined,
     headers,
     annotations,
     deliveryAnnotations,
@@ -89,7 +92,7 @@ function idOf(id: unknown): MessageId | undefined {
 }
 
 function textIfUtf8(bytes: Buffer | undefined): string | Buffer | undefined {
-  return bytes === undefined ? undefined : ByteReader.of(bytes).textOrBytes(bytes.length);
+  return bytes !== undefined && isUtf8(bytes) ? bytes.toString() : bytes;
 }
 
 function dataSize(reader: ByteReader): number {

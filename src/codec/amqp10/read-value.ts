@@ -1,5 +1,6 @@
 import { type AmqpError, codecError } from '../../errors.js';
 import type { ByteReader } from '../byte-reader.js';
+import { contentOfName, nameOf } from '../names.js';
 import { exactly, remember, setEntry, type Table, Typed, timestampOf, type Value, withWireTypes } from '../values.js';
 import { Code, type PrimitiveType, typeByCode, WIDE } from './codes.js';
 
@@ -147,8 +148,8 @@ function readMap(reader: ByteReader, code: number): Value {
   for (; left > 0; left -= 2) {
     const keyAt = reader.offset;
     const keyCode = reader.u8();
-    const key = typeByCode[keyCode] === keyType ? reader.key(readSize(reader, keyCode)) : undefined;
-    if (typeof key !== 'string') {
+    const key = typeByCode[keyCode] === keyType ? nameOf(reader.key(readSize(reader, keyCode))) : undefined;
+    if (key === undefined) {
       reader.offset = keyAt;
       break;
     }
@@ -156,7 +157,8 @@ function readMap(reader: ByteReader, code: number): Value {
   }
   let result: Value = keyType === 'symbol' ? new Typed('symbolMap', table) : table;
   if (left > 0) {
-    const map = new Map(Object.entries(withWireTypes(table)).map(([key, value]) => [exactly(keyType, key), value]));
+    const exactKey = (name: string): Value => exactly(keyType, contentOfName(name));
+    const map = new Map(Object.entries(withWireTypes(table)).map(([key, value]) => [exactKey(key), value]));
     for (; left > 0; left -= 2) map.set(readValue(reader), readValue(reader));
     result = map as Map<Value, Value>;
   }

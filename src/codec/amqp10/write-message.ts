@@ -19,7 +19,7 @@ const APPLICATION_PROPERTIES = valueSections['application-properties'].code;
 const DATA = valueSections.data.code;
 
 /** `to` is passed apart, because a link may work it out from the message's key. */
-export function writeMessage(writer: ByteWriter, message: AnyMessage, to: string | undefined): void {
+export function writeMessage(writer: ByteWriter, message: AnyMessage, to: AnyMessage['to']): void {
   const start = writer.offset;
   writePreamble(writer, message, to);
   if (hasOtherBody(message)) writeOtherBody(writer, message);
@@ -39,11 +39,7 @@ export function endsInBytes(message: AnyMessage): message is AnyMessage & { body
 }
 
 /** All of a message that `endsInBytes` but those bytes, which the caller sends from where they lie. */
-export function writeHead(
-  writer: ByteWriter,
-  message: AnyMessage & { body: Uint8Array },
-  to: string | undefined,
-): void {
+export function writeHead(writer: ByteWriter, message: AnyMessage & { body: Uint8Array }, to: AnyMessage['to']): void {
   const start = writer.offset;
   writePreamble(writer, message, to);
   checkElements(writer, start, (reader) => {
@@ -64,7 +60,7 @@ function hasOtherBody({ value, sequence, data }: AnyMessage): boolean {
   return value !== undefined || sequence !== undefined || data !== undefined;
 }
 
-function writePreamble(writer: ByteWriter, message: AnyMessage, to: string | undefined): void {
+function writePreamble(writer: ByteWriter, message: AnyMessage, to: AnyMessage['to']): void {
   const { headers, deliveryAnnotations, annotations } = message;
   if (message.type !== undefined || message.appId !== undefined || message.clusterId !== undefined) {
     throw foreignFieldError(message, '0-9-1');
@@ -111,7 +107,7 @@ function hasProperties(message: AnyMessage): boolean {
   );
 }
 
-function writeProperties(writer: ByteWriter, message: AnyMessage, to: string | undefined): void {
+function writeProperties(writer: ByteWriter, message: AnyMessage, to: AnyMessage['to']): void {
   writeDescriptor(writer, PROPERTIES);
   const start = beginCompound(writer, Code.List32);
   const { messageId, userId, subject, replyTo, correlationId, contentType, contentEncoding } = message;

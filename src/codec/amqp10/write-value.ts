@@ -1,6 +1,7 @@
 import { invalidArgument } from '../../errors.js';
 import { type ByteWriter, deeper } from '../byte-writer.js';
 import * as check from '../checks.js';
+import { contentOfName } from '../names.js';
 import { recall, type Table, Typed, typeOf, type Value, type WireType, wireTypesOf } from '../values.js';
 import { Code, encodings, WIDE } from './codes.js';
 
@@ -174,7 +175,7 @@ function writeEntries(writer: ByteWriter, table: Table, keyCode: KeyCode, depth:
     if (value === undefined) continue;
     count += 2;
     try {
-      writeVariable(writer, keyCode, key);
+      writeVariable(writer, keyCode, contentOfName(key));
       writeValue(writer, recall(types, key, value), depth);
     } catch (error) {
       throw depth === 1 ? check.inField(key.slice(0, 64), error) : error;

@@ -2,8 +2,8 @@ import type { MethodInput } from '../../codec/amqp091/methods.js';
 import type { Table } from '../../codec/values.js';
 import { wholeSeconds, wire } from '../../codec/wire.js';
 import { AmqpError, protocolViolation } from '../../errors.js';
+import type { EncodedMessage } from '../encoded-message.js';
 import type { IncomingEvents, IncomingLink, IncomingSpec, Settlement } from '../links.js';
-import type { ReceivedMessage } from '../received-message.js';
 import { unsupported } from '../refusals.js';
 import { Gate, noop, within } from '../support/waiting.js';
 import type { Channel } from './channel.js';
@@ -81,7 +81,7 @@ export class Incoming091 implements IncomingLink {
     return this.channel.consume(this.method, this.prefetch);
   }
 
-  deliver(tag: number, message: ReceivedMessage, size: number): void {
+  deliver(tag: number, message: EncodedMessage, size: number): void {
     this.unsettled++;
     if (this.presettled) this.countBacklog(size);
     else this.hold(tag);

@@ -1,19 +1,19 @@
 import { PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
-import { readMessageProperties } from '../../codec/amqp091/message.js';
+import { readDamagedProperties, readMessageProperties } from '../../codec/amqp091/message.js';
 import { type Method, readMethod } from '../../codec/amqp091/methods.js';
 import { BASIC_DELIVER, PROPERTIES_OFFSET } from '../../codec/amqp091/unrolled.js';
 import { ByteReader } from '../../codec/byte-reader.js';
-import type { AnyMessage } from '../../codec/message.js';
+import type { AnyMessage, Faults } from '../../codec/message.js';
 import type { Slab } from '../../codec/slab.js';
-import { countIn, type Envelope, ReceivedMessage } from '../received-message.js';
+import { countIn, type EncodedMessage, type Envelope, readableFields } from '../encoded-message.js';
 
 /** Reads from `offset` bytes into the frame at `start` to the end of its payload. */
 export function payloadReader(slab: Slab, start: number, offset = PAYLOAD_OFFSET): ByteReader {
   return new ByteReader(slab, start + offset, start + PAYLOAD_OFFSET + slab.view.getUint32(start + 3));
 }
 
-/** Three frames' places in memory, and nothing more until something is read. */
-export class Message091 extends ReceivedMessage {
+/** Where a delivery's method, content header and body lie. Nothing is decoded until it is asked for. */
+export class Message091 implements EncodedMessage {
   private readonly methodSlab: Slab;
   private readonly methodStart: number;
   private readonly headerSlab: Slab;
@@ -32,7 +32,6 @@ export class Message091 extends ReceivedMessage {
     bodyStart: number,
     bodyEnd: number,
   ) {
-    super();
     this.methodSlab = methodSlab;
     this.methodStart = methodStart;
     this.headerSlab = headerSlab;
@@ -53,26 +52,27 @@ export class Message091 extends ReceivedMessage {
   get envelope(): Envelope {
     if (this.keptEnvelope !== undefined) return this.keptEnvelope;
     const method = readMethod(payloadReader(this.methodSlab, this.methodStart));
-    const { redelivered, exchange, routingKey } = method as Method<'basic.deliver' | 'basic.get-ok'>;
-    const headers = this.readableFields().headers ?? {};
+    const { exchange, routingKey } = method as Method<'basic.deliver' | 'basic.get-ok'>;
+    const headers = readableFields(this).headers ?? {};
     this.keptEnvelope = {
-      redelivered,
-      deliveryCount: countIn(headers['x-delivery-count']) ?? 0,
-      offset: countIn(headers['x-stream-offset']),
+      failedAttempts: 0,
+      countHeader: countIn(headers['x-delivery-count']),
+      offsetHeader: countIn(headers['x-stream-offset']),
       exchange,
       routingKey,
     };
     return this.keptEnvelope;
   }
 
-  protected readBody(): Buffer {
+  readBody(): Buffer {
     return this.bodySlab.keep(this.bodyStart, this.bodyEnd);
   }
 
-  protected decode(): AnyMessage {
-    const reader = payloadReader(this.headerSlab, this.headerStart, PROPERTIES_OFFSET);
-    const fields = readMessageProperties(reader);
-    reader.expectEnd();
-    return fields;
+  readFields(): AnyMessage {
+    return readMessageProperties(payloadReader(this.headerSlab, this.headerStart, PROPERTIES_OFFSET));
+  }
+
+  readDamagedFields(faults: Faults): AnyMessage {
+    return readDamagedProperties(payloadReader(this.headerSlab, this.headerStart, PROPERTIES_OFFSET), faults);
   }
 }

@@ -168,7 +168,7 @@ export class Outgoing091 implements OutgoingLink {
     this.channel.confirms.published(this.confirms ? send : undefined);
   }
 
-  private keyOf({ key, to }: AnyMessage): string | undefined {
+  private keyOf({ key, to }: AnyMessage): Encoded['key'] {
     const { override } = this.route;
     if (key !== undefined && override !== 'key') throw invalidArgument('key needs a publisher on an exchange');
     if (to !== undefined && override !== 'to')
@@ -178,7 +178,7 @@ export class Outgoing091 implements OutgoingLink {
   }
 
   /** Returns the route's fingerprint. */
-  private writeMethod(key: string | undefined): number {
+  private writeMethod(key: Encoded['key']): number {
     const { output } = this;
     if (key === undefined) {
       output.raw(this.publishFrame);

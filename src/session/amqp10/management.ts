@@ -3,6 +3,7 @@ import { writeMessage } from '../../codec/amqp10/write-message.js';
 import { encodeWith } from '../../codec/byte-writer.js';
 import type { Value } from '../../codec/values.js';
 import { AmqpError, asAmqpError, type ErrorCode } from '../../errors.js';
+import { ReceivedMessage } from '../received-message.js';
 import { refusal } from '../refusals.js';
 import { Pending } from '../support/waiting.js';
 import { Message10 } from './message.js';
@@ -36,7 +37,7 @@ export class Management {
   private readonly requests: RequestLink;
   private readonly replies: ReceiverEndpoint;
   private readonly attached: Promise<unknown>;
-  private readonly awaited = new Map<string, Pending<Message10>>();
+  private readonly awaited = new Map<string, Pending<ReceivedMessage>>();
   private readonly maxRequestSize: number;
   private sent = 0;
 
@@ -46,7 +47,7 @@ export class Management {
     this.replies = new ReceiverEndpoint(session, {
       message: (slab, start, end, receipt) => {
         this.replies.settle(receipt, ACCEPTED);
-        this.answer(new Message10(slab, start, end, false));
+        this.answer(new ReceivedMessage(new Message10(slab, start, end, false)));
       },
       creditChanged: () => {},
       stopped: (error) => this.fail(error),
@@ -76,7 +77,7 @@ export class Management {
       const message = `a management request must fit one frame, and takes ${payload.length} bytes; raise frameSize`;
       throw new AmqpError('LIMIT_EXCEEDED', 'session', message);
     }
-    const pending = new Pending<Message10>();
+    const pending = new Pending<ReceivedMessage>();
     this.awaited.set(messageId, pending);
     // A reply that finds no credit ends the session.
     if (this.replies.credit < REPLY_CREDIT / 2) this.replies.grant(REPLY_CREDIT);
@@ -88,7 +89,7 @@ export class Management {
     throw refusal(codeOf(status, text), 'session', status, text, undefined, 'refused');
   }
 
-  private answer(reply: Message10): void {
+  private answer(reply: ReceivedMessage): void {
     try {
       const id = String(reply.correlationId);
       this.awaited.get(id)?.resolve(reply);

@@ -1,10 +1,13 @@
 import { readDescriptor, readFieldValues } from '../../codec/amqp10/composite.js';
 import { composites } from '../../codec/amqp10/definitions.js';
+import { readDamagedMessage } from '../../codec/amqp10/read-damaged-message.js';
 import { findPlainBody, readBody, readMessage } from '../../codec/amqp10/read-message.js';
 import { ByteReader } from '../../codec/byte-reader.js';
-import type { AnyMessage } from '../../codec/message.js';
+import type { AnyMessage, Faults } from '../../codec/message.js';
+import { nameOf } from '../../codec/names.js';
 import type { Slab } from '../../codec/slab.js';
-import { countIn, type Envelope, ReceivedMessage, textIn } from '../received-message.js';
+import type { Value } from '../../codec/values.js';
+import { countIn, type EncodedMessage, type Envelope, readableFields } from '../encoded-message.js';
 
 type HeaderFields = [
   durable?: boolean,
@@ -14,48 +17,55 @@ type HeaderFields = [
   deliveryCount?: number,
 ];
 
-/** A payload's place in memory, and nothing more until something is read. */
-export class Message10 extends ReceivedMessage {
+function nameIn(value: Value | undefined): string | undefined {
+  return typeof value === 'string' || Buffer.isBuffer(value) ? nameOf(value) : undefined;
+}
+
+/** Where a transfer's payload lies. Nothing is decoded until it is asked for. */
+export class Message10 implements EncodedMessage {
   private readonly slab: Slab;
   private readonly start: number;
   private readonly end: number;
-  /** RabbitMQ marks first deliveries, where others count only the failed ones. */
-  private readonly marksFirstDelivery: boolean;
+  /** RabbitMQ marks first deliveries, and adds annotations. On other brokers every annotation is the sender's. */
+  private readonly isFromRabbit: boolean;
 
-  constructor(slab: Slab, start: number, end: number, marksFirstDelivery: boolean) {
-    super();
+  constructor(slab: Slab, start: number, end: number, isFromRabbit: boolean) {
     this.slab = slab;
     this.start = start;
     this.end = end;
-    this.marksFirstDelivery = marksFirstDelivery;
+    this.isFromRabbit = isFromRabbit;
   }
 
   get isRedelivered(): boolean {
     const [, , , firstAcquirer = false, deliveryCount = 0] = this.readHeader();
-    return deliveryCount > 0 || (this.marksFirstDelivery && !firstAcquirer);
+    return deliveryCount > 0 || (this.isFromRabbit && !firstAcquirer);
   }
 
   get envelope(): Envelope {
     const [, , , , deliveryCount = 0] = this.readHeader();
-    const { annotations = {}, subject } = this.readableFields();
+    const fields = readableFields(this);
+    const annotations = (this.isFromRabbit && fields.annotations) || {};
     return {
-      redelivered: this.isRedelivered,
-      // The header counts only failed attempts, but a quorum queue's limit counts every one.
-      deliveryCount: Math.max(deliveryCount, countIn(annotations['x-delivery-count']) ?? 0),
-      offset: countIn(annotations['x-stream-offset']),
-      exchange: textIn(annotations['x-exchange']),
-      routingKey: textIn(annotations['x-routing-key'] ?? subject),
+      failedAttempts: deliveryCount,
+      countHeader: countIn(annotations['x-delivery-count']),
+      offsetHeader: countIn(annotations['x-stream-offset']),
+      exchange: nameIn(annotations['x-exchange']),
+      routingKey: nameIn(annotations['x-routing-key'] ?? fields.subject),
     };
   }
 
-  protected readBody(): Buffer {
+  readBody(): Buffer {
     const { slab, start, end } = this;
     const bodyStart = findPlainBody(slab.view, start, end);
     return bodyStart < 0 ? readBody(slab, start, end) : slab.keep(bodyStart, end);
   }
 
-  protected decode(): AnyMessage {
+  readFields(): AnyMessage {
     return readMessage(new ByteReader(this.slab, this.start, this.end));
+  }
+
+  readDamagedFields(faults: Faults): AnyMessage {
+    return readDamagedMessage(this.slab, this.start, this.end, faults);
   }
 
   private readHeader(): HeaderFields {

@@ -179,7 +179,7 @@ export class Outgoing10 implements OutgoingLink {
     return { ...message, subject: key };
   }
 
-  private addressOf({ key, to }: AnyMessage): string | undefined {
+  private addressOf({ key, to }: AnyMessage): AnyMessage['to'] {
     const { exchange } = this;
     if (exchange === undefined) {
       if (key !== undefined) throw invalidArgument('key needs a publisher on an exchange');
