@@ -11,10 +11,18 @@ type Check = (value: Value | undefined) => boolean;
 
 const isName: Check = (value) => typeof value === 'string' && Buffer.byteLength(value) <= 255;
 
+const TEN_YEARS = 315_360_000_000;
+const isMillis =
+  (least: number): Check =>
+  (value) =>
+    Number.isInteger(value) && (value as number) >= least && (value as number) <= TEN_YEARS;
+
 const knownArguments: Record<Kind, Record<string, Check>> = {
   queue: {
     'x-queue-type': isName,
     'x-delivery-limit': Number.isInteger,
+    'x-message-ttl': isMillis(0),
+    'x-expires': isMillis(1),
     'x-dead-letter-exchange': isName,
     'x-dead-letter-routing-key': isName,
   },

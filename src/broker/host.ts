@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import type { Table } from '../codec/values.js';
 import type { ExchangeSpec } from '../session/topology.js';
+import type { Clock } from './clock.js';
 import { headersOf } from './conversion.js';
 import { checkEquivalent, checkExchangeSpec, checkName, checkNotReserved, checkQueueSpec } from './declarations.js';
 import { type Binding, EXCHANGE_TYPES, Exchange, HEADER_MATCHES, isSameBinding } from './exchange.js';
-import { withDeath } from './history.js';
+import { isCycle, withDeath } from './history.js';
 import type { Memory } from './memory.js';
 import { Arrival, type Death, type Message, type Route } from './message.js';
 import { Queue, type QueueHost, type QueueSpec } from './queue.js';
@@ -25,6 +26,7 @@ export function uniqueName(prefix: string): string {
 /** The one virtual host: queues, exchanges and bindings, for both protocols. A `client` is the connection that asks. */
 export class Host implements QueueHost {
   readonly memory: Memory;
+  readonly clock: Clock;
   readonly queues = new Map<string, Queue>();
   readonly exchanges = new Map<string, Exchange>();
   /** By destination: the exchanges that have been bound to it, and with which keys. */
@@ -33,7 +35,8 @@ export class Host implements QueueHost {
   /** Rises with every change that could send a route elsewhere. */
   private version = 0;
 
-  constructor(memory: Memory) {
+  constructor(memory: Memory, clock: Clock) {
+    this.clock = clock;
     this.memory = memory;
     for (const name of [...EXCHANGE_TYPES, 'match']) {
       const type = name === 'match' ? 'headers' : name;
@@ -52,11 +55,13 @@ export class Host implements QueueHost {
   deadLetter(queue: Queue, message: Message, reason: Death['reason']): void {
     const { 'x-dead-letter-exchange': exchange, 'x-dead-letter-routing-key': key } = queue.spec.arguments;
     if (typeof exchange !== 'string' || (exchange !== '' && !this.exchanges.has(exchange))) return;
-    const route = withDeath(message.route, queue.name, reason, exchange, key as string | undefined);
+    const route = withDeath(message.route, queue.name, reason, this.clock.date(), exchange, key as string | undefined);
     const arrival = new Arrival(message.protocol);
     arrival.setHead(message.page.slab, message.start, message.split);
     arrival.setRest(message.page.slab, message.split, message.end);
-    for (const target of this.follow(route, headersOf(message)).queues) target.push(arrival, route);
+    for (const target of this.follow(route, headersOf(message)).queues) {
+      if (!isCycle(route, target.name)) target.push(arrival, route);
+    }
   }
 
   findQueue(name: string): Queue {

@@ -1,3 +1,3 @@
+export type { Broker, QueuedMessage, QueueSnapshot } from './api.js';
 export type { BrokerOptions } from './options.js';
-export { type Broker, startBroker } from './server.js';
-export { startBrokerThread } from './thread.js';
+export { startBroker, startBrokerThread } from './start.js';

@@ -103,15 +103,15 @@ export class Message {
   /** Who has it, while it is unsettled. */
   owner: unknown = undefined;
 
-  constructor(arrival: Arrival, route: Route, page: Page, position: number) {
-    const { headSlab, headStart, headEnd, restSlab, restStart, restEnd, ttl } = arrival;
+  constructor(arrival: Arrival, route: Route, page: Page, position: number, expiresAt: number | undefined) {
+    const { headSlab, headStart, headEnd, restSlab, restStart, restEnd } = arrival;
     this.protocol = arrival.protocol;
     this.page = page;
     this.end = page.filled;
     this.split = this.end - (restEnd - restStart);
     this.start = this.split - (headEnd - headStart);
     this.position = position;
-    this.expiresAt = ttl === undefined ? undefined : performance.now() + ttl;
+    this.expiresAt = expiresAt;
     this.route = route;
     copy(headSlab, headStart, headEnd, page.slab, this.start);
     copy(restSlab, restStart, restEnd, page.slab, this.split);

@@ -7,7 +7,12 @@ export interface BrokerOptions {
   memoryLimit?: number | undefined;
 }
 
-export function settingsOf(options: BrokerOptions): { port: number; memoryLimit: number } {
+export interface Settings {
+  port: number;
+  memoryLimit: number;
+}
+
+export function settingsOf(options: BrokerOptions): Settings {
   checkKeys('the broker options', options, ['port', 'memoryLimit'], 'connection');
   const { port = 0, memoryLimit = 256 * 2 ** 20 } = options;
   return {

@@ -1,5 +1,6 @@
 import type { Table } from '../codec/values.js';
 import { Fifo } from '../session/support/fifo.js';
+import { type Clock, Timer } from './clock.js';
 import { type Memory, Pages } from './memory.js';
 import { type Arrival, type Death, Message, type Route } from './message.js';
 import { named, refuse } from './refusals.js';
@@ -7,7 +8,6 @@ import { named, refuse } from './refusals.js';
 /** What a message's object and its place in a ring take on the heap, and what a route takes. */
 const MESSAGE_OVERHEAD = 128;
 const ROUTE_OVERHEAD = 512;
-const LONGEST_TIMER = 2 ** 31 - 1;
 
 export interface QueueSpec {
   durable: boolean;
@@ -26,6 +26,7 @@ export interface Consumer {
 
 export interface QueueHost {
   readonly memory: Memory;
+  readonly clock: Clock;
   deadLetter(queue: Queue, message: Message, reason: Death['reason']): void;
   dropQueue(queue: Queue): void;
 }
@@ -53,7 +54,10 @@ export class Queue {
   private turn = 0;
   private isAwake = false;
   private hasSoleConsumer = false;
-  private expiry: NodeJS.Timeout | undefined = undefined;
+  private stored = 0;
+  private readonly messageTtl: number;
+  private readonly expiry: Timer;
+  private readonly unused: Timer;
 
   constructor(host: QueueHost, name: string, spec: QueueSpec, owner: object | undefined) {
     this.host = host;
@@ -64,6 +68,10 @@ export class Queue {
     this.isQuorum = spec.arguments['x-queue-type'] === 'quorum';
     const limit = Number(spec.arguments['x-delivery-limit'] ?? 20);
     this.deliveryLimit = this.isQuorum && limit >= 0 ? limit : Infinity;
+    this.messageTtl = Number(spec.arguments['x-message-ttl'] ?? Infinity);
+    this.expiry = new Timer(host.clock, () => this.dispatch());
+    this.unused = new Timer(host.clock, () => host.dropQueue(this));
+    this.touch();
   }
 
   /** Messages that wait for a consumer. */
@@ -71,23 +79,46 @@ export class Queue {
     return this.fresh.size + this.returned.length;
   }
 
+  get unsettledCount(): number {
+    return this.stored - this.size;
+  }
+
+  /** The messages that wait, oldest first. */
+  list(): Message[] {
+    const fresh = this.fresh.drain();
+    for (const message of fresh) this.fresh.push(message);
+    return [...this.sortedReturns().toReversed(), ...fresh];
+  }
+
+  /** The queue has been used, so its `x-expires` starts again. */
+  touch(): void {
+    this.unused.clear();
+    if (this.consumers.length > 0 || this.isDeleted) return;
+    this.unused.setBy(this.host.clock.now() + Number(this.spec.arguments['x-expires'] ?? Infinity));
+  }
+
   push(arrival: Arrival, route: Route): void {
     const size = arrival.headEnd - arrival.headStart + arrival.restEnd - arrival.restStart;
     const page = this.pages.claim(size, MESSAGE_OVERHEAD + (route === this.recentRoute ? 0 : ROUTE_OVERHEAD));
     this.recentRoute = route;
-    this.fresh.push(new Message(arrival, route, page, this.nextPosition++));
+    const ttl = Math.min(arrival.ttl ?? Infinity, this.messageTtl);
+    const expiresAt = ttl === Infinity ? undefined : this.host.clock.now() + ttl;
+    this.fresh.push(new Message(arrival, route, page, this.nextPosition++, expiresAt));
+    this.stored++;
     // A message with no time to live gets its one chance now.
-    if (arrival.ttl === 0) this.dispatch(-Infinity);
+    if (ttl === 0) this.dispatch(-Infinity);
     this.wake();
   }
 
   /** The next message, for a client that fetches one. */
   get(): Message | undefined {
+    this.touch();
     this.dispatch();
     return this.shift();
   }
 
   remove(message: Message): void {
+    this.stored--;
     this.pages.release(message.page);
   }
 
@@ -117,6 +148,7 @@ export class Queue {
     this.checkAdmits(isSole);
     this.hasSoleConsumer = isSole;
     this.consumers.push(consumer);
+    this.touch();
     this.wake();
   }
 
@@ -130,13 +162,15 @@ export class Queue {
     const index = this.consumers.indexOf(consumer);
     if (index < 0) return;
     this.consumers.splice(index, 1);
+    this.touch();
     if (this.spec.autoDelete && this.consumers.length === 0) this.host.dropQueue(this);
   }
 
   /** For the host to call. */
   destroy(): void {
     this.isDeleted = true;
-    clearTimeout(this.expiry);
+    this.expiry.clear();
+    this.unused.clear();
     this.purge();
     for (const link of [...this.consumers.splice(0), ...this.publishers]) link.queueDeleted();
   }
@@ -155,14 +189,14 @@ export class Queue {
     for (let unready = 0; this.size > 0; ) {
       const { expiresAt } = this.peek();
       if (expiresAt !== undefined) {
-        now ??= performance.now();
+        now ??= this.host.clock.now();
         if (expiresAt <= now) {
           this.discard(this.shift() as Message, 'expired');
           continue;
         }
       }
       if (unready >= consumers.length) {
-        if (expiresAt !== undefined) this.wakeIn(expiresAt - (now as number));
+        if (expiresAt !== undefined) this.expiry.setBy(expiresAt);
         return;
       }
       if (this.turn >= consumers.length) this.turn = 0;
@@ -176,11 +210,6 @@ export class Queue {
     this.isAwake = false;
     this.dispatch();
   };
-
-  private wakeIn(millis: number): void {
-    clearTimeout(this.expiry);
-    this.expiry = setTimeout(() => this.wake(), Math.min(Math.ceil(millis), LONGEST_TIMER));
-  }
 
   private peek(): Message {
     return (this.returned.length === 0 ? this.fresh.peek() : this.sortedReturns().at(-1)) as Message;

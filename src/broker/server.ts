@@ -5,23 +5,25 @@ import { PROTOCOL_HEADER as HEADER_091 } from '../codec/amqp091/frames.js';
 import { causedBy } from '../errors.js';
 import { Peer10 } from './amqp10/peer.js';
 import { Peer091 } from './amqp091/peer.js';
+import { Clock } from './clock.js';
 import { Host } from './host.js';
+import { type EncodedSnapshot, takeSnapshot } from './inspection.js';
 import { Memory } from './memory.js';
-import { type BrokerOptions, settingsOf } from './options.js';
+import type { Settings } from './options.js';
 import { HANDSHAKE_MILLIS, type Peer } from './peer.js';
 
-export interface Broker extends AsyncDisposable {
-  readonly url: string;
-  /** Tells every client that the broker is shutting down, and forgets every message. */
+/** What a `Broker` asks of its server. Every argument and result can be sent to another thread. */
+export interface Controls {
+  inspectQueue(name: string): EncodedSnapshot;
+  advanceClock(millis: number): Promise<void>;
   close(): Promise<void>;
 }
 
 const LOOPBACK = '127.0.0.1';
 
-/** An in-memory broker on loopback, which speaks both protocols on one port. */
-export async function startBroker(options: BrokerOptions = {}): Promise<Broker> {
-  const { port, memoryLimit } = settingsOf(options);
-  const host = new Host(new Memory(memoryLimit));
+export async function listen({ port, memoryLimit }: Settings): Promise<{ url: string; controls: Controls }> {
+  const clock = new Clock();
+  const host = new Host(new Memory(memoryLimit), clock);
   const clients = new Map<Socket, Peer | undefined>();
   const server = createServer({ noDelay: true }, (stream) => {
     clients.set(stream, undefined);
@@ -34,16 +36,17 @@ export async function startBroker(options: BrokerOptions = {}): Promise<Broker> 
     throw causedBy(error, 'INVALID_ARGUMENT', 'connection', `the broker cannot listen on port ${port}`);
   }
 
-  let closed: Promise<void> | undefined;
-  const close = (): Promise<void> => {
-    closed ??= new Promise((resolve) => {
-      server.close(() => resolve());
-      for (const [stream, peer] of clients) peer === undefined ? stream.destroy() : peer.shutDown();
-      host.clear();
-    });
-    return closed;
+  const controls: Controls = {
+    inspectQueue: (name) => takeSnapshot(host.findQueue(name), clock.now()),
+    advanceClock: (millis) => clock.advance(millis),
+    close: () =>
+      new Promise((resolve) => {
+        server.close(() => resolve());
+        for (const [stream, peer] of clients) peer === undefined ? stream.destroy() : peer.shutDown();
+        host.clear();
+      }),
   };
-  return { url: `amqp://${LOOPBACK}:${(server.address() as AddressInfo).port}`, close, [Symbol.asyncDispose]: close };
+  return { url: `amqp://${LOOPBACK}:${(server.address() as AddressInfo).port}`, controls };
 }
 
 /** Calls back with the header, and whatever came on its heels. */

@@ -1,15 +1,26 @@
-/** The entry of the thread that `startBrokerThread` starts. */
-import { parentPort, workerData } from 'node:worker_threads';
-import { messageOf } from '../errors.js';
-import { startBroker } from './server.js';
-import type { WorkerReport } from './thread.js';
+/** The entry of the thread that `startBrokerThread` starts. It answers each request on the port that came with it. */
+import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
+import { asAmqpError } from '../errors.js';
+import { listen } from './server.js';
+import type { WorkerReply, WorkerRequest } from './start.js';
 
-const report = (news: WorkerReport): void => parentPort?.postMessage(news);
+const parent = parentPort as MessagePort;
 
-startBroker(workerData).then(
-  ({ url, close }) => {
-    parentPort?.once('message', close);
-    report({ url });
-  },
-  (error) => report({ failure: messageOf(error) }),
-);
+async function reply(port: MessagePort, work: () => unknown): Promise<void> {
+  try {
+    port.postMessage({ value: await work() } satisfies WorkerReply);
+  } catch (error) {
+    const { code, message } = asAmqpError(error, 'INVALID_ARGUMENT', 'connection');
+    port.postMessage({ code, message } satisfies WorkerReply);
+  }
+}
+
+void reply(parent, async () => {
+  const { url, controls } = await listen(workerData);
+  parent.on('message', async ({ name, values, replyPort }: WorkerRequest) => {
+    await reply(replyPort, () => Reflect.apply(controls[name], controls, values));
+    replyPort.close();
+    if (name === 'close') parent.close();
+  });
+  return url;
+});

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import amqplib from 'amqplib';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { Clock } from '../../src/broker/clock.js';
 import { Host } from '../../src/broker/host.js';
 import { Memory } from '../../src/broker/memory.js';
 import { Arrival, Route } from '../../src/broker/message.js';
@@ -64,7 +65,7 @@ test('a client that publishes regardless is no longer read, and loses nothing', 
 });
 
 test('a lingering message is charged for what it pins, and every way out gives the memory back', () => {
-  const host = new Host(new Memory(256 * MIB));
+  const host = new Host(new Memory(256 * MIB), new Clock());
   const declare = (name, table = {}) =>
     host.declareQueue(name, { durable: true, exclusive: false, autoDelete: false, arguments: table }, {});
   const dead = declare('dead');

@@ -12,7 +12,7 @@ test.each(PROTOCOLS)('over %s, declarations that it cannot honour are refused by
     code: 'UNSUPPORTED',
     brokerText: expect.stringContaining(notImplemented('streams')),
   });
-  for (const name of ['x-message-ttl', 'x-max-length', 'x-expires', 'x-max-priority', 'x-single-active-consumer']) {
+  for (const name of ['x-max-length', 'x-max-priority', 'x-single-active-consumer']) {
     await expect(queue({ arguments: { [name]: 1 } })).rejects.toThrow(notImplemented(`the queue argument ${name}`));
   }
   await expect(exchange('x-consistent-hash')).rejects.toThrow(notImplemented('the exchange type x-consistent-hash'));

@@ -4,13 +4,10 @@ import { writeProperties } from '../../codec/amqp091/properties.js';
 import { writeShortString } from '../../codec/amqp091/table.js';
 import { BASIC_DELIVER, beginContentHeader, setBodySize, writeBody } from '../../codec/amqp091/unrolled.js';
 import { type ByteWriter, encodeWith } from '../../codec/byte-writer.js';
-import { withWireTypes } from '../../codec/values.js';
-import { wire } from '../../codec/wire.js';
 import type { Output } from '../../session/carrier.js';
 import { Window } from '../../session/support/window.js';
 import { append } from '../bytes.js';
-import { as091, tableFor091 } from '../conversion.js';
-import { deathsFor } from '../history.js';
+import { deliveredAs091 } from '../history.js';
 import { uniqueName } from '../host.js';
 import type { Message, Route } from '../message.js';
 import type { Consumer, Queue } from '../queue.js';
@@ -204,12 +201,7 @@ function writeConverted(
   message: Message,
   isCounted: boolean,
 ): void {
-  const { properties, body } = as091(message);
-  const { deaths = [], annotations = {} } = message.route.history ?? {};
-  const added = { ...tableFor091(annotations), ...deathsFor('0-9-1', deaths) };
-  if (isCounted) added['x-delivery-count'] = wire.long(message.returns);
-  if (Object.keys(added).length > 0) properties.headers = { ...withWireTypes(properties.headers ?? {}), ...added };
-  if (deaths.length > 0) properties.expiration = undefined;
+  const { properties, body } = deliveredAs091(message, isCounted);
   const header = beginContentHeader(writer, channel);
   writeProperties(writer, properties);
   endFrame(writer, header);

@@ -29,6 +29,7 @@ export class Topology {
           ? this.queue(name)
           : host.declareQueue(name, { durable, exclusive, autoDelete, arguments: table }, peer);
         this.lastDeclared = queue.name;
+        queue.touch();
         queue.dispatch();
         const counts = { messageCount: queue.size, consumerCount: queue.consumers.length };
         return { kind: 'queue.declare-ok', queue: queue.name, ...counts };

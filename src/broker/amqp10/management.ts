@@ -65,6 +65,7 @@ function counted(messages: number): Reply {
 
 function infoOf(queue: Queue): Table {
   const { durable, exclusive, autoDelete, arguments: table } = queue.spec;
+  queue.touch();
   queue.dispatch();
   return {
     name: queue.name,
