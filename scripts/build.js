@@ -31,7 +31,12 @@ function bundle(entries, inlined, output) {
     output: {
       dir: 'dist',
       codeSplitting: {
-        groups: [{ name: 'client', test: /src[\\/](errors|codec|frame-reader|session|connection|patterns)\b/ }],
+        groups: [
+          {
+            name: 'client',
+            test: /src[\\/](support|codec|frame-reader|dialects|session|connection|client|patterns)\b/,
+          },
+        ],
       },
       minifyInternalExports: false,
       comments: false,

@@ -1,7 +1,7 @@
 /** What may be declared, and when a second declaration is the same as the first. */
 import { isDeepStrictEqual } from 'node:util';
 import type { Table, Value } from '../codec/values.js';
-import type { ExchangeSpec } from '../session/topology.js';
+import type { ExchangeSpec } from '../dialects/topology.js';
 import { EXCHANGE_TYPES } from './exchange.js';
 import type { QueueSpec } from './queue.js';
 import { named, notImplemented, refuse } from './refusals.js';

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Table } from '../codec/values.js';
-import type { ExchangeSpec } from '../session/topology.js';
+import type { ExchangeSpec } from '../dialects/topology.js';
 import type { Queue } from './queue.js';
 
 export const EXCHANGE_TYPES = ['direct', 'fanout', 'topic', 'headers'];

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import type { Table } from '../codec/values.js';
-import type { ExchangeSpec } from '../session/topology.js';
+import type { ExchangeSpec } from '../dialects/topology.js';
 import type { Clock } from './clock.js';
 import { headersOf } from './conversion.js';
 import { checkEquivalent, checkExchangeSpec, checkName, checkNotReserved, checkQueueSpec } from './declarations.js';

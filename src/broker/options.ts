@@ -1,4 +1,4 @@
-import { checkKeys, checkRange } from '../session/support/options.js';
+import { checkKeys, checkRange } from '../support/options.js';
 
 export interface BrokerOptions {
   /** On 127.0.0.1. Left out, or 0, any free one. */

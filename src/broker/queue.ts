@@ -1,5 +1,5 @@
 import type { Table } from '../codec/values.js';
-import { Fifo } from '../session/support/fifo.js';
+import { Fifo } from '../support/fifo.js';
 import { type Clock, Timer } from './clock.js';
 import { type Memory, Pages } from './memory.js';
 import { type Arrival, type Death, Message, type Route } from './message.js';

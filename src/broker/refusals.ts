@@ -1,5 +1,5 @@
 /** The broker's ways of saying no, in RabbitMQ's words where it has them, and how each protocol spells them. */
-import { AmqpError, type ErrorCode, type ErrorScope } from '../errors.js';
+import { AmqpError, type ErrorCode, type ErrorScope } from '../support/errors.js';
 
 interface Spelling {
   replyCode: number;

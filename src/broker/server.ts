@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer, type Socket } from 'node:net';
 import { PROTOCOL_HEADER as HEADER_10, SASL_HEADER } from '../codec/amqp10/frames.js';
 import { PROTOCOL_HEADER as HEADER_091 } from '../codec/amqp091/frames.js';
-import { causedBy } from '../errors.js';
+import { causedBy } from '../support/errors.js';
 import { Peer10 } from './amqp10/peer.js';
 import { Peer091 } from './amqp091/peer.js';
 import { Clock } from './clock.js';

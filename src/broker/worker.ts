@@ -1,6 +1,6 @@
 /** The entry of the thread that `startBrokerThread` starts. It answers each request on the port that came with it. */
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
-import { asAmqpError } from '../errors.js';
+import { asAmqpError } from '../support/errors.js';
 import { listen } from './server.js';
 import type { WorkerReply, WorkerRequest } from './start.js';
 

@@ -1,5 +1,5 @@
 import { closeSync } from 'node:fs';
-import { AmqpError } from '../errors.js';
+import { AmqpError } from '../support/errors.js';
 import { WorkloadError } from '../workload/spec/error.js';
 
 export const EXIT = { passed: 0, failed: 1, invalid: 2, usage: 3, unreachable: 4 } as const;

@@ -1,6 +1,6 @@
 import { closeSync, openSync, writeSync } from 'node:fs';
 import { Command } from 'commander';
-import { AmqpError } from '../errors.js';
+import { AmqpError } from '../support/errors.js';
 import { describeFlags, Flags } from '../workload/perftest/flags.js';
 import { WorkloadError } from '../workload/spec/error.js';
 import { UsageError } from './exit.js';

@@ -1,5 +1,5 @@
 import { isUtf8 } from 'node:buffer';
-import { codecError } from '../errors.js';
+import { codecError } from '../support/errors.js';
 import { mismatch } from './checks.js';
 import { cachedKey, cacheKey, LONGEST_KEY } from './key-cache.js';
 import { MAX_ELEMENTS, MAX_NESTING } from './limits.js';

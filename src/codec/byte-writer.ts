@@ -1,4 +1,4 @@
-import { invalidArgument } from '../errors.js';
+import { invalidArgument } from '../support/errors.js';
 import { MAX_NESTING } from './limits.js';
 import { Pool, Slab } from './slab.js';
 

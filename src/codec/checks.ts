@@ -1,5 +1,5 @@
 /** What an encoder demands of a value before writing it. Nothing is cut, wrapped or rounded to fit. */
-import { AmqpError, invalidArgument } from '../errors.js';
+import { AmqpError, invalidArgument } from '../support/errors.js';
 import { describe, type IntegerType, isTable, type Table, Typed, type Value } from './values.js';
 
 /** Every bound here is exact as a double. */

@@ -1,4 +1,4 @@
-import { AmqpError, codecError } from '../errors.js';
+import { AmqpError, codecError } from '../support/errors.js';
 import type { Protocol } from './message.js';
 
 /** Both protocols' frames, and their protocol headers, are at least this long. */

@@ -1,5 +1,5 @@
 /** A message as users see it. Each protocol's codec maps these fields to its own, and refuses those that it lacks. */
-import { type AmqpError, invalidArgument } from '../errors.js';
+import { type AmqpError, invalidArgument } from '../support/errors.js';
 import type { Table, Typed, Value } from './values.js';
 
 export type Protocol = '0-9-1' | '1.0';

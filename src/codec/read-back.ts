@@ -1,4 +1,4 @@
-import { invalidArgument, messageOf } from '../errors.js';
+import { invalidArgument, messageOf } from '../support/errors.js';
 import { ByteReader } from './byte-reader.js';
 import type { ByteWriter } from './byte-writer.js';
 import { MAX_ELEMENTS } from './limits.js';

@@ -1,4 +1,4 @@
-import { invalidArgument } from '../errors.js';
+import { invalidArgument } from '../support/errors.js';
 
 /** The 1.0 type names. A 0-9-1 table holds those that it has a tag for, and its own `decimal`. */
 export type WireType =

@@ -1,9 +1,9 @@
-import { type AmqpError, abortedError } from '../errors.js';
+import type { Lost } from '../client/recovery/lifecycle.js';
+import type { Topology } from '../dialects/topology.js';
 import type { ProtocolSession } from '../session/links.js';
-import type { Lost } from '../session/support/lifecycle.js';
-import type { Signal } from '../session/support/signal.js';
-import { noop, Pending, within } from '../session/support/waiting.js';
-import type { Topology } from '../session/topology.js';
+import { type AmqpError, abortedError } from '../support/errors.js';
+import type { Signal } from '../support/signal.js';
+import { noop, Pending, within } from '../support/waiting.js';
 
 export interface SessionSource {
   /** Resolves to nothing if no channel number is free. */

@@ -1,7 +1,7 @@
 import type { Protocol } from '../codec/message.js';
-import { type AmqpError, causedBy } from '../errors.js';
-import { type Signal, Stop } from '../session/support/signal.js';
-import { within } from '../session/support/waiting.js';
+import { type AmqpError, causedBy } from '../support/errors.js';
+import { type Signal, Stop } from '../support/signal.js';
+import { within } from '../support/waiting.js';
 import { Connection10 } from './amqp10/connection.js';
 import { Connection091 } from './amqp091/connection.js';
 import type { Settings } from './options.js';

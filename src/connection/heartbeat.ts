@@ -1,4 +1,4 @@
-import { AmqpError } from '../errors.js';
+import { AmqpError } from '../support/errors.js';
 
 export interface Pulse {
   /** Bytes so far, each way. */

@@ -1,12 +1,12 @@
 import type { Duplex } from 'node:stream';
 import type { ConnectionOptions as TlsOptions } from 'node:tls';
+import type { Recovery } from '../client/host.js';
 import { MAX_FRAME_SIZE } from '../codec/framing.js';
 import type { Protocol } from '../codec/message.js';
 import type { Table } from '../codec/values.js';
-import { type AmqpError, invalidArgument } from '../errors.js';
-import type { Recovery } from '../session/host.js';
-import { checkChoice, checkKeys, checkRange } from '../session/support/options.js';
-import { MAX_TIMER } from '../session/support/waiting.js';
+import { type AmqpError, invalidArgument } from '../support/errors.js';
+import { checkChoice, checkKeys, checkRange } from '../support/options.js';
+import { MAX_TIMER } from '../support/waiting.js';
 import type { Credentials, Mechanism } from './sasl.js';
 import type { TraceEvent } from './trace.js';
 import { type BrokerUrl, isWebSocket, parseUrl, TLS_PARAMETERS } from './url.js';

@@ -1,7 +1,7 @@
 import { ByteWriter } from '../codec/byte-writer.js';
 import { Slab } from '../codec/slab.js';
 import type { Batch, Output } from '../session/carrier.js';
-import { Fifo } from '../session/support/fifo.js';
+import { Fifo } from '../support/fifo.js';
 import { returnSlab, takeSlab } from './slab-pool.js';
 
 /** As much of a socket as the outbox needs. A chunk is overwritten once it has left `writableLength`. */

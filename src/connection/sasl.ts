@@ -1,4 +1,4 @@
-import { AmqpError, invalidArgument } from '../errors.js';
+import { AmqpError, invalidArgument } from '../support/errors.js';
 import type { Settings } from './options.js';
 
 export interface Credentials {

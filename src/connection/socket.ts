@@ -1,8 +1,8 @@
 import { framings } from '../codec/framing.js';
 import type { Protocol } from '../codec/message.js';
 import type { Slab } from '../codec/slab.js';
-import { AmqpError, asAmqpError, messageOf } from '../errors.js';
 import { FrameReader, type FrameSink } from '../frame-reader/frame-reader.js';
+import { AmqpError, asAmqpError, messageOf } from '../support/errors.js';
 import { type Pulse, startHeartbeat } from './heartbeat.js';
 import { Outbox } from './outbox.js';
 import { type TraceEvent, Tracer } from './trace.js';

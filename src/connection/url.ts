@@ -1,4 +1,4 @@
-import { type AmqpError, invalidArgument } from '../errors.js';
+import { type AmqpError, invalidArgument } from '../support/errors.js';
 
 const defaultPorts = { amqp: 5672, amqps: 5671, ws: 80, wss: 443 };
 

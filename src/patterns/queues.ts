@@ -1,10 +1,11 @@
 /** Queue declarations for `consume` and `messages`. */
+
+import type { QueueDeclaration } from '../client/consumer-options.js';
+import type { Session } from '../client/session.js';
 import type { Table } from '../codec/values.js';
-import { AmqpError } from '../errors.js';
-import type { QueueDeclaration } from '../session/consumer-options.js';
-import type { Session } from '../session/session.js';
-import { checkKeys } from '../session/support/options.js';
-import type { ExchangeOptions, QueueOptions } from '../session/topology.js';
+import type { ExchangeOptions, QueueOptions } from '../dialects/topology.js';
+import { AmqpError } from '../support/errors.js';
+import { checkKeys } from '../support/options.js';
 
 export interface Binding {
   exchange: string;

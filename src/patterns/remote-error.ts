@@ -1,7 +1,8 @@
 /** A responder's error as a reply: its message is the body, and its name and code are headers. */
+
+import type { ReceivedMessage } from '../client/received-message.js';
 import type { Message } from '../codec/message.js';
-import { AmqpError, messageOf } from '../errors.js';
-import type { ReceivedMessage } from '../session/received-message.js';
+import { AmqpError, messageOf } from '../support/errors.js';
 
 const NAME = 'reply-error';
 const CODE = 'reply-error-code';

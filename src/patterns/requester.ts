@@ -1,17 +1,17 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import type { Connection, ConnectionEvent } from '../client/connection.js';
+import type { Consumer } from '../client/consumer.js';
+import type { Delivery } from '../client/delivery.js';
+import type { Publisher } from '../client/publisher.js';
+import type { ReceivedMessage } from '../client/received-message.js';
+import type { Session } from '../client/session.js';
 import type { AnyMessage, Message, Protocol } from '../codec/message.js';
 import { withWireTypes } from '../codec/values.js';
-import type { Connection, ConnectionEvent } from '../connection/connection.js';
-import { AmqpError, abortedError, causedBy, closedError, invalidArgument } from '../errors.js';
-import type { Consumer } from '../session/consumer.js';
-import type { Delivery } from '../session/delivery.js';
 import type { Target } from '../session/endpoints.js';
-import type { Publisher } from '../session/publisher.js';
-import type { ReceivedMessage } from '../session/received-message.js';
-import type { Session } from '../session/session.js';
-import { checkKeys, checkRange } from '../session/support/options.js';
-import { onAbort } from '../session/support/signal.js';
-import { type CloseOptions, Gate, MAX_TIMER, underOneDeadline } from '../session/support/waiting.js';
+import { AmqpError, abortedError, causedBy, closedError, invalidArgument } from '../support/errors.js';
+import { checkKeys, checkRange } from '../support/options.js';
+import { onAbort } from '../support/signal.js';
+import { type CloseOptions, Gate, MAX_TIMER, underOneDeadline } from '../support/waiting.js';
 import { exclusiveQueue } from './queues.js';
 import { errorIn } from './remote-error.js';
 

@@ -1,11 +1,11 @@
+import type { Connection } from '../client/connection.js';
+import type { ConsumeOptions, QueueDeclaration } from '../client/consumer-options.js';
+import type { Delivery } from '../client/delivery.js';
+import type { Publisher } from '../client/publisher.js';
 import type { Message, MessageId, Protocol } from '../codec/message.js';
-import type { Connection } from '../connection/connection.js';
-import { AmqpError } from '../errors.js';
-import type { ConsumeOptions, QueueDeclaration } from '../session/consumer-options.js';
-import type { Delivery } from '../session/delivery.js';
 import type { Source } from '../session/endpoints.js';
-import type { Publisher } from '../session/publisher.js';
-import { type CloseOptions, underOneDeadline } from '../session/support/waiting.js';
+import { AmqpError } from '../support/errors.js';
+import { type CloseOptions, underOneDeadline } from '../support/waiting.js';
 import { errorReply } from './remote-error.js';
 
 /** A message, or only its body. Nothing is an empty body. */

@@ -1,10 +1,10 @@
+import type { Delivery } from '../client/delivery.js';
+import type { Failure, FailurePolicy } from '../client/failure/default-policy.js';
 import type { AnyMessage } from '../codec/message.js';
 import { type Table, withWireTypes } from '../codec/values.js';
-import { AmqpError, messageOf } from '../errors.js';
-import type { Delivery } from '../session/delivery.js';
-import type { Failure, FailurePolicy } from '../session/failure-policy.js';
-import { checkChoice, checkKeys, checkRange } from '../session/support/options.js';
-import { MAX_TIMER, sleep } from '../session/support/waiting.js';
+import { AmqpError, messageOf } from '../support/errors.js';
+import { checkChoice, checkKeys, checkRange } from '../support/options.js';
+import { MAX_TIMER, sleep } from '../support/waiting.js';
 
 export interface RetryOptions {
   /** The queue for messages that cannot be decoded or have run out of attempts. It must exist. */

@@ -1,8 +1,8 @@
 /** What a protocol's sessions need from the connection that carries them. */
 import type { ByteWriter } from '../codec/byte-writer.js';
 import type { Table } from '../codec/values.js';
+import type { Topology } from '../dialects/topology.js';
 import type { FrameReader } from '../frame-reader/frame-reader.js';
-import type { Topology } from './topology.js';
 
 export interface Batch {
   /** The output's own mark. */

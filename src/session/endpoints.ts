@@ -1,7 +1,7 @@
 /** Where messages go and where they come from, as users name them. */
 import type { Table } from '../codec/values.js';
-import { invalidArgument } from '../errors.js';
-import { checkKeys, checkName } from './support/options.js';
+import { invalidArgument } from '../support/errors.js';
+import { checkKeys, checkName } from '../support/options.js';
 
 export type Target =
   | { queue: string }

@@ -1,10 +1,10 @@
 /** The seam between the handles that users hold and each protocol: an outgoing link and an incoming link. */
 import type { AnyMessage } from '../codec/message.js';
 import type { Table } from '../codec/values.js';
-import type { AmqpError } from '../errors.js';
+import type { Topology } from '../dialects/topology.js';
+import type { AmqpError } from '../support/errors.js';
 import type { EncodedMessage } from './encoded-message.js';
 import type { Filter, Source, StreamOffset, Target } from './endpoints.js';
-import type { Topology } from './topology.js';
 
 /** A message as bytes that belong to no connection, so that it can wait, or be sent again on another. */
 export interface Encoded {

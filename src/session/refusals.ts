@@ -1,4 +1,4 @@
-import { AmqpError, type ErrorCode, type ErrorScope } from '../errors.js';
+import { AmqpError, type ErrorCode, type ErrorScope } from '../support/errors.js';
 
 /** Brokers give these passing states the same codes as lasting ones. */
 const PASSING =

@@ -1,5 +1,5 @@
 import { describe } from 'vitest';
-import { brokerBehaviour } from '../broker/behaviour.js';
+import { brokerBehaviour } from '../embedded-broker/behaviour.js';
 import { rabbitmq } from '../support/brokers.js';
 
 describe.skipIf(!rabbitmq.available)('RabbitMQ', () => brokerBehaviour(() => rabbitmq.url));

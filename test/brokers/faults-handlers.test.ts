@@ -1,7 +1,7 @@
 // Handlers that keep throwing or never get their turn, on brokers that drop a message after so many deliveries.
 import { setTimeout as delay } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test } from 'vitest';
-import { failureScenarios } from '../session/failure-scenarios.js';
+import { failureScenarios } from '../client/failure-scenarios.js';
 import { activemq, artemis, rabbitmq, uniqueName } from '../support/brokers.js';
 import { failFor } from '../support/outage.js';
 import { numbers, PROTOCOLS, proxied, textOf, watched } from '../support/recovery.js';

@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { wire } from '../../src/index.js';
-import { recoveryScenarios } from '../connection/recovery-scenarios.js';
+import { recoveryScenarios } from '../client/recovery-scenarios.js';
 import { Accounts } from '../support/accounts.js';
 import { activemq, artemis, rabbitmq, uniqueName } from '../support/brokers.js';
 import { eventually, numbers, PROTOCOLS, proxied, textOf, watched } from '../support/recovery.js';

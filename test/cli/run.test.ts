@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { parse } from 'yaml';
 import { startBroker } from '../../src/broker/index.js';
-import { client, ownBroker } from '../broker/support.js';
+import { client, ownBroker } from '../embedded-broker/support.js';
 import { startProxy } from '../support/proxy.js';
 
 async function amqpwire(args, { env = {}, onOutput = (_child, _text) => {} } = {}) {

@@ -5,7 +5,7 @@ import { readMessageProperties, writeMessageProperties } from '../../src/codec/a
 import { ByteReader } from '../../src/codec/byte-reader.js';
 import { encodeWith } from '../../src/codec/byte-writer.js';
 import { amqp10, amqp091, MAX_ELEMENTS, wire } from '../../src/codec.js';
-import { bodies, client, ownBroker, PROTOCOLS } from '../broker/support.js';
+import { bodies, client, ownBroker, PROTOCOLS } from '../embedded-broker/support.js';
 
 const nulls = (count) => Array(count).fill(null);
 const tooMany = { code: 'INVALID_ARGUMENT', message: expect.stringContaining('200000 elements') };

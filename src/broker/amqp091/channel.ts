@@ -2,9 +2,9 @@ import { BODY_FRAME, HEADER_FRAME, METHOD_FRAME, PAYLOAD_OFFSET } from '../../co
 import type { Method, MethodInput } from '../../codec/amqp091/methods.js';
 import { ACK_FRAME_SIZE, BASIC_ACK, BASIC_PUBLISH, getCount } from '../../codec/amqp091/unrolled.js';
 import type { Slab } from '../../codec/slab.js';
-import { AmqpError, protocolViolation } from '../../errors.js';
 import { sendMethod } from '../../session/amqp091/calls.js';
 import { decodeMethod } from '../../session/amqp091/inbound.js';
+import { AmqpError, protocolViolation } from '../../support/errors.js';
 import { isRefusal, notImplemented, spellingOf } from '../refusals.js';
 import { Deliveries } from './deliveries.js';
 import type { Peer091 } from './peer.js';

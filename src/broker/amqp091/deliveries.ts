@@ -5,7 +5,7 @@ import { writeShortString } from '../../codec/amqp091/table.js';
 import { BASIC_DELIVER, beginContentHeader, setBodySize, writeBody } from '../../codec/amqp091/unrolled.js';
 import { type ByteWriter, encodeWith } from '../../codec/byte-writer.js';
 import type { Output } from '../../session/carrier.js';
-import { Window } from '../../session/support/window.js';
+import { Window } from '../../support/window.js';
 import { append } from '../bytes.js';
 import { deliveredAs091 } from '../history.js';
 import { uniqueName } from '../host.js';

@@ -3,9 +3,9 @@ import { FRAME_END, HEARTBEAT_FRAME, METHOD_FRAME, MIN_FRAME_SIZE } from '../../
 import type { Method, MethodInput, MethodKind } from '../../codec/amqp091/methods.js';
 import type { Slab } from '../../codec/slab.js';
 import { isTable, type Table } from '../../codec/values.js';
-import { AmqpError, codecError, protocolViolation } from '../../errors.js';
 import { sendMethod } from '../../session/amqp091/calls.js';
 import { decodeMethod } from '../../session/amqp091/inbound.js';
+import { AmqpError, codecError, protocolViolation } from '../../support/errors.js';
 import type { Host } from '../host.js';
 import { CHANNEL_MAX, FRAME_SIZE, HEARTBEAT_SECONDS, MECHANISMS, Peer, SERVER_PROPERTIES } from '../peer.js';
 import { notImplemented, refuse } from '../refusals.js';

@@ -1,5 +1,5 @@
 import type { Method, MethodInput } from '../../codec/amqp091/methods.js';
-import { protocolViolation } from '../../errors.js';
+import { protocolViolation } from '../../support/errors.js';
 import type { BindingSpec } from '../host.js';
 import type { Peer } from '../peer.js';
 import type { Queue } from '../queue.js';

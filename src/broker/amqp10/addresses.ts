@@ -1,6 +1,7 @@
 /** RabbitMQ's addresses: /queues/Q, /exchanges/X and /exchanges/X/KEY, with each name percent-encoded. */
-import type { AmqpError } from '../../errors.js';
+
 import { type WireError, wireError } from '../../session/amqp10/errors.js';
+import type { AmqpError } from '../../support/errors.js';
 import { unescapeSegment } from '../conversion.js';
 import { checkName } from '../declarations.js';
 import { Route } from '../message.js';

@@ -1,10 +1,10 @@
 import type { Composite, DeliveryState } from '../../codec/amqp10/definitions.js';
 import { withWireTypes } from '../../codec/values.js';
-import type { AmqpError } from '../../errors.js';
 import type { Attach } from '../../session/amqp10/link-endpoint.js';
 import { SETTLED, UNSETTLED } from '../../session/amqp10/outgoing.js';
 import { SenderEndpoint, type SenderEvents } from '../../session/amqp10/sender-endpoint.js';
 import type { Output } from '../../session/carrier.js';
+import type { AmqpError } from '../../support/errors.js';
 import { withAnnotations } from '../history.js';
 import type { Message } from '../message.js';
 import type { Consumer, Queue } from '../queue.js';

@@ -9,7 +9,7 @@ import { Message10 } from '../../session/amqp10/message.js';
 import { SETTLED } from '../../session/amqp10/outgoing.js';
 import { ReceiverEndpoint } from '../../session/amqp10/receiver-endpoint.js';
 import { SenderEndpoint } from '../../session/amqp10/sender-endpoint.js';
-import { Fifo } from '../../session/support/fifo.js';
+import { Fifo } from '../../support/fifo.js';
 import { refuse } from '../refusals.js';
 import { manage } from './management.js';
 import type { Session } from './session.js';

@@ -9,7 +9,7 @@ import { type ByteWriter, encodeWith } from '../../codec/byte-writer.js';
 import type { Slab } from '../../codec/slab.js';
 import { withWireTypes } from '../../codec/values.js';
 import { wire } from '../../codec/wire.js';
-import { codecError } from '../../errors.js';
+import { codecError } from '../../support/errors.js';
 import { append } from '../bytes.js';
 import { as10, readPreamble } from '../conversion.js';
 import { deathsFor } from '../history.js';

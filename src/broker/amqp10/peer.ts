@@ -12,8 +12,8 @@ import {
 } from '../../codec/amqp10/frames.js';
 import { ByteReader } from '../../codec/byte-reader.js';
 import type { Slab } from '../../codec/slab.js';
-import { type AmqpError, closedError, protocolViolation } from '../../errors.js';
 import { sendPerformative } from '../../session/amqp10/session-endpoint.js';
+import { type AmqpError, closedError, protocolViolation } from '../../support/errors.js';
 import { type Host, uniqueName } from '../host.js';
 import { CHANNEL_MAX, FRAME_SIZE, HEARTBEAT_SECONDS, MECHANISMS, Peer, SERVER_PROPERTIES } from '../peer.js';
 import { refuse } from '../refusals.js';

@@ -1,10 +1,10 @@
 import type { Composite, DeliveryState } from '../../codec/amqp10/definitions.js';
 import { ACCEPTED } from '../../codec/amqp10/unrolled.js';
 import type { Slab } from '../../codec/slab.js';
-import { AmqpError } from '../../errors.js';
 import type { Attach } from '../../session/amqp10/link-endpoint.js';
 import { ReceiverEndpoint, type ReceiverEvents } from '../../session/amqp10/receiver-endpoint.js';
 import type { Batch } from '../../session/carrier.js';
+import { AmqpError } from '../../support/errors.js';
 import { Arrival, MAX_MESSAGE_SIZE, type Route } from '../message.js';
 import type { Queue } from '../queue.js';
 import { RecentMap } from '../recent-map.js';

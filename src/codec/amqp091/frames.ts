@@ -1,4 +1,4 @@
-import { codecError } from '../../errors.js';
+import { codecError } from '../../support/errors.js';
 import { type ByteReader, decodeWith } from '../byte-reader.js';
 import { type ByteWriter, encodeWith } from '../byte-writer.js';
 import { checkInteger, checkLong, mismatch } from '../checks.js';

@@ -1,5 +1,5 @@
 /** A user's message as the properties of a content header. */
-import type { AmqpError } from '../../errors.js';
+import type { AmqpError } from '../../support/errors.js';
 import { ByteReader } from '../byte-reader.js';
 import type { ByteWriter } from '../byte-writer.js';
 import { checkBoolean, checkLong, inField } from '../checks.js';

@@ -1,5 +1,5 @@
 /** Every method, declared once. The types, the general codec and the arbitraries follow from this table. */
-import { codecError, invalidArgument } from '../../errors.js';
+import { codecError, invalidArgument } from '../../support/errors.js';
 import type { ByteReader } from '../byte-reader.js';
 import type { ByteWriter } from '../byte-writer.js';
 import { checkBoolean, inField } from '../checks.js';

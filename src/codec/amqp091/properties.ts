@@ -2,7 +2,7 @@
  * The properties in a content header: sixteen flags, then a value for each flag that is set. Every message costs
  * them, so they are written out by hand, and a property test holds that equal to the table.
  */
-import { codecError } from '../../errors.js';
+import { codecError } from '../../support/errors.js';
 import type { ByteReader } from '../byte-reader.js';
 import type { ByteWriter } from '../byte-writer.js';
 import { checkInteger, inField } from '../checks.js';

@@ -1,6 +1,6 @@
 /** Field tables, with the tags that RabbitMQ uses rather than those in the specification. */
 
-import { codecError, invalidArgument } from '../../errors.js';
+import { codecError, invalidArgument } from '../../support/errors.js';
 import type { ByteReader } from '../byte-reader.js';
 import { type ByteWriter, deeper } from '../byte-writer.js';
 import * as check from '../checks.js';

@@ -1,5 +1,5 @@
 /** The frames that every message costs, written without the tables. Property tests hold them equal to the tables. */
-import { invalidArgument } from '../../errors.js';
+import { invalidArgument } from '../../support/errors.js';
 import { type ByteWriter, encodeWith } from '../byte-writer.js';
 import {
   BASIC_CLASS,

@@ -1,5 +1,5 @@
 /** The general codec for composite types, driven by their definitions. */
-import { codecError, invalidArgument } from '../../errors.js';
+import { codecError, invalidArgument } from '../../support/errors.js';
 import type { ByteReader } from '../byte-reader.js';
 import type { ByteWriter } from '../byte-writer.js';
 import { checkList, fitsInteger, inField, mismatch } from '../checks.js';

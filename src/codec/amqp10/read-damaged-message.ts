@@ -2,7 +2,7 @@
  * The slow way to read a message that `readMessage` has refused. Every section and every property states its own size,
  * so each is read apart from the others, and one that is malformed is noted and stepped over.
  */
-import { type AmqpError, codecError } from '../../errors.js';
+import { type AmqpError, codecError } from '../../support/errors.js';
 import { ByteReader } from '../byte-reader.js';
 import type { AnyMessage, Faults } from '../message.js';
 import type { Slab } from '../slab.js';

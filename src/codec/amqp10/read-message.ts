@@ -1,6 +1,6 @@
 /** Sections as a user's message, without an object for each. Property tests hold this equal to the general codec. */
 import { isUtf8 } from 'node:buffer';
-import { codecError } from '../../errors.js';
+import { codecError } from '../../support/errors.js';
 import { ByteReader } from '../byte-reader.js';
 import type { AnyMessage, MessageId } from '../message.js';
 import type { Slab } from '../slab.js';

@@ -1,4 +1,4 @@
-import { type AmqpError, codecError } from '../../errors.js';
+import { type AmqpError, codecError } from '../../support/errors.js';
 import type { ByteReader } from '../byte-reader.js';
 import { contentOfName, nameOf } from '../names.js';
 import { exactly, remember, setEntry, type Table, Typed, timestampOf, type Value, withWireTypes } from '../values.js';

@@ -1,5 +1,5 @@
 /** The general codec for a message: a run of sections. */
-import { codecError, invalidArgument } from '../../errors.js';
+import { codecError, invalidArgument } from '../../support/errors.js';
 import type { ByteReader } from '../byte-reader.js';
 import type { ByteWriter } from '../byte-writer.js';
 import type { Table, Value } from '../values.js';

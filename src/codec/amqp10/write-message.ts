@@ -1,6 +1,6 @@
 /** A user's message as sections, written without the tables. Property tests hold it equal to them. */
 
-import { invalidArgument } from '../../errors.js';
+import { invalidArgument } from '../../support/errors.js';
 import type { ByteWriter } from '../byte-writer.js';
 import { checkBody, checkBoolean, checkContent, checkList, inField, mismatch } from '../checks.js';
 import { type AnyMessage, foreignFieldError } from '../message.js';

@@ -1,4 +1,4 @@
-import { invalidArgument } from '../../errors.js';
+import { invalidArgument } from '../../support/errors.js';
 import { type ByteWriter, deeper } from '../byte-writer.js';
 import * as check from '../checks.js';
 import { contentOfName } from '../names.js';

@@ -7,7 +7,7 @@
  */
 import { METHOD_FRAME, PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
 import { methodCode } from '../../codec/amqp091/methods.js';
-import type { IdTable } from '../../session/support/id-table.js';
+import type { IdTable } from '../../support/id-table.js';
 
 const OPEN_OK = methodCode('channel.open-ok');
 const CLOSE = methodCode('channel.close');

@@ -1,3 +1,4 @@
+import type { Lost } from '../../client/recovery/lifecycle.js';
 import {
   FRAME_END,
   HEARTBEAT_FRAME,
@@ -7,12 +8,11 @@ import {
 } from '../../codec/amqp091/frames.js';
 import type { Method, MethodInput } from '../../codec/amqp091/methods.js';
 import type { Slab } from '../../codec/slab.js';
-import { AmqpError, closedError, codecError, protocolViolation } from '../../errors.js';
 import { Calls, sendMethod } from '../../session/amqp091/calls.js';
 import { Channel } from '../../session/amqp091/channel.js';
 import { closeError } from '../../session/amqp091/errors.js';
 import { decodeMethod } from '../../session/amqp091/inbound.js';
-import type { Lost } from '../../session/support/lifecycle.js';
+import { AmqpError, closedError, codecError, protocolViolation } from '../../support/errors.js';
 import type { Settings } from '../options.js';
 import { type Credentials, Login } from '../sasl.js';
 import {

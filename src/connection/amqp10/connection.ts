@@ -1,3 +1,4 @@
+import type { Lost } from '../../client/recovery/lifecycle.js';
 import { readComposite } from '../../codec/amqp10/composite.js';
 import { type Composite, kinds, type Performative, type SaslPerformative } from '../../codec/amqp10/definitions.js';
 import {
@@ -11,11 +12,10 @@ import {
 } from '../../codec/amqp10/frames.js';
 import { ByteReader } from '../../codec/byte-reader.js';
 import type { Slab } from '../../codec/slab.js';
-import { AmqpError, protocolViolation } from '../../errors.js';
 import { peerError, wireError } from '../../session/amqp10/errors.js';
 import { Session10 } from '../../session/amqp10/session.js';
 import { sendPerformative } from '../../session/amqp10/session-endpoint.js';
-import type { Lost } from '../../session/support/lifecycle.js';
+import { AmqpError, protocolViolation } from '../../support/errors.js';
 import type { Settings } from '../options.js';
 import { type Credentials, Login, secretBytes } from '../sasl.js';
 import { TOKEN_PATH } from '../trace.js';

@@ -1,11 +1,11 @@
 import { writeFrame } from '../../codec/amqp091/frames.js';
 import { type Method, type MethodInput, type MethodKind, methodCode } from '../../codec/amqp091/methods.js';
 import { checkFrameSize } from '../../codec/amqp091/unrolled.js';
-import { type AmqpError, protocolViolation } from '../../errors.js';
+import { type AmqpError, protocolViolation } from '../../support/errors.js';
+import { Fifo } from '../../support/fifo.js';
+import { Pending } from '../../support/waiting.js';
 import type { Carrier } from '../carrier.js';
 import { collateral } from '../refusals.js';
-import { Fifo } from '../support/fifo.js';
-import { Pending } from '../support/waiting.js';
 
 /** For state that must change at the very point in the stream where the method goes out, or its answer comes in. */
 export interface CallHooks {

@@ -1,8 +1,12 @@
+import type { Lost } from '../../client/recovery/lifecycle.js';
 import { METHOD_FRAME } from '../../codec/amqp091/frames.js';
 import type { Method, MethodInput } from '../../codec/amqp091/methods.js';
 import { BASIC_PUBLISH } from '../../codec/amqp091/unrolled.js';
 import type { Slab } from '../../codec/slab.js';
-import { type AmqpError, causedBy, closedError, invalidArgument } from '../../errors.js';
+import type { Topology } from '../../dialects/topology.js';
+import { type AmqpError, causedBy, closedError, invalidArgument } from '../../support/errors.js';
+import { Stop } from '../../support/signal.js';
+import { Pending, sleep } from '../../support/waiting.js';
 import type { ClientCarrier } from '../carrier.js';
 import type {
   Channel091Calls,
@@ -15,10 +19,6 @@ import type {
   ProtocolSession,
   Transaction,
 } from '../links.js';
-import type { Lost } from '../support/lifecycle.js';
-import { Stop } from '../support/signal.js';
-import { Pending, sleep } from '../support/waiting.js';
-import type { Topology } from '../topology.js';
 import { Calls, sendMethod } from './calls.js';
 import { Confirms } from './confirms.js';
 import { closeError } from './errors.js';

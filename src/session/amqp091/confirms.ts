@@ -1,7 +1,7 @@
-import { AmqpError, protocolViolation } from '../../errors.js';
+import { AmqpError, protocolViolation } from '../../support/errors.js';
+import { noop } from '../../support/waiting.js';
+import { Window } from '../../support/window.js';
 import { type OutgoingEvents, Send } from '../links.js';
-import { noop } from '../support/waiting.js';
-import { Window } from '../support/window.js';
 import { UNMATCHABLE } from './fingerprint.js';
 
 /** Unanswered sends that a return cannot tell apart. */

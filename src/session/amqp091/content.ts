@@ -1,9 +1,9 @@
 import { BODY_FRAME, HEADER_FRAME, METHOD_FRAME, PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
 import { BODY_SIZE_OFFSET, getCount, SMALLEST_HEADER } from '../../codec/amqp091/unrolled.js';
 import { Slab } from '../../codec/slab.js';
-import { codecError, protocolViolation } from '../../errors.js';
+import { codecError, protocolViolation } from '../../support/errors.js';
+import { Assembly } from '../assembly.js';
 import type { Input } from '../carrier.js';
-import { Assembly } from '../support/assembly.js';
 
 export interface ContentSink {
   /** The method and the header are in `content` until this returns. */

@@ -1,5 +1,5 @@
 import type { Method } from '../../codec/amqp091/methods.js';
-import type { AmqpError, ErrorCode } from '../../errors.js';
+import type { AmqpError, ErrorCode } from '../../support/errors.js';
 import { refusal } from '../refusals.js';
 
 const codes: Record<number, ErrorCode> = {

@@ -11,7 +11,7 @@ import {
 } from '../../codec/amqp091/unrolled.js';
 import type { ByteReader } from '../../codec/byte-reader.js';
 import type { Slab } from '../../codec/slab.js';
-import { AmqpError, codecError, protocolViolation } from '../../errors.js';
+import { AmqpError, codecError, protocolViolation } from '../../support/errors.js';
 import type { Input } from '../carrier.js';
 import { tooLarge } from '../refusals.js';
 import type { Channel } from './channel.js';

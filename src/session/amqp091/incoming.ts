@@ -1,11 +1,11 @@
 import type { MethodInput } from '../../codec/amqp091/methods.js';
 import type { Table } from '../../codec/values.js';
 import { wholeSeconds, wire } from '../../codec/wire.js';
-import { AmqpError, protocolViolation } from '../../errors.js';
+import { AmqpError, protocolViolation } from '../../support/errors.js';
+import { Gate, noop, within } from '../../support/waiting.js';
 import type { EncodedMessage } from '../encoded-message.js';
 import type { IncomingEvents, IncomingLink, IncomingSpec, Settlement } from '../links.js';
 import { unsupported } from '../refusals.js';
-import { Gate, noop, within } from '../support/waiting.js';
 import type { Channel } from './channel.js';
 
 export const DIRECT_REPLY_TO = 'amq.rabbitmq.reply-to';

@@ -1,5 +1,5 @@
 import type { Method } from '../../codec/amqp091/methods.js';
-import type { BindingSpec, QueueInfo, Topology } from '../topology.js';
+import type { BindingSpec, QueueInfo, Topology } from '../../dialects/topology.js';
 import type { Calls } from './calls.js';
 
 function infoOf({ queue, messageCount, consumerCount }: Method<'queue.declare-ok'>): QueueInfo {

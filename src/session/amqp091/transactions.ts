@@ -1,4 +1,4 @@
-import { AmqpError } from '../../errors.js';
+import { AmqpError } from '../../support/errors.js';
 import type { Transaction } from '../links.js';
 import type { CallHooks } from './calls.js';
 import type { Channel } from './channel.js';

@@ -1,7 +1,7 @@
 /** AMQP 1.0 leaves addresses to each broker. This is what each makes of queues and exchanges. */
 import type { Table } from '../../codec/values.js';
 import { wire } from '../../codec/wire.js';
-import { invalidArgument } from '../../errors.js';
+import { invalidArgument } from '../../support/errors.js';
 import type { BrokerInfo } from '../carrier.js';
 
 export interface Terminus {

@@ -1,7 +1,7 @@
 import { type DeliveryState, RECEIVER, SENDER } from '../../codec/amqp10/definitions.js';
 import { ACCEPTED, writeAccepted } from '../../codec/amqp10/unrolled.js';
+import { Window } from '../../support/window.js';
 import type { Batch, Output } from '../carrier.js';
-import { Window } from '../support/window.js';
 import { breach } from './errors.js';
 import type { ReceiverEndpoint } from './receiver-endpoint.js';
 import type { SenderEndpoint, Sent } from './sender-endpoint.js';

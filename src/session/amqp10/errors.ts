@@ -1,5 +1,5 @@
 import type { Composite } from '../../codec/amqp10/definitions.js';
-import { AmqpError, type ErrorCode, type ErrorScope } from '../../errors.js';
+import { AmqpError, type ErrorCode, type ErrorScope } from '../../support/errors.js';
 import { refusal } from '../refusals.js';
 
 export type WireError = Composite<'error'>;

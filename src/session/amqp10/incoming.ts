@@ -1,11 +1,11 @@
 import type { Composite, Outcome } from '../../codec/amqp10/definitions.js';
 import { ACCEPTED } from '../../codec/amqp10/unrolled.js';
 import type { Slab } from '../../codec/slab.js';
-import type { AmqpError } from '../../errors.js';
+import type { AmqpError } from '../../support/errors.js';
+import { noop, Pending } from '../../support/waiting.js';
 import type { Batch, Output } from '../carrier.js';
 import type { CreditControl, IncomingEvents, IncomingLink, IncomingSpec, LinkState, Settlement } from '../links.js';
 import { unsupported } from '../refusals.js';
-import { noop, Pending } from '../support/waiting.js';
 import type { Dialect } from './dialects.js';
 import { Message10 } from './message.js';
 import { checkAnnotations } from './outgoing.js';

@@ -1,7 +1,7 @@
 import { type Composite, RECEIVER } from '../../codec/amqp10/definitions.js';
 import type { Slab } from '../../codec/slab.js';
-import { type AmqpError, closedError } from '../../errors.js';
-import { Pending } from '../support/waiting.js';
+import { type AmqpError, closedError } from '../../support/errors.js';
+import { Pending } from '../../support/waiting.js';
 import { breach, peerError, type WireError } from './errors.js';
 import type { SessionEndpoint } from './session-endpoint.js';
 

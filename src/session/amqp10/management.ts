@@ -1,11 +1,11 @@
+import { ReceivedMessage } from '../../client/received-message.js';
 import { ACCEPTED, TRANSFER_SIZE } from '../../codec/amqp10/unrolled.js';
 import { writeMessage } from '../../codec/amqp10/write-message.js';
 import { encodeWith } from '../../codec/byte-writer.js';
 import type { Value } from '../../codec/values.js';
-import { AmqpError, asAmqpError, type ErrorCode } from '../../errors.js';
-import { ReceivedMessage } from '../received-message.js';
+import { AmqpError, asAmqpError, type ErrorCode } from '../../support/errors.js';
+import { Pending } from '../../support/waiting.js';
 import { refusal } from '../refusals.js';
-import { Pending } from '../support/waiting.js';
 import { Message10 } from './message.js';
 import { SETTLED } from './outgoing.js';
 import { ReceiverEndpoint } from './receiver-endpoint.js';

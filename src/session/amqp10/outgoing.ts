@@ -4,12 +4,12 @@ import { endsInBytes, writeBareMessage, writeHead, writeMessage } from '../../co
 import { encodeWith } from '../../codec/byte-writer.js';
 import type { AnyMessage } from '../../codec/message.js';
 import type { Table } from '../../codec/values.js';
-import { AmqpError, invalidArgument } from '../../errors.js';
+import { AmqpError, invalidArgument } from '../../support/errors.js';
+import { checkName } from '../../support/options.js';
 import type { Output } from '../carrier.js';
 import type { Target } from '../endpoints.js';
 import type { Encoded, Obstacle, OutgoingEvents, OutgoingLink, OutgoingSpec, Send } from '../links.js';
 import { tooLarge, unsupported } from '../refusals.js';
-import { checkName } from '../support/options.js';
 import type { Dialect, Terminus } from './dialects.js';
 import { peerError } from './errors.js';
 import { SenderEndpoint } from './sender-endpoint.js';

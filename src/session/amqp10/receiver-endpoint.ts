@@ -1,9 +1,9 @@
 import { type Composite, type DeliveryState, RECEIVER } from '../../codec/amqp10/definitions.js';
 import { ABSENT } from '../../codec/amqp10/unrolled.js';
 import type { Slab } from '../../codec/slab.js';
-import type { AmqpError } from '../../errors.js';
+import type { AmqpError } from '../../support/errors.js';
+import { Assembly } from '../assembly.js';
 import { tooLarge } from '../refusals.js';
-import { Assembly } from '../support/assembly.js';
 import type { Dispositions } from './dispositions.js';
 import { breach, wireError } from './errors.js';
 import { type Attach, LinkEndpoint } from './link-endpoint.js';

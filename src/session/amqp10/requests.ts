@@ -1,7 +1,7 @@
 import type { DeliveryState } from '../../codec/amqp10/definitions.js';
-import type { AmqpError } from '../../errors.js';
-import { Fifo } from '../support/fifo.js';
-import { Pending } from '../support/waiting.js';
+import type { AmqpError } from '../../support/errors.js';
+import { Fifo } from '../../support/fifo.js';
+import { Pending } from '../../support/waiting.js';
 import type { AttachFields } from './link-endpoint.js';
 import { SenderEndpoint, type Sent } from './sender-endpoint.js';
 import type { SessionEndpoint } from './session-endpoint.js';

@@ -2,7 +2,7 @@ import { writeComposite } from '../../codec/amqp10/composite.js';
 import { type Composite, type DeliveryState, SENDER } from '../../codec/amqp10/definitions.js';
 import { AMQP_FRAME, beginFrame, endFrame } from '../../codec/amqp10/frames.js';
 import { beginTransfer, TRANSFER_SIZE } from '../../codec/amqp10/unrolled.js';
-import type { AmqpError } from '../../errors.js';
+import type { AmqpError } from '../../support/errors.js';
 import type { Output } from '../carrier.js';
 import { LinkEndpoint } from './link-endpoint.js';
 import type { SessionEndpoint } from './session-endpoint.js';

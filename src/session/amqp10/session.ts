@@ -1,5 +1,8 @@
+import type { Lost } from '../../client/recovery/lifecycle.js';
 import type { Value } from '../../codec/values.js';
-import type { AmqpError } from '../../errors.js';
+import type { Topology } from '../../dialects/topology.js';
+import type { AmqpError } from '../../support/errors.js';
+import { noop } from '../../support/waiting.js';
 import type { ClientCarrier } from '../carrier.js';
 import type {
   IncomingEvents,
@@ -12,9 +15,6 @@ import type {
   Transaction,
 } from '../links.js';
 import { unsupported } from '../refusals.js';
-import type { Lost } from '../support/lifecycle.js';
-import { noop } from '../support/waiting.js';
-import type { Topology } from '../topology.js';
 import { type Dialect, dialects } from './dialects.js';
 import { wireError } from './errors.js';
 import { Incoming10 } from './incoming.js';

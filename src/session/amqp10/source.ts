@@ -2,12 +2,12 @@
 import type { Composite } from '../../codec/amqp10/definitions.js';
 import type { Table, Value } from '../../codec/values.js';
 import { wire } from '../../codec/wire.js';
-import { invalidArgument } from '../../errors.js';
+import { invalidArgument } from '../../support/errors.js';
+import { checkKeys } from '../../support/options.js';
 import type { BrokerInfo } from '../carrier.js';
 import type { Filter, Source } from '../endpoints.js';
 import type { IncomingSpec } from '../links.js';
 import { unsupported } from '../refusals.js';
-import { checkKeys } from '../support/options.js';
 import type { Dialect } from './dialects.js';
 import type { AttachFields } from './link-endpoint.js';
 import { SETTLED, UNSETTLED } from './outgoing.js';

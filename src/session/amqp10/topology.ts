@@ -1,8 +1,8 @@
 import { decodeValue, encodeValue } from '../../codec/amqp10/index.js';
 import { isTable, type Table, type Value } from '../../codec/values.js';
-import type { AmqpError } from '../../errors.js';
+import type { BindingSpec, DeleteOptions, QueueInfo, Topology } from '../../dialects/topology.js';
+import type { AmqpError } from '../../support/errors.js';
 import { unsupported } from '../refusals.js';
-import type { BindingSpec, DeleteOptions, QueueInfo, Topology } from '../topology.js';
 import { escapeSegment } from './dialects.js';
 import { TOKEN_PATH } from './management.js';
 import type { Session10 } from './session.js';

@@ -2,9 +2,9 @@ import { writeComposite, writeDescriptor } from '../../codec/amqp10/composite.js
 import { type Composite, type DeliveryState, valueSections } from '../../codec/amqp10/definitions.js';
 import { ACCEPTED } from '../../codec/amqp10/unrolled.js';
 import { encodeWith } from '../../codec/byte-writer.js';
-import { AmqpError, causedBy, protocolViolation } from '../../errors.js';
+import { AmqpError, causedBy, protocolViolation } from '../../support/errors.js';
+import { noop } from '../../support/waiting.js';
 import type { Transaction } from '../links.js';
-import { noop } from '../support/waiting.js';
 import { peerError } from './errors.js';
 import { UNSETTLED } from './outgoing.js';
 import type { ReceiverEndpoint } from './receiver-endpoint.js';

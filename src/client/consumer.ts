@@ -1,0 +1,450 @@
+/**
+ * Keeps a link to a source open, and holds its deliveries until a handler or a loop takes them. `Failures` looks after
+ * the messages that fail, and `StreamPosition` after the place in a stream.
+ */
+
+import { QueueTypeInquiry } from '../connection/queue-type.js';
+import type { CallOptions, QueueType } from '../dialects/topology.js';
+import type { EncodedMessage } from '../session/encoded-message.js';
+import { describeEndpoint, type Source } from '../session/endpoints.js';
+import type { CreditControl, IncomingLink, LinkState, Settlement } from '../session/links.js';
+import { AmqpError, asAmqpError, causedBy, invalidArgument } from '../support/errors.js';
+import { Fifo } from '../support/fifo.js';
+import { checkRange } from '../support/options.js';
+import { onAbort, type Signal, Stop } from '../support/signal.js';
+import { type CloseOptions, Gate, noop, untilDeadline, within } from '../support/waiting.js';
+import {
+  type AnyConsumeOptions,
+  type ConsumerSettings,
+  consumerSettings,
+  type Decoder,
+  isDeclaration,
+  type QueueDeclaration,
+} from './consumer-options.js';
+import { Delivery } from './delivery.js';
+import type { Failure } from './failure/default-policy.js';
+import { Failures } from './failure/failures.js';
+import { type Problem, problem } from './health.js';
+import type { LinkHost } from './host.js';
+import { Lifecycle, type Lost } from './recovery/lifecycle.js';
+import { StreamPosition } from './recovery/stream-position.js';
+
+export interface ConsumerCloseOptions extends CloseOptions {
+  /** Also ends the durable subscription, and discards what it holds. */
+  unsubscribe?: boolean | undefined;
+}
+
+/** How long a new link waits for the handlers from before a break until that is reported. */
+const PATIENCE_MILLIS = 1000;
+
+export abstract class Consumer {
+  readonly source: Source | QueueDeclaration;
+  /** @internal */
+  readonly presettled: boolean;
+  /** @internal */
+  readonly settings: ConsumerSettings;
+  protected readonly buffered = new Fifo<Delivery>();
+  /** Whether deliveries may be handed out now. */
+  protected flowing = false;
+  private readonly idle = new Gate();
+  private readonly host: LinkHost;
+  private readonly options: AnyConsumeOptions;
+  private readonly decode: Decoder<unknown> | undefined;
+  private readonly lifecycle: Lifecycle<IncomingLink>;
+  private readonly position: StreamPosition;
+  private linkSource: Source | undefined = undefined;
+  private inquiry: QueueTypeInquiry | undefined = undefined;
+  /** Made at the first failure. */
+  private failures: Failures | undefined = undefined;
+  private isPaused = false;
+  /** Set while a new link takes nothing, because work from before the break still fills every handler. */
+  private withholding: NodeJS.Timeout | undefined = undefined;
+  private latestAddress: string | undefined = undefined;
+  private queueName: string | undefined = undefined;
+  private unwatch = noop;
+
+  /** @internal */
+  constructor(host: LinkHost, source: Source | QueueDeclaration, options: AnyConsumeOptions) {
+    this.settings = consumerSettings(source, options, host.connection.protocol);
+    this.host = host;
+    this.source = source;
+    this.options = options;
+    this.decode = options.decode;
+    this.presettled = options.settle === 'none' || 'directReplyTo' in source;
+    this.position = new StreamPosition(host.connection, options);
+    this.lifecycle = new Lifecycle(
+      {
+        scope: 'link',
+        open: (lost, signal) => this.attach(lost, signal),
+        discard: (link) => void link.close(false),
+        opened: (link) => {
+          this.latestAddress = link.address;
+          this.regulateLink();
+        },
+        lost: () => this.detached(),
+        announceLoss: (error) => this.announceLoss(error),
+        refused: (error) => this.report(error),
+        gaveUp: (error) => this.fail(error),
+      },
+      host.connection.recovery,
+    );
+  }
+
+  /** Resolves when the consumer has closed: to nothing if it was asked to, else to the reason. */
+  get closed(): Promise<AmqpError | undefined> {
+    return this.lifecycle.closed;
+  }
+
+  /** What to put in `replyTo` to reach this consumer. For a temporary queue it changes after a break. */
+  get address(): string | undefined {
+    return this.latestAddress;
+  }
+
+  /** The queue that is consumed, if the source is one. */
+  get queue(): string | undefined {
+    return this.queueName;
+  }
+
+  /** False during a break, and after closing. */
+  get attached(): boolean {
+    return this.lifecycle.current !== undefined;
+  }
+
+  get paused(): boolean {
+    return this.isPaused;
+  }
+
+  /** Resolves when the consumer is attached, after waiting out any break. */
+  async ready({ signal }: CallOptions = {}): Promise<void> {
+    await this.lifecycle.get(signal);
+  }
+
+  /** Hands out nothing more until `resume`. What has already been prefetched stays here. */
+  pause(): void {
+    this.isPaused = true;
+    this.regulateLink();
+    this.updateFlow();
+  }
+
+  resume(): void {
+    this.isPaused = false;
+    this.regulateLink();
+    this.updateFlow();
+  }
+
+  /** 1.0, with `credit: 'manual'`: lets the broker send `count` more messages. Credit does not outlive a break. */
+  grant(count: number): void {
+    if (this.options.credit !== 'manual') throw invalidArgument("grant needs the option credit: 'manual'", 'link');
+    this.lifecycle.current?.credit?.grant(checkRange('credit', count, 1, 2 ** 30, 'link'));
+  }
+
+  /** 1.0: has the broker send what it has, within the credit, and give the rest of the credit up. */
+  drain(options: CallOptions = {}): Promise<void> {
+    return this.askLink('draining a link', options, (credit) => credit.drain());
+  }
+
+  /** 1.0: asks the broker how it sees the link. */
+  echo(options: CallOptions = {}): Promise<LinkState> {
+    return this.askLink('waiting for an echo', options, (credit) => credit.echo());
+  }
+
+  /** Stops deliveries and waits for running handlers until the deadline. What is unsettled goes back to the queue. */
+  close(options: ConsumerCloseOptions = {}): Promise<void> {
+    this.host.connection.endedLinks.closed(this);
+    return this.lifecycle.close(options, async (deadline) => {
+      await this.finish(deadline);
+      await untilDeadline(deadline, this.end(undefined, options.unsubscribe));
+    });
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  /** How many deliveries are in the user's hands. */
+  protected abstract get running(): number;
+
+  /** When the oldest of those was handed out, or infinity if there is none. */
+  protected abstract get runningSince(): number;
+
+  /** Hands out a delivery that has just come, or returns false to have it buffered. */
+  protected abstract offer(delivery: Delivery): boolean;
+
+  /** Hands out buffered deliveries. */
+  protected abstract dispatch(): void;
+
+  /** @internal */
+  get description(): string {
+    const source = this.queueName === undefined ? this.source : { queue: this.queueName };
+    return `the consumer of ${isDeclaration(source) ? 'a declared queue' : describeEndpoint(source)}`;
+  }
+
+  /** @internal */
+  get problem(): Problem | undefined {
+    const { description, lifecycle } = this;
+    const stall = this.failures?.stall;
+    const busyFor = Date.now() - this.runningSince;
+    if (lifecycle.state === 'recovering')
+      return problem(this, 'recovering', `${description} is recovering`, lifecycle.error);
+    if (stall !== undefined) return problem(this, 'stalled', description, stall);
+    if (busyFor > this.settings.stuckAfter || (this.withholding !== undefined && busyFor > PATIENCE_MILLIS)) {
+      return problem(this, 'stuck', `${description} has been handling one message for ${Math.round(busyFor / 1000)} s`);
+    }
+    return undefined;
+  }
+
+  /** @internal */
+  async open(): Promise<void> {
+    const { signal } = this.options;
+    const { timeout, endedLinks } = this.host.connection;
+    await this.lifecycle.start({ doing: 'opening a consumer', scope: 'link', timeout, signal });
+    if (this.lifecycle.isEnding) return;
+    endedLinks.opened(this);
+    this.unwatch = onAbort(signal, () => void this.close());
+    if (signal?.aborted) void this.close();
+    // The caller must hold the consumer before its handler first runs.
+    setImmediate(() => this.updateFlow());
+  }
+
+  /** @internal The first half of closing: stops deliveries, and waits for the work in hand. */
+  async finish(deadline: Signal): Promise<void> {
+    this.lifecycle.beginClosing();
+    this.updateFlow();
+    await untilDeadline(deadline, this.lifecycle.current?.stop());
+    while (this.hasWork && !deadline.aborted) await this.idle.wait(deadline);
+    await untilDeadline(deadline, this.failures?.finish());
+  }
+
+  /** @internal Ends at once. `reason` is left out when the user asked for it. */
+  async end(reason: AmqpError | undefined, unsubscribe = false): Promise<void> {
+    if (!this.host.forget(this)) return;
+    const link = this.lifecycle.end(reason);
+    const dropped = this.buffered.drain().length;
+    this.flowing = false;
+    clearTimeout(this.withholding);
+    this.unwatch();
+    this.idle.open();
+    if (reason !== undefined && this.latestAddress !== undefined) this.host.connection.endedLinks.ended(this, reason);
+    this.reportAbandoned(reason === undefined ? this.running : 0, this.presettled ? dropped : 0);
+    this.setQueue(undefined);
+    await Promise.all([link?.close(unsubscribe), this.failures?.close()]);
+  }
+
+  /** @internal */
+  get queueType(): QueueType | undefined {
+    return this.inquiry?.type;
+  }
+
+  /** @internal */
+  get isStream(): boolean {
+    return this.position.isStream;
+  }
+
+  /** @internal */
+  settled(delivery: Delivery, settlement: Settlement): void {
+    this.position.settled(delivery);
+    // On a first delivery the count is the sender's, and a classic queue would bring it back unchanged.
+    const isReturned = settlement !== 'accept' && settlement !== 'reject';
+    if (isReturned && !delivery.redelivered && delivery.envelope.countHeader) this.askQueueType();
+    this.failures?.settled(delivery, settlement);
+  }
+
+  /** @internal */
+  failed(delivery: Delivery, error: unknown, stage: Failure['stage'] = 'handler'): void {
+    this.failures ??= new Failures(this.host.connection, {
+      policy: this.options.retry,
+      backoff: this.settings.retryDelay,
+      prefetch: this.settings.prefetch,
+      report: (failure) => this.report(failure),
+      again: (failed) => this.enqueue(failed),
+    });
+    this.failures.failed({ delivery, error, stage, queue: this.queueName, isStream: this.isStream });
+  }
+
+  /** Returns false if the delivery failed here, and must not be handed out. */
+  protected prepare(delivery: Delivery): boolean {
+    if (this.decode === undefined) return true;
+    try {
+      delivery.value = this.decode(delivery.message.body, delivery.message);
+      return true;
+    } catch (error) {
+      this.failed(delivery, error, 'decode');
+      if (this.presettled) delivery.settle('accept');
+      return false;
+    }
+  }
+
+  /** Whether a failure has taken the delivery out of the handler's hands. */
+  protected hasFailed(delivery: Delivery): boolean {
+    return this.failures?.has(delivery) === true;
+  }
+
+  /** Call when a handler or the loop has finished with a delivery. */
+  protected freed(): void {
+    if (this.running === 0) this.idle.open();
+    if (this.withholding === undefined || this.isFull) return;
+    clearTimeout(this.withholding);
+    this.withholding = undefined;
+    this.regulateLink();
+  }
+
+  protected get hasWork(): boolean {
+    return this.running > 0 || (this.flowing && this.buffered.size > 0);
+  }
+
+  private get isFull(): boolean {
+    return this.running >= this.settings.concurrency || this.buffered.size > 0;
+  }
+
+  private delivered(link: IncomingLink, message: EncodedMessage, receipt: number): void {
+    const delivery = new Delivery(this, link, message, receipt);
+    this.position.delivered(delivery, this.askQueueType);
+    this.failures?.delivered(delivery);
+    this.enqueue(delivery);
+  }
+
+  private readonly askQueueType = (): void => {
+    const { connection } = this.host;
+    const wait = { doing: "asking for a queue's type", scope: 'link', timeout: connection.timeout } as const;
+    this.inquiry ??= new QueueTypeInquiry(
+      () => within(wait, () => connection.queueType(this.linkSource as Source, new Stop())),
+      () => {
+        if (this.queueType !== undefined && this.queueType !== 'stream') this.position.forget();
+        this.updateFlow();
+      },
+    );
+    this.inquiry.ask();
+  };
+
+  private enqueue(delivery: Delivery): void {
+    if (!this.flowing || this.buffered.size > 0 || !this.offer(delivery)) this.buffered.push(delivery);
+  }
+
+  /** What the broker has already forgotten is handled even while closing, as it would otherwise be lost. */
+  private updateFlow(): void {
+    const { isEnding, isClosed } = this.lifecycle;
+    this.flowing = isEnding ? this.presettled && !isClosed : !this.isPaused && !this.inquiry?.isPending;
+    this.dispatch();
+  }
+
+  private regulateLink(): void {
+    const link = this.lifecycle.current;
+    if (this.isPaused || this.withholding !== undefined || this.lifecycle.isEnding) link?.pause();
+    else link?.resume();
+  }
+
+  private async attach(lost: Lost, signal: Signal): Promise<IncomingLink> {
+    const { connection } = this.host;
+    const { loss, error, wasRefused } = this.lifecycle;
+    await this.host.group(signal);
+    if (loss !== undefined && this.queueName !== undefined) {
+      // A temporary queue goes when the broker sees its consumer go, which may be after the connection is back.
+      const mayBeDeleted = loss.scope === 'session' || (loss.scope === 'connection' && error?.code === 'NOT_FOUND');
+      if (mayBeDeleted) await connection.restoreTemporary(this.queueName);
+      await connection.awaitQueue(this.queueName, signal);
+    }
+    const named = isDeclaration(this.source) ? { queue: await this.declare(this.source) } : this.source;
+    if ('queue' in named && !signal.aborted) this.setQueue(named.queue);
+    const offset = await this.position.rewind(named, signal);
+    const group = await this.host.group(signal);
+    const spec = {
+      ...this.options,
+      source: 'queue' in named ? { queue: connection.record.currentName(named.queue) } : named,
+      offset,
+      presettled: this.presettled,
+      prefetch: this.settings.prefetch,
+      isPaused: loss !== undefined && (this.isPaused || this.isFull || this.lifecycle.isEnding),
+      isAutoDelete: 'queue' in named && connection.record.isAutoDelete(named.queue),
+    };
+    this.linkSource = spec.source;
+    const startedAt = new Date();
+    try {
+      const delivered = (link: IncomingLink, message: EncodedMessage, receipt: number): void =>
+        this.delivered(link, message, receipt);
+      const link = await group.openIncoming(spec, { delivered, lost }, wasRefused);
+      this.position.attached(startedAt);
+      if (spec.isPaused && this.isFull && !this.isPaused) this.withhold();
+      return link;
+    } catch (refusal) {
+      this.position.refused(refusal as AmqpError);
+      throw refusal;
+    }
+  }
+
+  /** After a break the queue may well be there, so a refusal to declare it again is only reported. */
+  private async declare(declaration: QueueDeclaration): Promise<string> {
+    try {
+      const queue = await declaration.declare(this.host.session, this.queueName);
+      if (typeof queue === 'string' && queue !== '') return queue;
+      throw invalidArgument("declare must return the queue's name", 'link');
+    } catch (thrown) {
+      const error = asAmqpError(thrown, 'HANDLER_FAILED', 'link');
+      if (this.queueName === undefined || error.retryable) throw error;
+      if (!this.lifecycle.wasRefused)
+        this.report(causedBy(error, error.code, 'link', 'the queue was not declared again'));
+      return this.queueName;
+    }
+  }
+
+  private setQueue(name: string | undefined): void {
+    const { record } = this.host.connection;
+    if (name !== undefined) record.consumerOpened(name);
+    if (this.queueName !== undefined) record.consumerClosed(this.queueName);
+    this.queueName = name;
+  }
+
+  private withhold(): void {
+    this.withholding ??= setTimeout(() => {
+      const message = `${this.description} takes no messages until its work from before the break has finished`;
+      if (!this.isPaused) this.report(new AmqpError('STALLED', 'link', message));
+    }, PATIENCE_MILLIS);
+  }
+
+  private detached(): void {
+    if (!this.presettled) this.buffered.drain();
+    this.failures?.linkLost();
+  }
+
+  /** The connection reports its own breaks. */
+  private announceLoss(error: AmqpError): void {
+    // A message that is too large for us would only come again.
+    if (error.scope === 'link' && error.code === 'LIMIT_EXCEEDED') this.fail(error);
+    else if (error.scope !== 'connection' && !this.lifecycle.isClosed) this.report(error);
+  }
+
+  private fail(error: AmqpError): void {
+    if (error.scope !== 'connection' && this.host.has(this)) this.report(error);
+    void this.end(error);
+  }
+
+  private reportAbandoned(running: number, dropped: number): void {
+    const report = (what: string): void =>
+      this.report(new AmqpError('ABANDONED', 'link', `${this.description} ${what}`));
+    if (dropped > 0) {
+      report(`closed with ${dropped} messages unhandled. With settle: 'none' the broker had already forgotten them`);
+    }
+    if (running > 0) {
+      const fate = this.presettled ? '' : ', which will be delivered again';
+      const hint = 'A handler that awaits close() waits for itself; write void close() there';
+      report(`closed at its deadline with ${running} messages still being handled${fate}. ${hint}`);
+    }
+  }
+
+  private report(error: AmqpError): void {
+    const { connection } = this.host;
+    try {
+      if (this.options.onError === undefined) connection.report(error);
+      else this.options.onError(error);
+    } catch (thrown) {
+      connection.report(causedBy(thrown, 'HANDLER_FAILED', 'link', 'onError threw'));
+    }
+  }
+
+  private askLink<T>(doing: string, { signal }: CallOptions, ask: (credit: CreditControl) => Promise<T>): Promise<T> {
+    return within({ doing, scope: 'link', timeout: this.host.connection.timeout, signal }, async () => {
+      const { credit } = await this.lifecycle.get(signal);
+      if (credit === undefined) throw new AmqpError('UNSUPPORTED', 'link', 'only AMQP 1.0 has link credit');
+      return ask(credit);
+    });
+  }
+}

@@ -1,0 +1,54 @@
+/** What a failure policy is given, and the one that applies unless the user chooses another. */
+import type { AnyMessage } from '../../codec/message.js';
+import { type Backoff, delay } from '../../support/backoff.js';
+import { sleep } from '../../support/waiting.js';
+import type { Delivery } from '../delivery.js';
+
+export interface Failure {
+  readonly delivery: Delivery;
+  /** What was thrown. */
+  readonly error: unknown;
+  readonly stage: 'decode' | 'handler';
+  /** How often this consumer has seen this message fail, this time included. */
+  readonly failures: number;
+  /** The queue that the message came from, if the source is one. */
+  readonly queue: string | undefined;
+  /** A stream does not deliver a message again when it is put back. */
+  readonly isStream: boolean;
+  /** Fires when the consumer closes or loses its link. What is then unsettled goes back to the broker. */
+  readonly signal: AbortSignal;
+  /** Sends to a queue, confirmed, on a session apart from the consumer's, which a refusal cannot harm. */
+  forward(queue: string, message: AnyMessage): Promise<void>;
+}
+
+export interface FailurePolicy {
+  /** Settles the delivery, or gives `'again'` to have it handled again. If it throws, the default applies. */
+  // biome-ignore lint/suspicious/noConfusingVoidType: a policy need not return
+  handle(failure: Failure): Promise<'again' | undefined | void> | 'again' | undefined | void;
+}
+
+/** A delivery limit up to this is taken as chosen, and is reached as fast as the delays allow. */
+const CHOSEN_LIMIT = 10;
+/** Ten of these take a quorum queue's stock limit of 20 past two hours. Each is half of RabbitMQ's consumer timeout. */
+const HOLD_MILLIS = 15 * 60_000;
+
+/**
+ * After a growing delay the message goes back to the broker, as a failed attempt. Once the broker has counted more than
+ * ten of those it is handled again in place, and goes back only every quarter of an hour.
+ */
+export function defaultPolicy(backoff: Backoff): FailurePolicy {
+  const firstFailedAt = new WeakMap<Delivery, number>();
+  return {
+    async handle({ delivery, failures, isStream, signal }) {
+      const isHeld = delivery.deliveryCount > CHOSEN_LIMIT;
+      const since = firstFailedAt.get(delivery) ?? Date.now();
+      firstFailedAt.set(delivery, since);
+      // The broker's count includes the failures that other consumers saw.
+      await sleep(delay(backoff, isHeld ? failures : Math.max(failures, delivery.deliveryCount + 1)), signal);
+      if (signal.aborted) return undefined;
+      if (isStream || (isHeld && Date.now() - since < HOLD_MILLIS)) return 'again';
+      delivery.modify({ failed: true });
+      return undefined;
+    },
+  };
+}

@@ -1,0 +1,127 @@
+/**
+ * What happens to a consumer's messages whose handler or decoder threw. Each goes to the user's policy or else the
+ * default one, which settles it or has it handled again. Meanwhile it takes a place in the prefetch.
+ */
+
+import type { Settlement } from '../../session/links.js';
+import type { Backoff } from '../../support/backoff.js';
+import { AmqpError, causedBy, messageOf } from '../../support/errors.js';
+import type { Delivery } from '../delivery.js';
+import type { SessionHost } from '../host.js';
+import { FailureCounts } from './counts.js';
+import { defaultPolicy, type Failure, type FailurePolicy } from './default-policy.js';
+import { Forwarder } from './forwarder.js';
+
+export interface FailureSettings {
+  policy: FailurePolicy | undefined;
+  backoff: Backoff;
+  prefetch: number;
+  report(error: AmqpError): void;
+  /** Hands the delivery out again. */
+  again(delivery: Delivery): void;
+}
+
+/** A full prefetch is not called a stall until a message in it has failed this often. */
+const FAILURES_TO_STALL = 3;
+
+export class Failures {
+  private readonly settings: FailureSettings;
+  private readonly policies: FailurePolicy[];
+  private readonly counts = new FailureCounts();
+  private readonly forwarder: Forwarder;
+  /** The deliveries that a policy is deciding on. */
+  private readonly waiting = new Map<Delivery, Promise<boolean>>();
+  private interruption = newController();
+  /** Reported once, and kept until some message is done with. */
+  private stallReported: AmqpError | undefined = undefined;
+
+  constructor(connection: SessionHost, settings: FailureSettings) {
+    this.settings = settings;
+    this.policies = [settings.policy ?? [], defaultPolicy(settings.backoff)].flat();
+    this.forwarder = new Forwarder(connection);
+  }
+
+  /** Set while failing messages keep all others out. */
+  get stall(): AmqpError | undefined {
+    return this.waiting.size > 0 ? this.stallReported : undefined;
+  }
+
+  has(delivery: Delivery): boolean {
+    return this.waiting.has(delivery);
+  }
+
+  delivered(delivery: Delivery): void {
+    this.counts.delivered(delivery);
+  }
+
+  settled(delivery: Delivery, settlement: Settlement): void {
+    if (settlement === 'accept' || settlement === 'reject') this.stallReported = undefined;
+    else this.counts.wentBack(delivery);
+  }
+
+  failed({ delivery, error, stage, queue, isStream }: Omit<Failure, 'failures' | 'signal' | 'forward'>): void {
+    if (this.has(delivery)) return;
+    const code = stage === 'decode' ? 'DECODE_FAILED' : 'HANDLER_FAILED';
+    const message = `a ${stage === 'decode' ? 'decoder' : 'handler'} failed: ${messageOf(error)}`;
+    this.settings.report(new AmqpError(code, 'message', message, { cause: error }));
+    if (!delivery.pending) return;
+    delivery.message.restore();
+    const failures = this.counts.failed(delivery);
+    const { signal } = this.interruption;
+    const forward: Failure['forward'] = (to, copy) => this.forwarder.send(to, copy);
+    const verdict = this.decide({ delivery, error, stage, queue, isStream, failures, signal, forward });
+    this.waiting.set(delivery, verdict);
+    if (failures >= FAILURES_TO_STALL && this.waiting.size >= this.settings.prefetch) this.reportStall(error);
+    void verdict.then((again) => {
+      this.waiting.delete(delivery);
+      if (again && delivery.pending && !signal.aborted) this.settings.again(delivery);
+    });
+  }
+
+  /** The broker has taken every delivery back, so their delays end. */
+  linkLost(): void {
+    for (const delivery of this.waiting.keys()) this.counts.wentBack(delivery);
+    this.interruption.abort();
+    this.interruption = newController();
+  }
+
+  /** Cuts every delay short, and waits for what the policy is forwarding. */
+  async finish(): Promise<void> {
+    this.interruption.abort();
+    while (this.waiting.size > 0) await Promise.all(this.waiting.values());
+  }
+
+  close(): Promise<void> {
+    this.interruption.abort();
+    return this.forwarder.close();
+  }
+
+  /** Resolves to true if the delivery should be handled again. */
+  private async decide(failure: Failure): Promise<boolean> {
+    for (const policy of this.policies) {
+      try {
+        return (await policy.handle(failure)) === 'again';
+      } catch (error) {
+        if (failure.signal.aborted) break;
+        this.settings.report(causedBy(error, 'HANDLER_FAILED', 'message', 'the retry policy failed'));
+      }
+    }
+    return false;
+  }
+
+  private reportStall(cause: unknown): void {
+    if (this.stallReported !== undefined) return;
+    const message =
+      `the consumer is stalled: all ${this.settings.prefetch} messages in its prefetch keep failing, so it gets no others. ` +
+      'Mend the cause, or have such messages moved away, by a retryPolicy or a delivery limit on the queue';
+    this.stallReported = new AmqpError('STALLED', 'link', message, { cause });
+    this.settings.report(this.stallReported);
+  }
+}
+
+/** Any number of waiting messages may listen to its signal. */
+function newController(): AbortController {
+  const controller = new AbortController();
+  process.getBuiltinModule('node:events').setMaxListeners(0, controller.signal);
+  return controller;
+}

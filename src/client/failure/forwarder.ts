@@ -1,0 +1,45 @@
+import type { AnyMessage } from '../../codec/message.js';
+import type { AmqpError } from '../../support/errors.js';
+import { noop } from '../../support/waiting.js';
+import type { SessionHost } from '../host.js';
+import type { Publisher } from '../publisher.js';
+import type { Session } from '../session.js';
+
+/** Sends what a failure policy forwards, on a session that is opened when it is first needed. */
+export class Forwarder {
+  private readonly connection: SessionHost;
+  private readonly publishers = new Map<string, Promise<Publisher>>();
+  private session: Promise<Session> | undefined = undefined;
+
+  constructor(connection: SessionHost) {
+    this.connection = connection;
+  }
+
+  async send(queue: string, message: AnyMessage): Promise<void> {
+    const opening = this.publishers.get(queue) ?? this.openPublisher(queue);
+    this.publishers.set(queue, opening);
+    let publisher: Publisher | undefined;
+    try {
+      publisher = await opening;
+      await publisher.send(message);
+    } catch (error) {
+      // The next failure gets a fresh publisher.
+      const isBroken = publisher === undefined || (error as AmqpError).code === 'NOT_SENT';
+      if (isBroken && this.publishers.get(queue) === opening) this.publishers.delete(queue);
+      if (isBroken) void publisher?.close();
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.session?.then((session) => session.close({ timeout: 0 }), noop);
+  }
+
+  private async openPublisher(queue: string): Promise<Publisher> {
+    this.session ??= this.connection.openSession().catch((error) => {
+      this.session = undefined;
+      throw error;
+    });
+    return (await this.session).publisher({ queue });
+  }
+}

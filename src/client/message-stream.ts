@@ -1,0 +1,114 @@
+import type { Source } from '../session/endpoints.js';
+import type { Settlement } from '../session/links.js';
+import { type AmqpError, invalidArgument } from '../support/errors.js';
+import { Fifo } from '../support/fifo.js';
+import { Consumer } from './consumer.js';
+import type { MessagesOptions, QueueDeclaration } from './consumer-options.js';
+import type { Delivery } from './delivery.js';
+import { deliveryChannel } from './diagnostics.js';
+import type { LinkHost } from './host.js';
+
+type Step<T> = IteratorResult<Delivery<T>, undefined>;
+const DONE = { done: true, value: undefined } as const;
+
+/** Deliveries for `for await`. The loop ends when the consumer is closed, and throws if it is lost for good. */
+export class MessageStream<T = unknown> extends Consumer implements AsyncIterableIterator<Delivery<T>> {
+  private readonly readers = new Fifo<(step: Step<T> | Promise<Step<T>>) => void>();
+  /** The delivery that the loop's body is working on. */
+  private inHand: Delivery | undefined = undefined;
+  private handedOutAt = 0;
+  private isOver = false;
+  private failure: AmqpError | undefined = undefined;
+
+  /** @internal */
+  constructor(host: LinkHost, source: Source | QueueDeclaration, options: MessagesOptions<T>) {
+    super(host, source, options);
+    if (options.settle === 'auto')
+      throw invalidArgument("a loop settles its own deliveries: settle cannot be 'auto'", 'link');
+    void this.closed.then((reason) => {
+      this.isOver = true;
+      this.failure = reason;
+      for (const reader of this.readers.drain()) reader(this.lastStep());
+    });
+  }
+
+  [Symbol.asyncIterator](): this {
+    return this;
+  }
+
+  next(): Promise<Step<T>> {
+    this.release();
+    if (this.isOver) return this.lastStep();
+    const delivery = this.readers.size === 0 ? this.takeBuffered() : undefined;
+    if (delivery === undefined) this.freed();
+    if (delivery !== undefined) return Promise.resolve({ done: false, value: delivery });
+    return new Promise((resolve) => this.readers.push(resolve));
+  }
+
+  async return(): Promise<Step<T>> {
+    this.isOver = true;
+    this.release();
+    await this.close();
+    return DONE;
+  }
+
+  /** @internal */
+  override settled(delivery: Delivery, settlement: Settlement): void {
+    super.settled(delivery, settlement);
+    if (delivery === this.inHand && !this.presettled) this.release();
+  }
+
+  protected get running(): number {
+    return this.inHand === undefined ? 0 : 1;
+  }
+
+  protected get runningSince(): number {
+    return this.inHand === undefined ? Infinity : this.handedOutAt;
+  }
+
+  /** Once the loop has gone, closing must not wait for it to read what is buffered. */
+  protected override get hasWork(): boolean {
+    return !this.isOver && super.hasWork;
+  }
+
+  protected offer(delivery: Delivery): boolean {
+    if (this.readers.size === 0) return false;
+    if (this.handOut(delivery)) this.readers.shift()?.({ done: false, value: delivery as Delivery<T> });
+    return true;
+  }
+
+  protected dispatch(): void {
+    while (this.flowing && this.readers.size > 0 && this.buffered.size > 0) {
+      this.offer(this.buffered.shift() as Delivery);
+    }
+  }
+
+  private takeBuffered(): Delivery<T> | undefined {
+    while (this.flowing && this.buffered.size > 0) {
+      const delivery = this.buffered.shift() as Delivery<T>;
+      if (this.handOut(delivery)) return delivery;
+    }
+    return undefined;
+  }
+
+  private handOut(delivery: Delivery): boolean {
+    if (!this.prepare(delivery)) return false;
+    if (deliveryChannel.hasSubscribers) deliveryChannel.publish({ consumer: this, delivery });
+    if (this.presettled) delivery.settle('accept');
+    this.inHand = delivery;
+    this.handedOutAt = Date.now();
+    return true;
+  }
+
+  private release(): void {
+    this.inHand = undefined;
+    this.freed();
+  }
+
+  /** The reason for the end is thrown once. */
+  private lastStep(): Promise<Step<T>> {
+    const { failure } = this;
+    this.failure = undefined;
+    return failure === undefined ? Promise.resolve(DONE) : Promise.reject(failure);
+  }
+}

@@ -1,0 +1,405 @@
+import { type AnyMessage, checkFields, type Message, type Protocol } from '../codec/message.js';
+import type { CallOptions } from '../dialects/topology.js';
+import { checkTarget, describeEndpoint, type Target } from '../session/endpoints.js';
+import { type Encoded, type Obstacle, type OnOutcome, type OutgoingLink, Send } from '../session/links.js';
+import { AmqpError, abortedError, asAmqpError, causedBy } from '../support/errors.js';
+import { checkSignal, onAbort, type Signal } from '../support/signal.js';
+import { type CloseOptions, Gate, noop, untilDeadline } from '../support/waiting.js';
+import { announce, publishChannel } from './diagnostics.js';
+import { type Problem, problem } from './health.js';
+import type { LinkHost } from './host.js';
+import { checkPublisherOptions, type PublisherOptions } from './publisher-options.js';
+import { fieldsToSend } from './received-message.js';
+import { Lifecycle, type Lost } from './recovery/lifecycle.js';
+import { SendBacklog } from './send-backlog.js';
+import { inDoubt, notSent, settlePromise } from './send-outcome.js';
+import { SendPacer } from './send-pacer.js';
+import { UnconfirmedSends } from './unconfirmed-sends.js';
+
+/** Sends messages to one target, in order. A message and its body may be reused as soon as the call returns. */
+export class Publisher<P extends Protocol = Protocol> {
+  readonly target: Target;
+  private readonly host: LinkHost;
+  private readonly options: PublisherOptions;
+  private readonly maxInFlight: number;
+  private readonly atLeastOnce: boolean;
+  private readonly lifecycle: Lifecycle<OutgoingLink>;
+  private readonly backlog: SendBacklog;
+  private pacer: SendPacer | undefined = undefined;
+  private readonly progress = new Gate();
+  /** The latest link. Even dead, it encodes what must wait. */
+  private link!: OutgoingLink;
+  /** The name by which that link knows the target queue. */
+  private linkedQueue: string | undefined = undefined;
+  private unanswered = 0;
+  private unconfirmed: UnconfirmedSends | undefined = undefined;
+  private expiry: NodeJS.Timeout | undefined = undefined;
+
+  /** @internal */
+  constructor(host: LinkHost, target: Target, options: PublisherOptions) {
+    checkTarget(target);
+    const { maxInFlight, maxBufferedBytes } = checkPublisherOptions(options);
+    this.host = host;
+    this.target = { ...target };
+    this.options = options;
+    this.maxInFlight = maxInFlight;
+    this.atLeastOnce = options.atLeastOnce === true;
+    this.backlog = new SendBacklog(maxBufferedBytes);
+    this.lifecycle = new Lifecycle(
+      {
+        scope: 'link',
+        open: (lost, signal) => this.attach(lost, signal),
+        discard: (link) => void link.close(),
+        opened: (link) => this.adopt(link),
+        refused: (error) => host.connection.report(error),
+        gaveUp: (error) => {
+          if (error.scope !== 'connection' && host.has(this)) host.connection.report(error);
+          void this.end(error);
+        },
+      },
+      host.connection.recovery,
+    );
+  }
+
+  /** Resolves when the publisher has closed: to nothing if it was asked to, else to the reason. */
+  get closed(): Promise<AmqpError | undefined> {
+    return this.lifecycle.closed;
+  }
+
+  /** The link's address, which for a dynamic target the broker chose. */
+  get address(): string | undefined {
+    return this.link.address;
+  }
+
+  /** Messages written and not yet answered. */
+  get inFlight(): number {
+    return this.unanswered;
+  }
+
+  /** Messages that wait to be written. */
+  get waiting(): number {
+    return this.backlog.size;
+  }
+
+  /** Why the caller should slow down, if it should. */
+  get heldBy(): Obstacle | 'window' | 'outage' | undefined {
+    if (!this.isOpen) return 'outage';
+    return this.link.obstacle ?? (this.unanswered < this.maxInFlight && this.backlog.size === 0 ? undefined : 'window');
+  }
+
+  get writable(): boolean {
+    return this.heldBy === undefined;
+  }
+
+  /** Resolves once the broker has taken the message. Rejects as UNROUTABLE, REFUSED, NOT_SENT or IN_DOUBT. */
+  send(message: Message<P>, options?: CallOptions): Promise<void> {
+    const send = new Send(settlePromise, undefined);
+    const promise = new Promise<void>((resolve) => {
+      send.context = resolve;
+    });
+    try {
+      const refusal = options?.signal ? this.submitUntil(options.signal, message, send) : this.submit(message, send);
+      // After a turn, or a caller that retries at once would starve the event loop.
+      if (refusal !== undefined) setImmediate(() => this.conclude(send, refusal));
+    } catch (error) {
+      this.conclude(send, asAmqpError(error, 'INVALID_ARGUMENT', 'message'));
+    }
+    return promise;
+  }
+
+  /**
+   * `send` without the promise: `onOutcome` is called once, never before this returns. Throws if the message cannot
+   * be encoded. Returns false when the caller should wait for `ready` before writing more.
+   */
+  write<T = undefined>(message: Message<P>, onOutcome: OnOutcome<T>, context?: T): boolean {
+    const send = new Send(onOutcome, context);
+    const refusal = this.submit(message, send);
+    if (refusal !== undefined) setImmediate(() => this.conclude(send, refusal));
+    return refusal === undefined && this.writable;
+  }
+
+  /** Resolves when there is room for a message. */
+  async ready({ signal }: CallOptions = {}): Promise<void> {
+    while (!this.writable || this.lifecycle.isEnding) {
+      if (this.lifecycle.isEnding) throw this.lifecycle.closedError;
+      if (signal?.aborted) throw abortedError(signal, 'link');
+      await this.progress.wait(signal);
+    }
+  }
+
+  /** Resolves when every message so far has its outcome, whatever that is. */
+  flush({ signal }: CallOptions = {}): Promise<void> {
+    return this.flushUntil(signal);
+  }
+
+  /** Takes no more messages, waits for the outcomes of the rest until the deadline, and closes. */
+  close(options: CloseOptions = {}): Promise<void> {
+    this.host.connection.endedLinks.closed(this as Publisher);
+    return this.lifecycle.close(options, async (deadline) => {
+      await this.finish(deadline);
+      await untilDeadline(deadline, this.end(undefined));
+    });
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  /** @internal */
+  get description(): string {
+    return `the publisher to ${describeEndpoint(this.target)}`;
+  }
+
+  /** @internal */
+  get problem(): Problem | undefined {
+    const { description, lifecycle } = this;
+    const handle = this as Publisher;
+    if (lifecycle.state === 'recovering')
+      return problem(handle, 'recovering', `${description} is recovering`, lifecycle.error);
+    return this.heldBy === 'alarm'
+      ? problem(handle, 'blocked', `${description} is held by a resource alarm`)
+      : undefined;
+  }
+
+  /** @internal Its link could be replaced with no send left in doubt. */
+  get isIdle(): boolean {
+    return this.isOpen && this.link.confirms && this.isFlushed;
+  }
+
+  /** @internal */
+  async open(): Promise<void> {
+    const { timeout, endedLinks } = this.host.connection;
+    await this.lifecycle.start({ doing: 'opening a publisher', scope: 'link', timeout, signal: this.options.signal });
+    endedLinks.opened(this as Publisher);
+  }
+
+  /** @internal The first half of closing: takes no more messages, and waits for the outcomes of the rest. */
+  async finish(deadline: Signal): Promise<void> {
+    this.lifecycle.beginClosing();
+    this.progress.open();
+    await this.flushUntil(deadline).catch(noop);
+  }
+
+  /** @internal */
+  async flushUntil(signal: Signal | undefined): Promise<void> {
+    while (!this.isFlushed) {
+      if (signal?.aborted) throw abortedError(signal, 'link');
+      await this.progress.wait(signal);
+    }
+    this.pacer?.releaseAll();
+  }
+
+  /** @internal If the queue has come back under another name, drops the link, so that one is opened to that. */
+  followQueue(): void {
+    if (this.isOpen && this.isOutdated) void this.link.close();
+  }
+
+  /** @internal Ends at once. `reason` is left out when the user asked for it. */
+  async end(reason: AmqpError | undefined): Promise<void> {
+    const { connection } = this.host;
+    if (!this.host.forget(this)) return;
+    const unfinished = this.unanswered + this.backlog.size;
+    const closed = this.lifecycle.end(reason)?.close();
+    clearTimeout(this.expiry);
+    while (this.backlog.size > 0) this.abandon(this.backlog.shift() as Send, this.lifecycle.closedError);
+    this.pacer?.releaseAll();
+    this.progress.open();
+    if (reason !== undefined && this.link !== undefined) connection.endedLinks.ended(this as Publisher, reason);
+    if (reason === undefined && unfinished > 0) {
+      const message = `${this.description} closed at its deadline with ${unfinished} messages unconfirmed`;
+      connection.report(new AmqpError('ABANDONED', 'link', message));
+    }
+    await closed;
+  }
+
+  /** Returns the error for a message that is turned away. */
+  private submit(given: AnyMessage, send: Send): AmqpError | undefined {
+    let message = fieldsToSend(given);
+    const isBare = checkFields(message) && !publishChannel.hasSubscribers;
+    if (publishChannel.hasSubscribers) message = announce(this as Publisher, message, send);
+    if (this.lifecycle.isEnding) return notSent(this.lifecycle.closedError);
+    if (this.backlog.size > 0 || !this.hasRoom()) return this.enqueue(this.link.encode(message), send);
+    if (this.atLeastOnce) {
+      send.encoded = this.link.encode(message);
+      this.link.writeEncoded(send.encoded, send);
+    } else {
+      this.link.write(message, send, isBare);
+    }
+    this.written(send);
+    return undefined;
+  }
+
+  private enqueue(encoded: Encoded, send: Send): AmqpError | undefined {
+    if (!this.backlog.hasRoomFor(encoded)) {
+      const full = `${this.backlog.size} sends are waiting, which is all that maxBufferedBytes allows; await ready()`;
+      return notSent(new AmqpError('LIMIT_EXCEEDED', 'link', full, { retryable: true }));
+    }
+    send.encoded = encoded;
+    this.backlog.push(send);
+    if (this.isOpen) this.pump();
+    else this.watchBacklog();
+    return undefined;
+  }
+
+  private submitUntil(signal: AbortSignal, message: AnyMessage, send: Send): AmqpError | undefined {
+    checkSignal(signal, 'message');
+    if (signal.aborted) return notSent(abortedError(signal, 'message'));
+    const refusal = this.submit(message, send);
+    if (refusal !== undefined) return refusal;
+    const { onOutcome } = send;
+    const unwatch = onAbort(signal, () => {
+      const aborted = abortedError(signal, 'message');
+      if (this.backlog.withdraw(send)) this.abandon(send, aborted);
+      else if (this.link.abort?.(send)) this.settled(send, send.wasSent ? inDoubt(aborted) : notSent(aborted));
+      else this.conclude(send, inDoubt(aborted));
+      send.encoded = undefined;
+      send.onOutcome = noop;
+      this.progress.open();
+    });
+    send.onOutcome = (error, context) => {
+      unwatch();
+      onOutcome(error, context);
+    };
+    return undefined;
+  }
+
+  private get isOpen(): boolean {
+    return this.lifecycle.current !== undefined;
+  }
+
+  private get isOutdated(): boolean {
+    return 'queue' in this.target && this.host.connection.record.currentName(this.target.queue) !== this.linkedQueue;
+  }
+
+  private get isFlushed(): boolean {
+    return this.unanswered + this.backlog.size === 0 && !(this.isOpen && this.link.unfinished);
+  }
+
+  private hasRoom(): boolean {
+    return this.isOpen && this.unanswered < this.maxInFlight && this.link.writable;
+  }
+
+  private pump(): void {
+    while (this.backlog.size > 0 && this.hasRoom()) {
+      const send = this.backlog.shift() as Send;
+      try {
+        this.link.writeEncoded(send.encoded as Encoded, send);
+        if (!this.atLeastOnce) send.encoded = undefined;
+        this.written(send);
+      } catch (error) {
+        queueMicrotask(() => this.abandon(send, error as AmqpError));
+      }
+    }
+    if (this.progress.isAwaited && (this.writable || this.isFlushed)) this.progress.open();
+  }
+
+  private written(send: Send): void {
+    this.unanswered++;
+    if (this.link.confirms) return;
+    this.unconfirmed ??= new UnconfirmedSends((each) => this.settled(each, undefined));
+    this.unconfirmed.add(send);
+  }
+
+  private settled(send: Send, error: AmqpError | undefined): void {
+    this.unanswered--;
+    if (this.backlog.size > 0 || this.progress.isAwaited) this.pump();
+    const isPaced = error === undefined && send.onOutcome === settlePromise;
+    if (isPaced && (this.pacer?.isHolding || this.isSocketBehind())) this.pace(send);
+    else this.conclude(send, error);
+  }
+
+  private isSocketBehind(): boolean {
+    return this.isOpen && this.link.obstacle === 'socket';
+  }
+
+  private pace(send: Send): void {
+    this.pacer ??= new SendPacer(
+      () => this.isSocketBehind(),
+      (each) => this.conclude(each, undefined),
+    );
+    this.pacer.hold(send);
+  }
+
+  private conclude(send: Send, error: AmqpError | undefined): void {
+    try {
+      send.onOutcome(error, send.context as never);
+    } catch (thrown) {
+      this.host.connection.report(causedBy(thrown, 'HANDLER_FAILED', 'message', 'an outcome callback threw'));
+    }
+  }
+
+  /** Gives up on a send that was waiting, perhaps to be sent a second time. */
+  private abandon(send: Send, cause: AmqpError): void {
+    this.conclude(send, send.wasSent ? inDoubt(cause) : notSent(cause));
+  }
+
+  private async attach(lost: Lost, signal: Signal): Promise<OutgoingLink> {
+    const group = await this.host.group(signal);
+    const { confirm = true, name, properties } = this.options;
+    const { record } = this.host.connection;
+    const target = 'queue' in this.target ? { queue: record.currentName(this.target.queue) } : this.target;
+    this.linkedQueue = 'queue' in target ? target.queue : undefined;
+    return group.openOutgoing(
+      { target, confirm, linkName: name, linkProperties: properties },
+      {
+        resumed: () => {
+          this.pump();
+          this.pacer?.resume();
+        },
+        settled: (send, error) => this.settled(send, error),
+        ended: (cause, unanswered) => {
+          const wasOpen = this.isOpen;
+          lost(cause);
+          this.detached(cause, unanswered, wasOpen);
+        },
+      },
+      this.lifecycle.wasRefused,
+    );
+  }
+
+  private adopt(link: OutgoingLink): void {
+    this.link = link;
+    clearTimeout(this.expiry);
+    this.expiry = undefined;
+    this.backlog.endBreak();
+    this.followQueue();
+    this.pump();
+  }
+
+  private detached(cause: AmqpError, unanswered: Send[], wasOpen: boolean): void {
+    const isReplaced = cause.code === 'CLOSED' && wasOpen;
+    const error = isReplaced ? new AmqpError('CLOSED_BY_PEER', 'link', 'the queue was replaced') : cause;
+    // What the broker refused outright would only break the next link too.
+    const resend = this.atLeastOnce && wasOpen && error.retryable;
+    const resends = resend ? unanswered.filter((send) => send.encoded !== undefined) : [];
+    for (const send of resends) send.wasSent = true;
+    this.unanswered -= unanswered.length;
+    if (wasOpen) this.backlog.beginBreak(resends);
+    this.watchBacklog();
+    const verdict = inDoubt(error.code === 'CLOSED' ? this.lifecycle.closedError : error);
+    if (!resend) for (const send of unanswered) this.conclude(send, verdict);
+    this.progress.open();
+  }
+
+  /** Turns away the sends that have waited out a break for too long. */
+  private watchBacklog(): void {
+    const since = this.backlog.oldestSince;
+    const timeout = this.host.connection.recovery?.sendTimeout;
+    if (this.expiry !== undefined || since === undefined || timeout === undefined) return;
+    const expire = (): void => {
+      const cause = new AmqpError(
+        'TIMEOUT',
+        'link',
+        `the break outlasted ${timeout} ms: ${this.lifecycle.error?.message}`,
+        { cause: this.lifecycle.error },
+      );
+      while ((this.backlog.oldestSince ?? Infinity) + timeout <= Date.now()) {
+        this.abandon(this.backlog.shift() as Send, cause);
+      }
+      this.expiry = undefined;
+      this.watchBacklog();
+      this.progress.open();
+    };
+    this.expiry = setTimeout(expire, Math.max(since + timeout - Date.now(), 1));
+  }
+}

@@ -1,0 +1,258 @@
+import type { Protocol } from '../codec/message.js';
+import { type Dialled, dial } from '../connection/dial.js';
+import { blameStall } from '../connection/heartbeat.js';
+import {
+  type ConnectionState,
+  type ConnectOptions,
+  recoveryOf,
+  type Settings,
+  settingsFor,
+  timeoutOf,
+} from '../connection/options.js';
+import { probeQueueType } from '../connection/queue-type.js';
+import type { WireConnection, WireEvents } from '../connection/wire-connection.js';
+import type { QueueType, Topology } from '../dialects/topology.js';
+import type { BrokerInfo } from '../session/carrier.js';
+import type { Source } from '../session/endpoints.js';
+import { type AmqpError, causedBy, closedError, invalidArgument } from '../support/errors.js';
+import { onAbort, type Signal } from '../support/signal.js';
+import { noop } from '../support/waiting.js';
+import { EndedLinks, type Problem } from './health.js';
+import type { Recovery, SessionHost } from './host.js';
+import { CredentialSource } from './recovery/credentials.js';
+import { Lifecycle, type Lost } from './recovery/lifecycle.js';
+import { Restoration } from './recovery/restoration.js';
+import { TopologyRecord } from './recovery/topology-record.js';
+import { Session, type SessionOptions } from './session.js';
+import { shutDown } from './shutdown.js';
+
+/** How long a URL that has refused us is left alone while the others are tried. */
+const REST_MILLIS = 60_000;
+
+/** Keeps a connection up over a list of URLs, and holds the sessions that outlive each socket. */
+export class Supervisor implements SessionHost {
+  readonly timeout: number;
+  readonly recovery: Recovery | undefined;
+  readonly record = new TopologyRecord();
+  readonly endedLinks = new EndedLinks();
+  readonly lifecycle: Lifecycle<WireConnection>;
+  readonly credentials: CredentialSource;
+  /** The latest connection to have opened. */
+  wire!: WireConnection;
+  readonly #options: ConnectOptions;
+  readonly #candidates: Settings[];
+  private readonly sessions = new Set<Session>();
+  private readonly announce: (what: ConnectionState | 'blocked' | 'unblocked', error?: AmqpError) => void;
+  readonly #refusedAt = new Map<Settings, number>();
+  /** Declares things again on the live connection. */
+  private restoration: Restoration | undefined = undefined;
+  /** `onStateChange` is not told of the first opening, which `connect` itself announces. */
+  private hasAnnounced = false;
+
+  constructor(urls: readonly string[], options: ConnectOptions, announce: Supervisor['announce']) {
+    if (urls.length === 0) throw invalidArgument('the list of broker URLs is empty', 'connection');
+    this.#options = options;
+    this.announce = announce;
+    this.#candidates = urls.map((url) => settingsFor(url, options));
+    this.timeout = timeoutOf(options);
+    this.recovery = recoveryOf(options);
+    this.credentials = new CredentialSource(options.credentials, (error) => this.report(error));
+    this.lifecycle = new Lifecycle(
+      {
+        scope: 'connection',
+        open: (lost, signal) => this.connect(lost, signal),
+        discard: (wire) => void wire.close(AbortSignal.abort()),
+        opened: (wire) => {
+          this.wire = wire;
+          this.#refusedAt.clear();
+        },
+        lost: () => this.stopTending(),
+        announceLoss: (error) => {
+          this.report(error);
+          if (this.wire.blocked !== undefined) this.announceAlarm(undefined);
+        },
+        changed: (state, error) => this.announceState(state as ConnectionState, error),
+        refused: (error) => this.report(error),
+        gaveUp: (error) => {
+          if (this.recovery !== undefined)
+            this.report(causedBy(error, error.code, 'connection', 'recovery has stopped'));
+          this.stopTending();
+          for (const session of this.sessions) void session.end(error);
+        },
+      },
+      this.recovery,
+    );
+  }
+
+  get protocol(): Protocol {
+    return this.wire.protocol;
+  }
+
+  get broker(): BrokerInfo {
+    return this.wire.broker;
+  }
+
+  /** Those of the publishers and consumers. During a break they would only repeat the connection's. */
+  get linkProblems(): Problem[] {
+    const sessions = this.lifecycle.current === undefined ? [] : [...this.sessions];
+    const links = sessions.flatMap(({ consumers, publishers }) => [...consumers, ...publishers]);
+    return [...links.flatMap((link) => link.problem ?? []), ...this.endedLinks.problems];
+  }
+
+  async start(): Promise<void> {
+    await this.lifecycle.start({ doing: 'connecting', scope: 'connection', signal: this.#options.signal });
+  }
+
+  async openSession(options: SessionOptions = {}): Promise<Session> {
+    if (this.lifecycle.isClosed) throw this.lifecycle.closedError;
+    const session = new Session(this, options);
+    this.sessions.add(session);
+    try {
+      await session.open();
+      return session;
+    } catch (error) {
+      this.forget(session);
+      throw error;
+    }
+  }
+
+  async channelSource(signal: Signal): Promise<WireConnection> {
+    const wire = await this.lifecycle.get(signal);
+    for (const session of wire.channelsFree > 1 ? [] : [...this.sessions]) {
+      if (wire.channelsFree > 1) break;
+      const shrinking = session.shrink();
+      if (shrinking !== undefined) await shrinking;
+    }
+    return wire;
+  }
+
+  async administer<T>(task: (topology: Topology) => Promise<T>, signal: Signal): Promise<T> {
+    return (await this.lifecycle.get(signal)).administer(task, signal);
+  }
+
+  async queueType(source: Source, signal: Signal): Promise<QueueType | undefined> {
+    const wire = await this.channelSource(signal);
+    return ['rabbitmq', 'amqpwire'].includes(wire.broker.kind) ? probeQueueType(wire, source) : undefined;
+  }
+
+  async restoreTemporary(queue: string): Promise<void> {
+    if (this.record.isTemporary(queue)) await this.restoration?.run(this.record.replay({ consumerOf: queue }));
+  }
+
+  async awaitQueue(queue: string, signal: Signal): Promise<void> {
+    const { broker, administrator } = await this.lifecycle.get(signal);
+    if (broker.kind !== 'rabbitmq') return;
+    const probe = administrator.runOrStandAside(
+      (topology) => topology.checkQueue(this.record.currentName(queue)),
+      signal,
+    );
+    await probe.catch((error: AmqpError) => {
+      // Any quick answer is for the consumer to get by itself.
+      if (error.retryable && error.code !== 'RESOURCE_LOCKED') throw error;
+    });
+  }
+
+  forget(session: Session): void {
+    this.sessions.delete(session);
+    if (!this.lifecycle.isClosed) this.record.sessionClosed(session);
+  }
+
+  report(error: AmqpError): void {
+    try {
+      (this.#options.onError ?? process.emitWarning)(error);
+    } catch (thrown) {
+      process.emitWarning(causedBy(thrown, 'HANDLER_FAILED', 'connection', 'onError threw'));
+    }
+  }
+
+  async close(deadline: Signal): Promise<void> {
+    if (this.lifecycle.isClosed) return;
+    await shutDown(() => [...this.sessions], deadline);
+    await this.lifecycle.current?.close(deadline);
+    void this.lifecycle.end(undefined)?.close(deadline);
+    this.stopTending();
+    // A handler that outlasted the deadline may have opened more.
+    for (const session of this.sessions) void session.end(undefined);
+  }
+
+  /** Tries each URL once, from the one after the last in use. */
+  private async connect(lost: Lost, signal: Signal): Promise<WireConnection> {
+    const first = this.#candidates.indexOf(this.wire?.settings) + 1;
+    const inTurn = [...this.#candidates.slice(first), ...this.#candidates.slice(0, first)];
+    const refusals = new Map<Settings, AmqpError>();
+    let outage: AmqpError | undefined;
+    for (const settings of inTurn) {
+      if (signal.aborted) break;
+      if (Date.now() - (this.#refusedAt.get(settings) ?? -Infinity) < REST_MILLIS) continue;
+      try {
+        return await this.prepare(await this.dial(settings, lost, signal), signal);
+      } catch (error) {
+        if ((error as AmqpError).retryable) outage = error as AmqpError;
+        else refusals.set(settings, error as AmqpError);
+      }
+    }
+    // A refusal says more than a dead node does, but must not end recovery while another node may come back.
+    if (outage === undefined || this.wire === undefined || signal.aborted) {
+      this.#refusedAt.clear();
+      throw [...refusals.values()][0] ?? outage ?? closedError('connection');
+    }
+    for (const [settings, refusal] of refusals) {
+      this.#refusedAt.set(settings, Date.now());
+      this.report(refusal);
+    }
+    throw outage;
+  }
+
+  private async dial(settings: Settings, lost: Lost, signal: Signal): Promise<Dialled> {
+    const { trace } = this.#options;
+    let onLost: Lost = noop;
+    const events: WireEvents = {
+      lost: (error) => onLost(blameStall(error)),
+      blocked: (reason) => this.announceAlarm(reason),
+      trace: trace && ((event) => this.guard('trace', () => trace(event))),
+    };
+    const protocol = this.wire?.protocol ?? this.#options.protocol;
+    const dialled = await dial(settings, { protocol, events, credentials: (of) => this.credentials.fetch(of) }, signal);
+    onLost = lost;
+    if (!dialled.wire.isOpen) throw dialled.wire.failure;
+    return dialled;
+  }
+
+  private async prepare({ wire, credentials }: Dialled, signal: Signal): Promise<WireConnection> {
+    this.credentials.keepFresh(wire, credentials);
+    if (this.recovery === undefined) return wire;
+    this.restoration?.stop();
+    this.restoration = new Restoration(wire, this.recovery, (error) => this.report(error));
+    if (this.wire !== undefined) {
+      const unwatch = onAbort(signal, () => void wire.close(signal));
+      await this.restoration.run(this.record.replay('connection')).finally(unwatch);
+    }
+    return wire;
+  }
+
+  private stopTending(): void {
+    this.credentials.stop();
+    this.restoration?.stop();
+  }
+
+  private announceState(state: ConnectionState, error: AmqpError | undefined): void {
+    // A first dial that fails leaves no connection to speak of.
+    if (this.wire === undefined) return;
+    this.announce(state, error);
+    if (this.hasAnnounced) this.guard('onStateChange', () => this.#options.onStateChange?.(state, error));
+    this.hasAnnounced = true;
+  }
+
+  private announceAlarm(reason: string | undefined): void {
+    this.announce(reason === undefined ? 'unblocked' : 'blocked');
+    this.guard('onBlocked', () => this.#options.onBlocked?.(reason));
+  }
+
+  private guard(name: string, callback: () => void): void {
+    try {
+      callback();
+    } catch (thrown) {
+      this.report(causedBy(thrown, 'HANDLER_FAILED', 'connection', `${name} threw`));
+    }
+  }
+}
