@@ -9,7 +9,7 @@ import { type BasicProperties, readProperties } from '../codec/amqp091/propertie
 import { ByteReader } from '../codec/byte-reader.js';
 import { isTable, plain, type Table, typeOf, type Value, withWireTypes } from '../codec/values.js';
 import { wholeSeconds, wire } from '../codec/wire.js';
-import { escapeSegment } from '../session/amqp10/dialects.js';
+import { escapeSegment } from '../dialects/rabbitmq-management.js';
 import type { Message } from './message.js';
 
 const DATA = valueSections.data.code;

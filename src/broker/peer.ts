@@ -3,6 +3,7 @@ import type { Socket } from 'node:net';
 import type { Protocol } from '../codec/message.js';
 import type { Slab } from '../codec/slab.js';
 import { FramedSocket, type SocketEvents } from '../connection/socket.js';
+import { generic } from '../dialects/generic.js';
 import type { Carrier, Output } from '../session/carrier.js';
 import type { AmqpError } from '../support/errors.js';
 import type { Host } from './host.js';
@@ -32,6 +33,7 @@ class PausableSocket extends FramedSocket {
 
 /** One client's connection: what is the same on both protocols. */
 export abstract class Peer implements Carrier, SocketEvents {
+  readonly dialect = generic;
   readonly host: Host;
   readonly output: Output;
   readonly maxMessageSize = MAX_MESSAGE_SIZE;

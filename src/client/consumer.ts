@@ -1,49 +1,41 @@
 /**
  * Keeps a link to a source open, and holds its deliveries until a handler or a loop takes them. `Failures` looks after
- * the messages that fail, and `StreamPosition` after the place in a stream.
+ * the messages that fail, `ConsumedQueue` after the queue, and `StreamPosition` after the place in a stream.
  */
 
-import { QueueTypeInquiry } from '../connection/queue-type.js';
-import type { CallOptions, QueueType } from '../dialects/topology.js';
+import type { Protocol } from '../codec/message.js';
+import type { QueueType } from '../dialects/topology.js';
 import type { EncodedMessage } from '../session/encoded-message.js';
-import { describeEndpoint, type Source } from '../session/endpoints.js';
-import type { CreditControl, IncomingLink, LinkState, Settlement } from '../session/links.js';
-import { AmqpError, asAmqpError, causedBy, invalidArgument } from '../support/errors.js';
+import { describeEndpoint, type LinkState, type Settlement, type Source } from '../session/endpoints.js';
+import type { CreditControl, IncomingLink, Lost } from '../session/links.js';
+import { AmqpError, causedBy, invalidArgument } from '../support/errors.js';
 import { Fifo } from '../support/fifo.js';
 import { checkRange } from '../support/options.js';
 import { onAbort, type Signal, Stop } from '../support/signal.js';
-import { type CloseOptions, Gate, noop, untilDeadline, within } from '../support/waiting.js';
-import {
-  type AnyConsumeOptions,
-  type ConsumerSettings,
-  consumerSettings,
-  type Decoder,
-  isDeclaration,
-  type QueueDeclaration,
-} from './consumer-options.js';
-import { Delivery } from './delivery.js';
-import type { Failure } from './failure/default-policy.js';
+import { Gate, noop, untilDeadline, within } from '../support/waiting.js';
+import type { CallOptions } from './api/common.js';
+import type { Problem } from './api/connection.js';
+import type { Consumer, ConsumerCloseOptions, Decoder } from './api/consumer.js';
+import type { Failure } from './api/delivery.js';
+import type { QueueDeclaration } from './api/session.js';
+import { type AnyConsumeOptions, type ConsumerSettings, consumerSettings, isDeclaration } from './consumer-options.js';
+import { ClientDelivery } from './delivery.js';
 import { Failures } from './failure/failures.js';
-import { type Problem, problem } from './health.js';
+import { problem } from './health.js';
 import type { LinkHost } from './host.js';
-import { Lifecycle, type Lost } from './recovery/lifecycle.js';
+import { QueueTypeInquiry } from './queue-type-inquiry.js';
+import { ConsumedQueue } from './recovery/consumed-queue.js';
+import { Lifecycle } from './recovery/lifecycle.js';
 import { StreamPosition } from './recovery/stream-position.js';
-
-export interface ConsumerCloseOptions extends CloseOptions {
-  /** Also ends the durable subscription, and discards what it holds. */
-  unsubscribe?: boolean | undefined;
-}
 
 /** How long a new link waits for the handlers from before a break until that is reported. */
 const PATIENCE_MILLIS = 1000;
 
-export abstract class Consumer {
+export abstract class ClientConsumer implements Consumer {
   readonly source: Source | QueueDeclaration;
-  /** @internal */
   readonly presettled: boolean;
-  /** @internal */
   readonly settings: ConsumerSettings;
-  protected readonly buffered = new Fifo<Delivery>();
+  protected readonly buffered = new Fifo<ClientDelivery>();
   /** Whether deliveries may be handed out now. */
   protected flowing = false;
   private readonly idle = new Gate();
@@ -51,6 +43,7 @@ export abstract class Consumer {
   private readonly options: AnyConsumeOptions;
   private readonly decode: Decoder<unknown> | undefined;
   private readonly lifecycle: Lifecycle<IncomingLink>;
+  private readonly consumed: ConsumedQueue;
   private readonly position: StreamPosition;
   private linkSource: Source | undefined = undefined;
   private inquiry: QueueTypeInquiry | undefined = undefined;
@@ -60,10 +53,8 @@ export abstract class Consumer {
   /** Set while a new link takes nothing, because work from before the break still fills every handler. */
   private withholding: NodeJS.Timeout | undefined = undefined;
   private latestAddress: string | undefined = undefined;
-  private queueName: string | undefined = undefined;
   private unwatch = noop;
 
-  /** @internal */
   constructor(host: LinkHost, source: Source | QueueDeclaration, options: AnyConsumeOptions) {
     this.settings = consumerSettings(source, options, host.connection.protocol);
     this.host = host;
@@ -71,6 +62,7 @@ export abstract class Consumer {
     this.options = options;
     this.decode = options.decode;
     this.presettled = options.settle === 'none' || 'directReplyTo' in source;
+    this.consumed = new ConsumedQueue(host, source, (error) => this.report(error));
     this.position = new StreamPosition(host.connection, options);
     this.lifecycle = new Lifecycle(
       {
@@ -90,22 +82,22 @@ export abstract class Consumer {
     );
   }
 
-  /** Resolves when the consumer has closed: to nothing if it was asked to, else to the reason. */
+  get protocol(): Protocol {
+    return this.host.connection.protocol;
+  }
+
   get closed(): Promise<AmqpError | undefined> {
     return this.lifecycle.closed;
   }
 
-  /** What to put in `replyTo` to reach this consumer. For a temporary queue it changes after a break. */
   get address(): string | undefined {
     return this.latestAddress;
   }
 
-  /** The queue that is consumed, if the source is one. */
   get queue(): string | undefined {
-    return this.queueName;
+    return this.consumed.name;
   }
 
-  /** False during a break, and after closing. */
   get attached(): boolean {
     return this.lifecycle.current !== undefined;
   }
@@ -114,12 +106,10 @@ export abstract class Consumer {
     return this.isPaused;
   }
 
-  /** Resolves when the consumer is attached, after waiting out any break. */
   async ready({ signal }: CallOptions = {}): Promise<void> {
     await this.lifecycle.get(signal);
   }
 
-  /** Hands out nothing more until `resume`. What has already been prefetched stays here. */
   pause(): void {
     this.isPaused = true;
     this.regulateLink();
@@ -132,23 +122,19 @@ export abstract class Consumer {
     this.updateFlow();
   }
 
-  /** 1.0, with `credit: 'manual'`: lets the broker send `count` more messages. Credit does not outlive a break. */
   grant(count: number): void {
     if (this.options.credit !== 'manual') throw invalidArgument("grant needs the option credit: 'manual'", 'link');
     this.lifecycle.current?.credit?.grant(checkRange('credit', count, 1, 2 ** 30, 'link'));
   }
 
-  /** 1.0: has the broker send what it has, within the credit, and give the rest of the credit up. */
   drain(options: CallOptions = {}): Promise<void> {
     return this.askLink('draining a link', options, (credit) => credit.drain());
   }
 
-  /** 1.0: asks the broker how it sees the link. */
   echo(options: CallOptions = {}): Promise<LinkState> {
     return this.askLink('waiting for an echo', options, (credit) => credit.echo());
   }
 
-  /** Stops deliveries and waits for running handlers until the deadline. What is unsettled goes back to the queue. */
   close(options: ConsumerCloseOptions = {}): Promise<void> {
     this.host.connection.endedLinks.closed(this);
     return this.lifecycle.close(options, async (deadline) => {
@@ -168,18 +154,16 @@ export abstract class Consumer {
   protected abstract get runningSince(): number;
 
   /** Hands out a delivery that has just come, or returns false to have it buffered. */
-  protected abstract offer(delivery: Delivery): boolean;
+  protected abstract offer(delivery: ClientDelivery): boolean;
 
   /** Hands out buffered deliveries. */
   protected abstract dispatch(): void;
 
-  /** @internal */
   get description(): string {
-    const source = this.queueName === undefined ? this.source : { queue: this.queueName };
+    const source = this.consumed.name === undefined ? this.source : { queue: this.consumed.name };
     return `the consumer of ${isDeclaration(source) ? 'a declared queue' : describeEndpoint(source)}`;
   }
 
-  /** @internal */
   get problem(): Problem | undefined {
     const { description, lifecycle } = this;
     const stall = this.failures?.stall;
@@ -193,7 +177,6 @@ export abstract class Consumer {
     return undefined;
   }
 
-  /** @internal */
   async open(): Promise<void> {
     const { signal } = this.options;
     const { timeout, endedLinks } = this.host.connection;
@@ -206,7 +189,7 @@ export abstract class Consumer {
     setImmediate(() => this.updateFlow());
   }
 
-  /** @internal The first half of closing: stops deliveries, and waits for the work in hand. */
+  /** The first half of closing: stops deliveries, and waits for the work in hand. */
   async finish(deadline: Signal): Promise<void> {
     this.lifecycle.beginClosing();
     this.updateFlow();
@@ -215,7 +198,7 @@ export abstract class Consumer {
     await untilDeadline(deadline, this.failures?.finish());
   }
 
-  /** @internal Ends at once. `reason` is left out when the user asked for it. */
+  /** Ends at once. `reason` is left out when the user asked for it. */
   async end(reason: AmqpError | undefined, unsubscribe = false): Promise<void> {
     if (!this.host.forget(this)) return;
     const link = this.lifecycle.end(reason);
@@ -226,22 +209,19 @@ export abstract class Consumer {
     this.idle.open();
     if (reason !== undefined && this.latestAddress !== undefined) this.host.connection.endedLinks.ended(this, reason);
     this.reportAbandoned(reason === undefined ? this.running : 0, this.presettled ? dropped : 0);
-    this.setQueue(undefined);
+    this.consumed.use(undefined);
     await Promise.all([link?.close(unsubscribe), this.failures?.close()]);
   }
 
-  /** @internal */
   get queueType(): QueueType | undefined {
     return this.inquiry?.type;
   }
 
-  /** @internal */
   get isStream(): boolean {
     return this.position.isStream;
   }
 
-  /** @internal */
-  settled(delivery: Delivery, settlement: Settlement): void {
+  settled(delivery: ClientDelivery, settlement: Settlement): void {
     this.position.settled(delivery);
     // On a first delivery the count is the sender's, and a classic queue would bring it back unchanged.
     const isReturned = settlement !== 'accept' && settlement !== 'reject';
@@ -249,8 +229,7 @@ export abstract class Consumer {
     this.failures?.settled(delivery, settlement);
   }
 
-  /** @internal */
-  failed(delivery: Delivery, error: unknown, stage: Failure['stage'] = 'handler'): void {
+  failed(delivery: ClientDelivery, error: unknown, stage: Failure['stage'] = 'handler'): void {
     this.failures ??= new Failures(this.host.connection, {
       policy: this.options.retry,
       backoff: this.settings.retryDelay,
@@ -258,11 +237,11 @@ export abstract class Consumer {
       report: (failure) => this.report(failure),
       again: (failed) => this.enqueue(failed),
     });
-    this.failures.failed({ delivery, error, stage, queue: this.queueName, isStream: this.isStream });
+    this.failures.failed({ delivery, error, stage, queue: this.consumed.name, isStream: this.isStream });
   }
 
   /** Returns false if the delivery failed here, and must not be handed out. */
-  protected prepare(delivery: Delivery): boolean {
+  protected prepare(delivery: ClientDelivery): boolean {
     if (this.decode === undefined) return true;
     try {
       delivery.value = this.decode(delivery.message.body, delivery.message);
@@ -275,7 +254,7 @@ export abstract class Consumer {
   }
 
   /** Whether a failure has taken the delivery out of the handler's hands. */
-  protected hasFailed(delivery: Delivery): boolean {
+  protected hasFailed(delivery: ClientDelivery): boolean {
     return this.failures?.has(delivery) === true;
   }
 
@@ -297,7 +276,7 @@ export abstract class Consumer {
   }
 
   private delivered(link: IncomingLink, message: EncodedMessage, receipt: number): void {
-    const delivery = new Delivery(this, link, message, receipt);
+    const delivery = new ClientDelivery(this, link, message, receipt);
     this.position.delivered(delivery, this.askQueueType);
     this.failures?.delivered(delivery);
     this.enqueue(delivery);
@@ -316,7 +295,7 @@ export abstract class Consumer {
     this.inquiry.ask();
   };
 
-  private enqueue(delivery: Delivery): void {
+  private enqueue(delivery: ClientDelivery): void {
     if (!this.flowing || this.buffered.size > 0 || !this.offer(delivery)) this.buffered.push(delivery);
   }
 
@@ -335,16 +314,9 @@ export abstract class Consumer {
 
   private async attach(lost: Lost, signal: Signal): Promise<IncomingLink> {
     const { connection } = this.host;
-    const { loss, error, wasRefused } = this.lifecycle;
+    const { loss, wasRefused } = this.lifecycle;
     await this.host.group(signal);
-    if (loss !== undefined && this.queueName !== undefined) {
-      // A temporary queue goes when the broker sees its consumer go, which may be after the connection is back.
-      const mayBeDeleted = loss.scope === 'session' || (loss.scope === 'connection' && error?.code === 'NOT_FOUND');
-      if (mayBeDeleted) await connection.restoreTemporary(this.queueName);
-      await connection.awaitQueue(this.queueName, signal);
-    }
-    const named = isDeclaration(this.source) ? { queue: await this.declare(this.source) } : this.source;
-    if ('queue' in named && !signal.aborted) this.setQueue(named.queue);
+    const named = await this.consumed.prepare(this.lifecycle, signal);
     const offset = await this.position.rewind(named, signal);
     const group = await this.host.group(signal);
     const spec = {
@@ -369,28 +341,6 @@ export abstract class Consumer {
       this.position.refused(refusal as AmqpError);
       throw refusal;
     }
-  }
-
-  /** After a break the queue may well be there, so a refusal to declare it again is only reported. */
-  private async declare(declaration: QueueDeclaration): Promise<string> {
-    try {
-      const queue = await declaration.declare(this.host.session, this.queueName);
-      if (typeof queue === 'string' && queue !== '') return queue;
-      throw invalidArgument("declare must return the queue's name", 'link');
-    } catch (thrown) {
-      const error = asAmqpError(thrown, 'HANDLER_FAILED', 'link');
-      if (this.queueName === undefined || error.retryable) throw error;
-      if (!this.lifecycle.wasRefused)
-        this.report(causedBy(error, error.code, 'link', 'the queue was not declared again'));
-      return this.queueName;
-    }
-  }
-
-  private setQueue(name: string | undefined): void {
-    const { record } = this.host.connection;
-    if (name !== undefined) record.consumerOpened(name);
-    if (this.queueName !== undefined) record.consumerClosed(this.queueName);
-    this.queueName = name;
   }
 
   private withhold(): void {

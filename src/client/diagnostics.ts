@@ -1,33 +1,8 @@
 import { channel } from 'node:diagnostics_channel';
 import type { AnyMessage } from '../codec/message.js';
-import type { Send, Settlement } from '../session/links.js';
-import type { AmqpError } from '../support/errors.js';
-import type { Consumer } from './consumer.js';
-import type { Delivery } from './delivery.js';
-import type { Publisher } from './publisher.js';
-
-/** Before a message is encoded. A subscriber may replace `message`, to add headers. */
-export interface PublishEvent {
-  readonly publisher: Publisher;
-  message: AnyMessage;
-}
-
-/** `publish` is the object that the publish channel was given. */
-export interface OutcomeEvent {
-  readonly publish: PublishEvent;
-  readonly error: AmqpError | undefined;
-}
-
-/** Handlers run inside any stores bound to the delivery channel. */
-export interface DeliveryEvent {
-  readonly consumer: Consumer;
-  readonly delivery: Delivery;
-}
-
-export interface SettleEvent {
-  readonly delivery: Delivery;
-  readonly settlement: Settlement;
-}
+import type { Send } from '../session/links.js';
+import type { PublishEvent } from './api/diagnostics.js';
+import type { Publisher } from './api/publisher.js';
 
 export const publishChannel = channel('amqpwire:publish');
 export const outcomeChannel = channel('amqpwire:outcome');

@@ -1,23 +1,22 @@
 import type { Source } from '../session/endpoints.js';
 import { invalidArgument } from '../support/errors.js';
-import { Consumer } from './consumer.js';
-import type { ConsumeOptions, QueueDeclaration } from './consumer-options.js';
-import type { Delivery } from './delivery.js';
+import type { ConsumeOptions, Handler } from './api/consumer.js';
+import type { QueueDeclaration } from './api/session.js';
+import { ClientConsumer } from './consumer.js';
+import type { ClientDelivery } from './delivery.js';
 import { deliveryChannel } from './diagnostics.js';
 import type { LinkHost } from './host.js';
 
-export type Handler<T = unknown> = (delivery: Delivery<T>) => unknown;
-
 /** A running asynchronous handler. These are reused, so that a message costs no closures. */
 interface Job {
-  delivery: Delivery | undefined;
+  delivery: ClientDelivery | undefined;
   startedAt: number;
   resolved(): void;
   rejected(error: unknown): void;
 }
 
 /** Runs a handler for each delivery, a bounded number at a time. */
-export class HandlerConsumer extends Consumer {
+export class HandlerConsumer extends ClientConsumer {
   private readonly handler: Handler;
   private readonly concurrency: number;
   private readonly acceptsItself: boolean;
@@ -42,7 +41,7 @@ export class HandlerConsumer extends Consumer {
     return busy.reduce((earliest, { startedAt }) => Math.min(earliest, startedAt), Infinity);
   }
 
-  protected offer(delivery: Delivery): boolean {
+  protected offer(delivery: ClientDelivery): boolean {
     if (this.handlers >= this.concurrency) return false;
     this.run(delivery);
     return true;
@@ -50,12 +49,12 @@ export class HandlerConsumer extends Consumer {
 
   protected dispatch(): void {
     while (this.flowing && this.handlers < this.concurrency && this.buffered.size > 0) {
-      this.run(this.buffered.shift() as Delivery);
+      this.run(this.buffered.shift() as ClientDelivery);
     }
     this.freed();
   }
 
-  private run(delivery: Delivery): void {
+  private run(delivery: ClientDelivery): void {
     if (!this.prepare(delivery)) return;
     this.handlers++;
     try {
@@ -75,7 +74,7 @@ export class HandlerConsumer extends Consumer {
     this.succeeded(delivery);
   }
 
-  private runObserved(delivery: Delivery): unknown {
+  private runObserved(delivery: ClientDelivery): unknown {
     let result: unknown;
     deliveryChannel.runStores({ consumer: this, delivery }, () => {
       result = this.handler.call(undefined, delivery);
@@ -83,20 +82,20 @@ export class HandlerConsumer extends Consumer {
     return result;
   }
 
-  private succeeded(delivery: Delivery): void {
+  private succeeded(delivery: ClientDelivery): void {
     this.handlers--;
     if (this.acceptsItself && !this.hasFailed(delivery)) delivery.settle('accept');
   }
 
-  private threw(delivery: Delivery, error: unknown): void {
+  private threw(delivery: ClientDelivery, error: unknown): void {
     this.handlers--;
     this.failed(delivery, error);
     if (this.presettled) delivery.settle('accept');
   }
 
   private newJob(): Job {
-    const release = (): Delivery => {
-      const delivery = job.delivery as Delivery;
+    const release = (): ClientDelivery => {
+      const delivery = job.delivery as ClientDelivery;
       job.delivery = undefined;
       this.spareJobs.push(job);
       return delivery;

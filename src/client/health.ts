@@ -1,21 +1,7 @@
 import type { AmqpError } from '../support/errors.js';
-import type { Connection } from './connection.js';
-import type { Consumer } from './consumer.js';
-import type { Publisher } from './publisher.js';
-
-export interface Problem {
-  readonly handle: Connection | Consumer | Publisher;
-  readonly reason: 'recovering' | 'blocked' | 'ended' | 'stalled' | 'stuck';
-  /** Which handle, and why, in a sentence. */
-  readonly message: string;
-  readonly error: AmqpError | undefined;
-}
-
-export interface Health {
-  /** Whether the connection, and every consumer and publisher on it, is working. */
-  readonly ok: boolean;
-  readonly problems: readonly Problem[];
-}
+import type { Problem } from './api/connection.js';
+import type { ClientConsumer } from './consumer.js';
+import type { ClientPublisher } from './publisher.js';
 
 /** As JSON a problem leaves its handle out, so that a health endpoint can send it as it is. */
 export function problem(
@@ -38,16 +24,16 @@ export class EndedLinks {
     return [...this.byName.values()];
   }
 
-  ended(handle: Consumer | Publisher, error: AmqpError): void {
+  ended(handle: ClientConsumer | ClientPublisher, error: AmqpError): void {
     this.byName.set(handle.description, problem(handle, 'ended', `${handle.description} has ended`, error));
     if (this.byName.size > MOST_ENDED) this.byName.delete(this.byName.keys().next().value as string);
   }
 
-  opened({ description }: Consumer | Publisher): void {
+  opened({ description }: ClientConsumer | ClientPublisher): void {
     this.byName.delete(description);
   }
 
-  closed(handle: Consumer | Publisher): void {
+  closed(handle: ClientConsumer | ClientPublisher): void {
     if (this.byName.get(handle.description)?.handle === handle) this.byName.delete(handle.description);
   }
 }

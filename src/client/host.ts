@@ -1,25 +1,21 @@
 /** What the handles that users hold need from the connection that outlives each socket. */
 import type { Protocol } from '../codec/message.js';
+import type { Recovery } from '../connection/connect-options.js';
 import type { ChannelSource, SessionGroup } from '../connection/session-group.js';
+import type { BrokerInfo, Dialect } from '../dialects/dialect.js';
 import type { QueueType, Topology } from '../dialects/topology.js';
-import type { BrokerInfo } from '../session/carrier.js';
 import type { Source } from '../session/endpoints.js';
 import type { AmqpError } from '../support/errors.js';
 import type { Signal } from '../support/signal.js';
+import type { Session } from './api/session.js';
 import type { EndedLinks } from './health.js';
-import type { Reopening } from './recovery/lifecycle.js';
 import type { TopologyRecord } from './recovery/topology-record.js';
-import type { Session } from './session.js';
-
-export interface Recovery extends Reopening {
-  /** Milliseconds for which a send may wait out a break. */
-  sendTimeout: number;
-}
 
 /** The calls that take a signal wait out any break first. */
 export interface SessionHost {
   readonly protocol: Protocol;
   readonly broker: BrokerInfo;
+  readonly dialect: Dialect;
   readonly timeout: number;
   readonly recovery: Recovery | undefined;
   readonly record: TopologyRecord;

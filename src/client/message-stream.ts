@@ -1,26 +1,24 @@
-import type { Source } from '../session/endpoints.js';
-import type { Settlement } from '../session/links.js';
+import type { Settlement, Source } from '../session/endpoints.js';
 import { type AmqpError, invalidArgument } from '../support/errors.js';
 import { Fifo } from '../support/fifo.js';
-import { Consumer } from './consumer.js';
-import type { MessagesOptions, QueueDeclaration } from './consumer-options.js';
-import type { Delivery } from './delivery.js';
+import type { MessageStream, MessagesOptions } from './api/consumer.js';
+import type { QueueDeclaration } from './api/session.js';
+import { ClientConsumer } from './consumer.js';
+import type { ClientDelivery } from './delivery.js';
 import { deliveryChannel } from './diagnostics.js';
 import type { LinkHost } from './host.js';
 
-type Step<T> = IteratorResult<Delivery<T>, undefined>;
+type Step<T> = IteratorResult<ClientDelivery<T>, undefined>;
 const DONE = { done: true, value: undefined } as const;
 
-/** Deliveries for `for await`. The loop ends when the consumer is closed, and throws if it is lost for good. */
-export class MessageStream<T = unknown> extends Consumer implements AsyncIterableIterator<Delivery<T>> {
+export class ClientMessageStream<T = unknown> extends ClientConsumer implements MessageStream<T> {
   private readonly readers = new Fifo<(step: Step<T> | Promise<Step<T>>) => void>();
   /** The delivery that the loop's body is working on. */
-  private inHand: Delivery | undefined = undefined;
+  private inHand: ClientDelivery | undefined = undefined;
   private handedOutAt = 0;
   private isOver = false;
   private failure: AmqpError | undefined = undefined;
 
-  /** @internal */
   constructor(host: LinkHost, source: Source | QueueDeclaration, options: MessagesOptions<T>) {
     super(host, source, options);
     if (options.settle === 'auto')
@@ -52,8 +50,7 @@ export class MessageStream<T = unknown> extends Consumer implements AsyncIterabl
     return DONE;
   }
 
-  /** @internal */
-  override settled(delivery: Delivery, settlement: Settlement): void {
+  override settled(delivery: ClientDelivery, settlement: Settlement): void {
     super.settled(delivery, settlement);
     if (delivery === this.inHand && !this.presettled) this.release();
   }
@@ -71,27 +68,27 @@ export class MessageStream<T = unknown> extends Consumer implements AsyncIterabl
     return !this.isOver && super.hasWork;
   }
 
-  protected offer(delivery: Delivery): boolean {
+  protected offer(delivery: ClientDelivery): boolean {
     if (this.readers.size === 0) return false;
-    if (this.handOut(delivery)) this.readers.shift()?.({ done: false, value: delivery as Delivery<T> });
+    if (this.handOut(delivery)) this.readers.shift()?.({ done: false, value: delivery as ClientDelivery<T> });
     return true;
   }
 
   protected dispatch(): void {
     while (this.flowing && this.readers.size > 0 && this.buffered.size > 0) {
-      this.offer(this.buffered.shift() as Delivery);
+      this.offer(this.buffered.shift() as ClientDelivery);
     }
   }
 
-  private takeBuffered(): Delivery<T> | undefined {
+  private takeBuffered(): ClientDelivery<T> | undefined {
     while (this.flowing && this.buffered.size > 0) {
-      const delivery = this.buffered.shift() as Delivery<T>;
+      const delivery = this.buffered.shift() as ClientDelivery<T>;
       if (this.handOut(delivery)) return delivery;
     }
     return undefined;
   }
 
-  private handOut(delivery: Delivery): boolean {
+  private handOut(delivery: ClientDelivery): boolean {
     if (!this.prepare(delivery)) return false;
     if (deliveryChannel.hasSubscribers) deliveryChannel.publish({ consumer: this, delivery });
     if (this.presettled) delivery.settle('accept');

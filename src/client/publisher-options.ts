@@ -1,21 +1,6 @@
-import type { Table } from '../codec/values.js';
-import type { CallOptions } from '../dialects/topology.js';
 import { invalidArgument } from '../support/errors.js';
 import { checkKeys, checkRange, checkTypes } from '../support/options.js';
-
-export interface PublisherOptions extends CallOptions {
-  /** How many messages may await the broker's answer. 1,000 unless told. */
-  maxInFlight?: number | undefined;
-  /** How much memory the sends that wait their turn may take. 256 MiB unless told. */
-  maxBufferedBytes?: number | undefined;
-  /** With false, a send succeeds once it is written, and the broker says nothing of its fate. */
-  confirm?: boolean | undefined;
-  /** Sends again what was in flight at a break, which may duplicate it, rather than report it in doubt. */
-  atLeastOnce?: boolean | undefined;
-  /** 1.0: the link's name and properties. */
-  name?: string | undefined;
-  properties?: Table | undefined;
-}
+import type { PublisherOptions } from './api/publisher.js';
 
 const optionNames = ['maxInFlight', 'maxBufferedBytes', 'confirm', 'atLeastOnce', 'name', 'properties', 'signal'];
 

@@ -1,23 +1,28 @@
-import { type AnyMessage, checkFields, type Message, type Protocol } from '../codec/message.js';
-import type { CallOptions } from '../dialects/topology.js';
+/**
+ * A send is written straight to the link if that has room and nothing waits before it. Otherwise it is encoded and waits
+ * in the backlog, which `pump` empties as confirms, credit and the socket make room. Every send ends in `conclude`.
+ */
+import { type AnyMessage, checkFields, type Message } from '../codec/message.js';
 import { checkTarget, describeEndpoint, type Target } from '../session/endpoints.js';
-import { type Encoded, type Obstacle, type OnOutcome, type OutgoingLink, Send } from '../session/links.js';
+import { type Encoded, type Lost, type Obstacle, type OutgoingLink, Send } from '../session/links.js';
 import { AmqpError, abortedError, asAmqpError, causedBy } from '../support/errors.js';
 import { checkSignal, onAbort, type Signal } from '../support/signal.js';
-import { type CloseOptions, Gate, noop, untilDeadline } from '../support/waiting.js';
+import { Gate, noop, untilDeadline } from '../support/waiting.js';
+import type { CallOptions, CloseOptions } from './api/common.js';
+import type { Problem } from './api/connection.js';
+import type { OnOutcome, Publisher, PublisherOptions } from './api/publisher.js';
 import { announce, publishChannel } from './diagnostics.js';
-import { type Problem, problem } from './health.js';
+import { problem } from './health.js';
 import type { LinkHost } from './host.js';
-import { checkPublisherOptions, type PublisherOptions } from './publisher-options.js';
+import { checkPublisherOptions } from './publisher-options.js';
 import { fieldsToSend } from './received-message.js';
-import { Lifecycle, type Lost } from './recovery/lifecycle.js';
+import { Lifecycle } from './recovery/lifecycle.js';
 import { SendBacklog } from './send-backlog.js';
 import { inDoubt, notSent, settlePromise } from './send-outcome.js';
 import { SendPacer } from './send-pacer.js';
 import { UnconfirmedSends } from './unconfirmed-sends.js';
 
-/** Sends messages to one target, in order. A message and its body may be reused as soon as the call returns. */
-export class Publisher<P extends Protocol = Protocol> {
+export class ClientPublisher implements Publisher {
   readonly target: Target;
   private readonly host: LinkHost;
   private readonly options: PublisherOptions;
@@ -35,7 +40,6 @@ export class Publisher<P extends Protocol = Protocol> {
   private unconfirmed: UnconfirmedSends | undefined = undefined;
   private expiry: NodeJS.Timeout | undefined = undefined;
 
-  /** @internal */
   constructor(host: LinkHost, target: Target, options: PublisherOptions) {
     checkTarget(target);
     const { maxInFlight, maxBufferedBytes } = checkPublisherOptions(options);
@@ -61,27 +65,22 @@ export class Publisher<P extends Protocol = Protocol> {
     );
   }
 
-  /** Resolves when the publisher has closed: to nothing if it was asked to, else to the reason. */
   get closed(): Promise<AmqpError | undefined> {
     return this.lifecycle.closed;
   }
 
-  /** The link's address, which for a dynamic target the broker chose. */
   get address(): string | undefined {
     return this.link.address;
   }
 
-  /** Messages written and not yet answered. */
   get inFlight(): number {
     return this.unanswered;
   }
 
-  /** Messages that wait to be written. */
   get waiting(): number {
     return this.backlog.size;
   }
 
-  /** Why the caller should slow down, if it should. */
   get heldBy(): Obstacle | 'window' | 'outage' | undefined {
     if (!this.isOpen) return 'outage';
     return this.link.obstacle ?? (this.unanswered < this.maxInFlight && this.backlog.size === 0 ? undefined : 'window');
@@ -91,8 +90,7 @@ export class Publisher<P extends Protocol = Protocol> {
     return this.heldBy === undefined;
   }
 
-  /** Resolves once the broker has taken the message. Rejects as UNROUTABLE, REFUSED, NOT_SENT or IN_DOUBT. */
-  send(message: Message<P>, options?: CallOptions): Promise<void> {
+  send(message: Message, options?: CallOptions): Promise<void> {
     const send = new Send(settlePromise, undefined);
     const promise = new Promise<void>((resolve) => {
       send.context = resolve;
@@ -107,18 +105,13 @@ export class Publisher<P extends Protocol = Protocol> {
     return promise;
   }
 
-  /**
-   * `send` without the promise: `onOutcome` is called once, never before this returns. Throws if the message cannot
-   * be encoded. Returns false when the caller should wait for `ready` before writing more.
-   */
-  write<T = undefined>(message: Message<P>, onOutcome: OnOutcome<T>, context?: T): boolean {
+  write<T = undefined>(message: Message, onOutcome: OnOutcome<T>, context?: T): boolean {
     const send = new Send(onOutcome, context);
     const refusal = this.submit(message, send);
     if (refusal !== undefined) setImmediate(() => this.conclude(send, refusal));
     return refusal === undefined && this.writable;
   }
 
-  /** Resolves when there is room for a message. */
   async ready({ signal }: CallOptions = {}): Promise<void> {
     while (!this.writable || this.lifecycle.isEnding) {
       if (this.lifecycle.isEnding) throw this.lifecycle.closedError;
@@ -127,14 +120,12 @@ export class Publisher<P extends Protocol = Protocol> {
     }
   }
 
-  /** Resolves when every message so far has its outcome, whatever that is. */
   flush({ signal }: CallOptions = {}): Promise<void> {
     return this.flushUntil(signal);
   }
 
-  /** Takes no more messages, waits for the outcomes of the rest until the deadline, and closes. */
   close(options: CloseOptions = {}): Promise<void> {
-    this.host.connection.endedLinks.closed(this as Publisher);
+    this.host.connection.endedLinks.closed(this);
     return this.lifecycle.close(options, async (deadline) => {
       await this.finish(deadline);
       await untilDeadline(deadline, this.end(undefined));
@@ -145,42 +136,35 @@ export class Publisher<P extends Protocol = Protocol> {
     return this.close();
   }
 
-  /** @internal */
   get description(): string {
     return `the publisher to ${describeEndpoint(this.target)}`;
   }
 
-  /** @internal */
   get problem(): Problem | undefined {
     const { description, lifecycle } = this;
-    const handle = this as Publisher;
     if (lifecycle.state === 'recovering')
-      return problem(handle, 'recovering', `${description} is recovering`, lifecycle.error);
-    return this.heldBy === 'alarm'
-      ? problem(handle, 'blocked', `${description} is held by a resource alarm`)
-      : undefined;
+      return problem(this, 'recovering', `${description} is recovering`, lifecycle.error);
+    return this.heldBy === 'alarm' ? problem(this, 'blocked', `${description} is held by a resource alarm`) : undefined;
   }
 
-  /** @internal Its link could be replaced with no send left in doubt. */
+  /** Its link could be replaced with no send left in doubt. */
   get isIdle(): boolean {
     return this.isOpen && this.link.confirms && this.isFlushed;
   }
 
-  /** @internal */
   async open(): Promise<void> {
     const { timeout, endedLinks } = this.host.connection;
     await this.lifecycle.start({ doing: 'opening a publisher', scope: 'link', timeout, signal: this.options.signal });
-    endedLinks.opened(this as Publisher);
+    endedLinks.opened(this);
   }
 
-  /** @internal The first half of closing: takes no more messages, and waits for the outcomes of the rest. */
+  /** The first half of closing: takes no more messages, and waits for the outcomes of the rest. */
   async finish(deadline: Signal): Promise<void> {
     this.lifecycle.beginClosing();
     this.progress.open();
     await this.flushUntil(deadline).catch(noop);
   }
 
-  /** @internal */
   async flushUntil(signal: Signal | undefined): Promise<void> {
     while (!this.isFlushed) {
       if (signal?.aborted) throw abortedError(signal, 'link');
@@ -189,12 +173,12 @@ export class Publisher<P extends Protocol = Protocol> {
     this.pacer?.releaseAll();
   }
 
-  /** @internal If the queue has come back under another name, drops the link, so that one is opened to that. */
+  /** If the queue has come back under another name, drops the link, so that one is opened to that. */
   followQueue(): void {
     if (this.isOpen && this.isOutdated) void this.link.close();
   }
 
-  /** @internal Ends at once. `reason` is left out when the user asked for it. */
+  /** Ends at once. `reason` is left out when the user asked for it. */
   async end(reason: AmqpError | undefined): Promise<void> {
     const { connection } = this.host;
     if (!this.host.forget(this)) return;
@@ -204,7 +188,7 @@ export class Publisher<P extends Protocol = Protocol> {
     while (this.backlog.size > 0) this.abandon(this.backlog.shift() as Send, this.lifecycle.closedError);
     this.pacer?.releaseAll();
     this.progress.open();
-    if (reason !== undefined && this.link !== undefined) connection.endedLinks.ended(this as Publisher, reason);
+    if (reason !== undefined && this.link !== undefined) connection.endedLinks.ended(this, reason);
     if (reason === undefined && unfinished > 0) {
       const message = `${this.description} closed at its deadline with ${unfinished} messages unconfirmed`;
       connection.report(new AmqpError('ABANDONED', 'link', message));
@@ -216,7 +200,7 @@ export class Publisher<P extends Protocol = Protocol> {
   private submit(given: AnyMessage, send: Send): AmqpError | undefined {
     let message = fieldsToSend(given);
     const isBare = checkFields(message) && !publishChannel.hasSubscribers;
-    if (publishChannel.hasSubscribers) message = announce(this as Publisher, message, send);
+    if (publishChannel.hasSubscribers) message = announce(this, message, send);
     if (this.lifecycle.isEnding) return notSent(this.lifecycle.closedError);
     if (this.backlog.size > 0 || !this.hasRoom()) return this.enqueue(this.link.encode(message), send);
     if (this.atLeastOnce) {

@@ -6,10 +6,11 @@
  * and a time that no `Date` holds is not shown. `toObject` gives their exact form, which is what `send` sends on.
  */
 import { inspect } from 'node:util';
-import type { AnyMessage, Faults, MessageId, ReceivedFields } from '../codec/message.js';
-import { plain, type Table, Typed, type Value } from '../codec/values.js';
+import type { AnyMessage, Faults, ReceivedFields } from '../codec/message.js';
+import { plain, Typed } from '../codec/values.js';
 import type { EncodedMessage } from '../session/encoded-message.js';
 import type { AmqpError } from '../support/errors.js';
+import type { ReceivedMessage } from './api/message.js';
 
 /** Set only on a message that has a field in a simpler form. A spread copies it, and so can be sent on exactly. */
 const ORIGINAL = Symbol('received message');
@@ -19,44 +20,12 @@ const TIMES = ['timestamp', 'expiresAt'] as const;
 
 type Fields = Record<string | symbol, unknown>;
 
-export class ReceivedMessage {
-  /** Valid for as long as it is held. A 1.0 value that is text or bytes gives those; any other, its encoding. */
-  declare readonly body: Buffer;
-  declare readonly headers: Table;
-  declare readonly durable: boolean;
-  declare readonly messageId?: MessageId;
-  declare readonly correlationId?: MessageId;
-  // Each of the text fields is bytes if its sender did not use UTF-8.
-  declare readonly contentType?: string | Buffer;
-  declare readonly contentEncoding?: string | Buffer;
-  declare readonly replyTo?: string | Buffer;
-  declare readonly priority?: number;
-  declare readonly ttl?: number;
-  declare readonly timestamp?: Date;
-  declare readonly userId?: string | Buffer;
-  declare readonly type?: string | Buffer;
-  declare readonly appId?: string | Buffer;
-  declare readonly clusterId?: string | Buffer;
-  declare readonly to?: string | Buffer;
-  declare readonly subject?: string | Buffer;
-  declare readonly groupId?: string | Buffer;
-  declare readonly groupSequence?: number;
-  declare readonly replyToGroupId?: string | Buffer;
-  declare readonly expiresAt?: Date;
-  declare readonly annotations?: Table;
-  /** For this hop only, so neither a spread nor `toObject` has them. */
-  declare readonly deliveryAnnotations?: Table;
-  declare readonly footer?: Table;
-  declare readonly value?: Value;
-  declare readonly sequence?: AnyMessage['sequence'];
-  /** Set only when there are several data sections; `body` is then all of them joined. */
-  declare readonly data?: AnyMessage['data'];
-
+/** Its fields are those of `ReceivedMessage`, and are set as it is decoded. */
+export class DecodedMessage {
   readonly #encoded: EncodedMessage;
   /** As decoded, with exact wire types. */
   #exact: AnyMessage;
 
-  /** @internal */
   constructor(encoded: EncodedMessage) {
     this.#encoded = encoded;
     this.#exact = decodeInto(this as unknown as Fields, encoded);
@@ -72,7 +41,7 @@ export class ReceivedMessage {
     return jsonOf(this.readable().fields) as object;
   }
 
-  /** @internal `toObject` without the fields that are malformed. Those are in `faults`, with the reasons. */
+  /** `toObject` without the fields that are malformed. Those are in `faults`, with the reasons. */
   readable(): { fields: AnyMessage; faults: Record<string, string> } {
     const fields: Fields = {};
     const faults: Record<string, string> = {};
@@ -86,7 +55,7 @@ export class ReceivedMessage {
     return { fields: this.#exactly(fields), faults };
   }
 
-  /** @internal Decodes the fields again, which undoes what a handler changed in them. */
+  /** Decodes the fields again, which undoes what a handler changed in them. */
   restore(): void {
     for (const name of Reflect.ownKeys(this)) Reflect.deleteProperty(this, name);
     this.#exact = decodeInto(this as unknown as Fields, this.#encoded);
@@ -112,8 +81,8 @@ export class ReceivedMessage {
 
 /** A message to send, which may be a received one or a spread copy of one, as plain fields. */
 export function fieldsToSend(message: AnyMessage): AnyMessage {
-  if (message instanceof ReceivedMessage) return message.toObject();
-  const original = (message as Fields | undefined)?.[ORIGINAL] as ReceivedMessage | undefined;
+  if (message instanceof DecodedMessage) return message.toObject();
+  const original = (message as Fields | undefined)?.[ORIGINAL] as (DecodedMessage & ReceivedMessage) | undefined;
   if (original === undefined) return message;
   const exact = original.toObject();
   const copy: Fields = { ...message };

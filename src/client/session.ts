@@ -1,39 +1,32 @@
 import type { Protocol } from '../codec/message.js';
 import { SessionGroup } from '../connection/session-group.js';
-import type { CallOptions } from '../dialects/topology.js';
-import type { BrokerInfo } from '../session/carrier.js';
+import type { BrokerInfo, Dialect } from '../dialects/dialect.js';
 import type { Source, Target } from '../session/endpoints.js';
-import type { Transaction } from '../session/links.js';
+import type { Lost, Transaction } from '../session/links.js';
 import { AmqpError, causedBy, invalidArgument } from '../support/errors.js';
 import { checkKeys, checkRange, checkTypes } from '../support/options.js';
 import { type Signal, Stop } from '../support/signal.js';
-import { type CloseOptions, noop, untilDeadline, within } from '../support/waiting.js';
-import type { Consumer } from './consumer.js';
-import type { ConsumeOptions, MessagesOptions, QueueDeclaration } from './consumer-options.js';
-import { Delivery, type DeliveryOwner } from './delivery.js';
-import { type Handler, HandlerConsumer } from './handler-consumer.js';
+import { noop, untilDeadline, within } from '../support/waiting.js';
+import type { CallOptions, CloseOptions } from './api/common.js';
+import type { ConsumeOptions, Handler, MessagesOptions } from './api/consumer.js';
+import type { PublisherOptions } from './api/publisher.js';
+import type { QueueDeclaration, Session, SessionOptions } from './api/session.js';
+import type { ClientConsumer } from './consumer.js';
+import { ClientDelivery, type DeliveryOwner } from './delivery.js';
+import { HandlerConsumer } from './handler-consumer.js';
 import type { LinkHost, SessionHost } from './host.js';
-import { MessageStream } from './message-stream.js';
-import { Publisher } from './publisher.js';
-import type { PublisherOptions } from './publisher-options.js';
-import { Lifecycle, type Lost } from './recovery/lifecycle.js';
+import { ClientMessageStream } from './message-stream.js';
+import { ClientPublisher } from './publisher.js';
+import { Lifecycle } from './recovery/lifecycle.js';
 import { shutDown } from './shutdown.js';
 import { TopologyCalls } from './topology-calls.js';
-
-export interface SessionOptions extends CallOptions {
-  /** Sends and accepts take effect only at `commit`. A send then resolves once it is part of the transaction. */
-  transactional?: boolean | undefined;
-}
 
 /** Even with recovery off, a session outlives a channel that the broker closed over one bad call. */
 const REOPENING = { minDelay: 100, maxDelay: 5000, refusalTimeout: 0 };
 
-/** Publishers and consumers that open and close together. Any number of sessions share a connection. */
-export class Session<P extends Protocol = Protocol> extends TopologyCalls {
-  /** @internal */
-  readonly publishers = new Set<Publisher>();
-  /** @internal */
-  readonly consumers = new Set<Consumer>();
+export class ClientSession extends TopologyCalls implements Session {
+  readonly publishers = new Set<ClientPublisher>();
+  readonly consumers = new Set<ClientConsumer>();
   private readonly options: SessionOptions;
   private readonly lifecycle: Lifecycle<SessionGroup>;
   private readonly linkHost: LinkHost;
@@ -41,7 +34,6 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
   private interruption: AmqpError | undefined = undefined;
   private sharedPrefetch = 0;
 
-  /** @internal */
   constructor(host: SessionHost, options: SessionOptions) {
     super(host);
     checkKeys('session options', options, ['transactional', 'signal'], 'session');
@@ -62,61 +54,62 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
     );
     this.linkHost = {
       connection: host,
-      session: this as Session,
+      session: this,
       group: (signal) => this.lifecycle.get(signal),
-      has: (handle) => this.publishers.has(handle as Publisher) || this.consumers.has(handle as Consumer),
-      forget: (handle) => this.publishers.delete(handle as Publisher) || this.consumers.delete(handle as Consumer),
+      has: (handle) => this.publishers.has(handle as ClientPublisher) || this.consumers.has(handle as ClientConsumer),
+      forget: (handle) =>
+        this.publishers.delete(handle as ClientPublisher) || this.consumers.delete(handle as ClientConsumer),
     };
     host.record.sessionOpened(this, () => {
       for (const publisher of this.publishers) publisher.followQueue();
     });
   }
 
-  get protocol(): P {
-    return this.host.protocol as P;
+  get protocol(): Protocol {
+    return this.host.protocol;
   }
 
   get broker(): BrokerInfo {
     return this.host.broker;
   }
 
-  /** The number of the session's first channel, which its first publisher or consumer takes. None during a break. */
+  get dialect(): Dialect {
+    return this.host.dialect;
+  }
+
   get channel(): number | undefined {
     return this.lifecycle.current?.channel;
   }
 
-  /** Resolves when the session has closed: to nothing if it was asked to, else to the reason. */
   get closed(): Promise<AmqpError | undefined> {
     return this.lifecycle.closed;
   }
 
-  async publisher(target: Target, options: PublisherOptions = {}): Promise<Publisher<P>> {
+  async publisher(target: Target, options: PublisherOptions = {}): Promise<ClientPublisher> {
     if (options.atLeastOnce && this.options.transactional) {
       throw invalidArgument('atLeastOnce cannot be used in a transaction, which a break rolls back', 'link');
     }
-    const publisher = new Publisher<P>(this.linkHost, target, options);
-    await this.openLink(publisher as Publisher, this.publishers);
+    const publisher = new ClientPublisher(this.linkHost, target, options);
+    await this.openLink(publisher, this.publishers);
     return publisher;
   }
 
   async consume<T = unknown>(
     source: Source | QueueDeclaration,
     handler: Handler<T>,
-    options?: ConsumeOptions<T, P>,
-  ): Promise<Consumer> {
+    options?: ConsumeOptions<T>,
+  ): Promise<ClientConsumer> {
     const consumer = new HandlerConsumer(this.linkHost, source, handler as Handler, (options ?? {}) as ConsumeOptions);
     await this.openLink(consumer, this.consumers);
     return consumer;
   }
 
-  /** Starts consuming at once. If that fails, the loop throws. */
-  messages<T = unknown>(source: Source | QueueDeclaration, options?: MessagesOptions<T, P>): MessageStream<T> {
-    const stream = new MessageStream(this.linkHost, source, (options ?? {}) as MessagesOptions<T>);
+  messages<T = unknown>(source: Source | QueueDeclaration, options?: MessagesOptions<T>): ClientMessageStream<T> {
+    const stream = new ClientMessageStream(this.linkHost, source, (options ?? {}) as MessagesOptions<T>);
     this.openLink(stream, this.consumers).catch(noop);
     return stream;
   }
 
-  /** Rejects as ROLLED_BACK if a break cut the transaction, and as IN_DOUBT if one cut the commit itself. */
   commit(options: CallOptions = {}): Promise<void> {
     return this.endTransaction('committing', options, async (transaction, interruption) => {
       if (interruption !== undefined) {
@@ -132,16 +125,14 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
     });
   }
 
-  /** Undoes the sends since the last commit, and returns the deliveries accepted since to their queues. */
   rollback(options: CallOptions = {}): Promise<void> {
     return this.endTransaction('rolling back', options, (transaction) => transaction.rollback());
   }
 
-  /** 0-9-1: takes one message, or resolves to nothing if the queue is empty. */
   get(
     queue: string,
     options: CallOptions & { settle?: 'manual' | 'none' | undefined } = {},
-  ): Promise<Delivery | undefined> {
+  ): Promise<ClientDelivery | undefined> {
     const presettled = options.settle === 'none';
     const owner: DeliveryOwner = {
       presettled,
@@ -150,11 +141,11 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
       failed: (delivery) => delivery.modify({ failed: true }),
     };
     return this.callGroup('getting a message', options, async (group, abandoned) => {
-      let delivery: Delivery | undefined;
+      let delivery: ClientDelivery | undefined;
       let failure: AmqpError | undefined;
       await group.get(this.current(queue), presettled, {
         delivered: (link, message, receipt) => {
-          delivery = new Delivery(owner, link, message, receipt);
+          delivery = new ClientDelivery(owner, link, message, receipt);
         },
         lost: (error) => {
           failure = error;
@@ -166,14 +157,12 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
     });
   }
 
-  /** 0-9-1: has the broker requeue every delivery that is unsettled on this session. */
   recover(options: CallOptions = {}): Promise<void> {
     return this.callGroup('recovering', options, async (group) => {
       await Promise.all(group.channels('recover').map((channel) => channel.recover()));
     });
   }
 
-  /** 0-9-1: limits the unsettled deliveries of all this session's consumers together. Call it before opening them. */
   qos(prefetch: number, options: CallOptions = {}): Promise<void> {
     return this.callGroup('setting the prefetch', options, async (group) => {
       await group.qos(checkRange('prefetch', prefetch, 0, 65_535, 'session'));
@@ -181,41 +170,38 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
     });
   }
 
-  /** 0-9-1: asks the broker to stop or restart deliveries on this session. RabbitMQ does not stop. */
   flow(active: boolean, options: CallOptions = {}): Promise<void> {
     return this.callGroup('setting the flow', options, async (group) => {
       await Promise.all(group.channels('flow').map((channel) => channel.flow(active)));
     });
   }
 
-  /** Stops deliveries, waits for running handlers and then for pending confirms until the deadline, and closes. */
   close(options: CloseOptions = {}): Promise<void> {
-    return this.lifecycle.close(options, (deadline) => shutDown(() => [this as Session], deadline));
+    return this.lifecycle.close(options, (deadline) => shutDown(() => [this], deadline));
   }
 
   [Symbol.asyncDispose](): Promise<void> {
     return this.close();
   }
 
-  /** @internal */
   async open(): Promise<void> {
     const { signal } = this.options;
     await this.lifecycle.start({ doing: 'opening a session', scope: 'session', timeout: this.host.timeout, signal });
   }
 
-  /** @internal Frees a channel number for another session, or returns nothing if it cannot now. */
+  /** Frees a channel number for another session, or returns nothing if it cannot now. */
   shrink(): Promise<void> | undefined {
     const areIdle = [...this.publishers].every((publisher) => publisher.isIdle);
     const awaitsReplies = [...this.consumers].some(({ source }) => 'directReplyTo' in source);
     return areIdle && !awaitsReplies ? this.lifecycle.current?.shrink() : undefined;
   }
 
-  /** @internal Ends at once. `reason` is left out when the user asked for it. */
+  /** Ends at once. `reason` is left out when the user asked for it. */
   async end(reason: AmqpError | undefined, deadline?: Signal): Promise<void> {
     const links = Promise.all([...this.consumers, ...this.publishers].map((handle) => handle.end(reason)));
     const group = this.lifecycle.end(reason);
     if (deadline !== undefined && !deadline.aborted) await untilDeadline(deadline, links);
-    this.host.forget(this as Session);
+    this.host.forget(this);
     await group?.close();
   }
 
@@ -237,7 +223,7 @@ export class Session<P extends Protocol = Protocol> extends TopologyCalls {
     return group;
   }
 
-  private async openLink<T extends Publisher | Consumer>(handle: T, handles: Set<T>): Promise<void> {
+  private async openLink<T extends ClientPublisher | ClientConsumer>(handle: T, handles: Set<T>): Promise<void> {
     handles.add(handle);
     try {
       if (this.lifecycle.isClosed) throw this.lifecycle.closedError;

@@ -1,6 +1,6 @@
 import type { Signal } from '../support/signal.js';
 import { untilDeadline } from '../support/waiting.js';
-import type { Session } from './session.js';
+import type { ClientSession } from './session.js';
 
 /**
  * Closes sessions together, so that whatever a running handler uses, on any of them, stays open until it has ended:
@@ -9,7 +9,7 @@ import type { Session } from './session.js';
  * 3. The links close, which returns what is unsettled, and then the sessions.
  * `sessions` is asked again at each step, as a handler may open more.
  */
-export async function shutDown(sessions: () => Session[], deadline: Signal): Promise<void> {
+export async function shutDown(sessions: () => ClientSession[], deadline: Signal): Promise<void> {
   const finished = new Set<object>();
   for (;;) {
     const left = sessions().flatMap(({ consumers }) => [...consumers].filter((consumer) => !finished.has(consumer)));

@@ -1,29 +1,26 @@
 import type { Protocol } from '../codec/message.js';
+import type { ConnectionState, ConnectOptions, Recovery } from '../connection/connect-options.js';
 import { type Dialled, dial } from '../connection/dial.js';
 import { blameStall } from '../connection/heartbeat.js';
-import {
-  type ConnectionState,
-  type ConnectOptions,
-  recoveryOf,
-  type Settings,
-  settingsFor,
-  timeoutOf,
-} from '../connection/options.js';
+import { recoveryOf, type Settings, settingsFor, timeoutOf } from '../connection/options.js';
 import { probeQueueType } from '../connection/queue-type.js';
 import type { WireConnection, WireEvents } from '../connection/wire-connection.js';
+import type { BrokerInfo, Dialect } from '../dialects/dialect.js';
 import type { QueueType, Topology } from '../dialects/topology.js';
-import type { BrokerInfo } from '../session/carrier.js';
 import type { Source } from '../session/endpoints.js';
+import type { Lost } from '../session/links.js';
 import { type AmqpError, causedBy, closedError, invalidArgument } from '../support/errors.js';
 import { onAbort, type Signal } from '../support/signal.js';
 import { noop } from '../support/waiting.js';
-import { EndedLinks, type Problem } from './health.js';
-import type { Recovery, SessionHost } from './host.js';
+import type { Problem } from './api/connection.js';
+import type { SessionOptions } from './api/session.js';
+import { EndedLinks } from './health.js';
+import type { SessionHost } from './host.js';
 import { CredentialSource } from './recovery/credentials.js';
-import { Lifecycle, type Lost } from './recovery/lifecycle.js';
+import { Lifecycle } from './recovery/lifecycle.js';
 import { Restoration } from './recovery/restoration.js';
 import { TopologyRecord } from './recovery/topology-record.js';
-import { Session, type SessionOptions } from './session.js';
+import { ClientSession } from './session.js';
 import { shutDown } from './shutdown.js';
 
 /** How long a URL that has refused us is left alone while the others are tried. */
@@ -41,7 +38,7 @@ export class Supervisor implements SessionHost {
   wire!: WireConnection;
   readonly #options: ConnectOptions;
   readonly #candidates: Settings[];
-  private readonly sessions = new Set<Session>();
+  private readonly sessions = new Set<ClientSession>();
   private readonly announce: (what: ConnectionState | 'blocked' | 'unblocked', error?: AmqpError) => void;
   readonly #refusedAt = new Map<Settings, number>();
   /** Declares things again on the live connection. */
@@ -92,6 +89,10 @@ export class Supervisor implements SessionHost {
     return this.wire.broker;
   }
 
+  get dialect(): Dialect {
+    return this.wire.dialect;
+  }
+
   /** Those of the publishers and consumers. During a break they would only repeat the connection's. */
   get linkProblems(): Problem[] {
     const sessions = this.lifecycle.current === undefined ? [] : [...this.sessions];
@@ -103,9 +104,9 @@ export class Supervisor implements SessionHost {
     await this.lifecycle.start({ doing: 'connecting', scope: 'connection', signal: this.#options.signal });
   }
 
-  async openSession(options: SessionOptions = {}): Promise<Session> {
+  async openSession(options: SessionOptions = {}): Promise<ClientSession> {
     if (this.lifecycle.isClosed) throw this.lifecycle.closedError;
-    const session = new Session(this, options);
+    const session = new ClientSession(this, options);
     this.sessions.add(session);
     try {
       await session.open();
@@ -132,7 +133,7 @@ export class Supervisor implements SessionHost {
 
   async queueType(source: Source, signal: Signal): Promise<QueueType | undefined> {
     const wire = await this.channelSource(signal);
-    return ['rabbitmq', 'amqpwire'].includes(wire.broker.kind) ? probeQueueType(wire, source) : undefined;
+    return probeQueueType(wire, source);
   }
 
   async restoreTemporary(queue: string): Promise<void> {
@@ -140,8 +141,8 @@ export class Supervisor implements SessionHost {
   }
 
   async awaitQueue(queue: string, signal: Signal): Promise<void> {
-    const { broker, administrator } = await this.lifecycle.get(signal);
-    if (broker.kind !== 'rabbitmq') return;
+    const { dialect, administrator } = await this.lifecycle.get(signal);
+    if (!dialect.waitsForDownQueues) return;
     const probe = administrator.runOrStandAside(
       (topology) => topology.checkQueue(this.record.currentName(queue)),
       signal,
@@ -152,7 +153,7 @@ export class Supervisor implements SessionHost {
     });
   }
 
-  forget(session: Session): void {
+  forget(session: ClientSession): void {
     this.sessions.delete(session);
     if (!this.lifecycle.isClosed) this.record.sessionClosed(session);
   }

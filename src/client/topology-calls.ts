@@ -2,7 +2,6 @@ import { checkTable } from '../codec/checks.js';
 import { type Table, withWireTypes } from '../codec/values.js';
 import type {
   BindingSpec,
-  CallOptions,
   DeleteOptions,
   ExchangeBinding,
   ExchangeOptions,
@@ -15,6 +14,7 @@ import type {
 import { invalidArgument } from '../support/errors.js';
 import { checkChoice, checkKeys, checkName } from '../support/options.js';
 import type { Signal } from '../support/signal.js';
+import type { CallOptions } from './api/common.js';
 import type { SessionHost } from './host.js';
 
 function named(kind: 'queue' | 'exchange', name: unknown): string {
@@ -56,10 +56,8 @@ function bindingSpec(
 
 /** The part of a session that declares things, and notes them down for recovery. */
 export abstract class TopologyCalls {
-  /** @internal */
   protected readonly host: SessionHost;
 
-  /** @internal */
   constructor(host: SessionHost) {
     this.host = host;
   }
@@ -67,7 +65,6 @@ export abstract class TopologyCalls {
   /** Runs `work` under the timeout and the caller's signal. The signal that it is given fires on either. */
   protected abstract call<T>(doing: string, options: CallOptions, work: (signal: Signal) => Promise<T>): Promise<T>;
 
-  /** Without a name, the queue gets a fresh one. Go on using it even if a break makes the broker choose another. */
   async declareQueue(name = '', options: QueueOptions & CallOptions = {}): Promise<QueueInfo> {
     checkKeys(
       'queue options',
@@ -89,19 +86,16 @@ export abstract class TopologyCalls {
     });
   }
 
-  /** Rejects as NOT_FOUND if there is no such queue. */
   checkQueue(name: string, options: CallOptions = {}): Promise<QueueInfo> {
     return this.administer('checking a queue', options, (topology) => topology.checkQueue(this.current(name)));
   }
 
-  /** RabbitMQ: the queue's type, or nothing if the broker does not say. Over 0-9-1, asking leaves an error in its log. */
   queueType(name: string, options: CallOptions = {}): Promise<QueueType | undefined> {
     return this.call("asking a queue's type", options, (signal) =>
       this.host.queueType({ queue: this.current(name) }, signal),
     );
   }
 
-  /** Resolves to the number of messages removed, as does `deleteQueue`. */
   purgeQueue(name: string, options: CallOptions = {}): Promise<number> {
     return this.administer('purging a queue', options, (topology) => topology.purgeQueue(this.current(name)));
   }

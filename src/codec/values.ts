@@ -1,3 +1,4 @@
+import { describe as describeKind } from '../support/describe.js';
 import { invalidArgument } from '../support/errors.js';
 
 /** The 1.0 type names. A 0-9-1 table holds those that it has a tag for, and its own `decimal`. */
@@ -92,13 +93,9 @@ export function isTable(value: unknown): value is Table {
   return prototype === Object.prototype || prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
-/** Names a value's kind for an error message. Text and bytes are never shown, as they may be secret. */
+/** Names a value's kind, or its wire type, for an error message. */
 export function describe(value: unknown): string {
-  if (typeof value === 'number' || typeof value === 'bigint' || value === null || value === undefined) {
-    return String(value);
-  }
-  if (value instanceof Typed) return `a value of type ${value.type}`;
-  return typeof value === 'object' ? `an instance of ${value.constructor?.name ?? 'Object'}` : `a ${typeof value}`;
+  return value instanceof Typed ? `a value of type ${value.type}` : describeKind(value);
 }
 
 /** A decoded value: as it is if `typeOf` would choose the type that it came in, else wrapped. */

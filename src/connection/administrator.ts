@@ -1,6 +1,5 @@
-import type { Lost } from '../client/recovery/lifecycle.js';
 import type { Topology } from '../dialects/topology.js';
-import type { ProtocolSession } from '../session/links.js';
+import type { Lost, ProtocolSession } from '../session/links.js';
 import { type AmqpError, abortedError } from '../support/errors.js';
 import type { Signal } from '../support/signal.js';
 import { noop, Pending, within } from '../support/waiting.js';

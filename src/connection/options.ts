@@ -1,59 +1,10 @@
-import type { Duplex } from 'node:stream';
-import type { ConnectionOptions as TlsOptions } from 'node:tls';
-import type { Recovery } from '../client/host.js';
 import { MAX_FRAME_SIZE } from '../codec/framing.js';
-import type { Protocol } from '../codec/message.js';
-import type { Table } from '../codec/values.js';
-import { type AmqpError, invalidArgument } from '../support/errors.js';
+import { DIALECT_FIELDS } from '../dialects/index.js';
+import { invalidArgument } from '../support/errors.js';
 import { checkChoice, checkKeys, checkRange } from '../support/options.js';
 import { MAX_TIMER } from '../support/waiting.js';
-import type { Credentials, Mechanism } from './sasl.js';
-import type { TraceEvent } from './trace.js';
+import type { ConnectOptions, Recovery } from './connect-options.js';
 import { type BrokerUrl, isWebSocket, parseUrl, TLS_PARAMETERS } from './url.js';
-
-export type ConnectionState = 'open' | 'recovering' | 'closing' | 'closed';
-
-/** An option wins over the same thing in the URL. Times are in milliseconds, but for `heartbeat`. */
-export interface ConnectOptions<P extends Protocol = Protocol> {
-  /** Left out, it is negotiated, 0-9-1 first. */
-  protocol?: P | undefined;
-  /** A callback is asked before each dial, and again before what it gave expires. */
-  credentials?: Credentials | (() => Credentials | Promise<Credentials>) | undefined;
-  /** The SASL mechanisms to try, in order. On 1.0, an empty list skips SASL. */
-  mechanisms?: readonly ('PLAIN' | 'ANONYMOUS' | 'EXTERNAL' | Mechanism)[] | undefined;
-  vhost?: string | undefined;
-  /** Shown in the broker's list of connections. */
-  name?: string | undefined;
-  /** 1.0: identifies this client, and so its durable subscriptions. Random unless told. */
-  containerId?: string | undefined;
-  /** Told to the broker on opening. */
-  properties?: Table | undefined;
-  /** For `amqps://` and `wss://`. */
-  tls?: TlsOptions | undefined;
-  /** Makes the stream to talk over, in place of dialling. `amqps://` puts TLS on top. Called for each dial. */
-  stream?: ((to: { host: string; port: number }, signal: AbortSignal) => Duplex | Promise<Duplex>) | undefined;
-  /** Seconds. A peer that is silent for twice this is dead. 30 unless told; 0 turns it off. */
-  heartbeat?: number | undefined;
-  /** For dialling and the handshake, for each URL. 10 s unless told. */
-  connectTimeout?: number | undefined;
-  /** For each call that waits on the broker, other than a send. 30 s unless told. */
-  timeout?: number | undefined;
-  /** 128 KiB unless told, or the broker's limit if that is lower. */
-  frameSize?: number | undefined;
-  channelMax?: number | undefined;
-  /** The largest message to receive. 128 MiB unless told. */
-  maxMessageSize?: number | undefined;
-  recovery?: boolean | Partial<Recovery> | undefined;
-  /** Hears of breaks, failed handlers and whatever else has no caller to reject. Left out, they are process warnings. */
-  onError?: ((error: AmqpError) => void) | undefined;
-  onStateChange?: ((state: ConnectionState, error: AmqpError | undefined) => void) | undefined;
-  /** 0-9-1: the broker has raised a resource alarm, or, with no reason, lifted it. */
-  onBlocked?: ((reason: string | undefined) => void) | undefined;
-  /** Hears of every frame, in and out, with secrets blanked. */
-  trace?: ((event: TraceEvent) => void) | undefined;
-  /** Abandons the first connecting. */
-  signal?: AbortSignal | undefined;
-}
 
 const optionNames: (keyof ConnectOptions)[] = [
   'protocol',
@@ -72,6 +23,7 @@ const optionNames: (keyof ConnectOptions)[] = [
   'channelMax',
   'maxMessageSize',
   'recovery',
+  'dialect',
   'onError',
   'onStateChange',
   'onBlocked',
@@ -94,6 +46,7 @@ export interface Settings {
 export function settingsFor(text: string, options: ConnectOptions): Settings {
   checkKeys('connection options', options, optionNames, 'connection');
   checkChoice('protocol', options.protocol ?? '1.0', ['0-9-1', '1.0'], 'connection');
+  checkKeys('the dialect', options.dialect ?? {}, DIALECT_FIELDS, 'connection');
   const url = parseUrl(text);
   const usesTls = options.tls !== undefined || TLS_PARAMETERS.some((name) => url.parameters.has(name));
   if (usesTls && !isSecure(url)) {

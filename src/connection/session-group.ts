@@ -6,20 +6,20 @@
  * link takes the channel that was opened with the session. When channel numbers run short, links share after all.
  */
 
-import type { Lost } from '../client/recovery/lifecycle.js';
 import type {
   Channel091Calls,
   IncomingEvents,
   IncomingLink,
   IncomingSpec,
+  Lost,
   OutgoingEvents,
   OutgoingLink,
   OutgoingSpec,
   ProtocolSession,
   Transaction,
 } from '../session/links.js';
-import { collateral, unsupported } from '../session/refusals.js';
-import { type AmqpError, closedError, invalidArgument } from '../support/errors.js';
+import { collateral } from '../session/refusals.js';
+import { type AmqpError, closedError, invalidArgument, unsupported } from '../support/errors.js';
 import { noop } from '../support/waiting.js';
 
 export interface ChannelSource {

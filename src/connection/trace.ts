@@ -2,9 +2,9 @@ import { ByteReader } from '../codec/byte-reader.js';
 import { framings, MAX_FRAME_SIZE } from '../codec/framing.js';
 import type { Protocol } from '../codec/message.js';
 import type { Slab } from '../codec/slab.js';
+import { TOKEN_PATH } from '../dialects/rabbitmq-management.js';
 import { type DecodedFrame, frameReaders } from '../frame-reader/frame-decoder.js';
 import { FrameReader, type FrameSink } from '../frame-reader/frame-reader.js';
-import { TOKEN_PATH } from '../session/amqp10/management.js';
 
 export interface TraceEvent {
   direction: 'in' | 'out';
@@ -13,8 +13,6 @@ export interface TraceEvent {
   size: number;
   frame: DecodedFrame | { type: 'undecodable'; problem: string };
 }
-
-export { TOKEN_PATH };
 
 const SECRET_FIELDS = ['response', 'initialResponse', 'newSecret'];
 const BLANK = Buffer.from('(hidden)');

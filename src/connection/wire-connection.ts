@@ -1,10 +1,11 @@
-import type { Lost } from '../client/recovery/lifecycle.js';
 import type { Protocol } from '../codec/message.js';
 import type { Slab } from '../codec/slab.js';
 import type { Table } from '../codec/values.js';
+import type { BrokerInfo, Dialect } from '../dialects/dialect.js';
+import { identify } from '../dialects/index.js';
 import type { Topology } from '../dialects/topology.js';
-import type { BrokerInfo, ClientCarrier, Input, Output } from '../session/carrier.js';
-import type { ProtocolSession } from '../session/links.js';
+import type { ClientCarrier, Input, Output } from '../session/carrier.js';
+import type { Lost, ProtocolSession } from '../session/links.js';
 import { AmqpError, abortedError, asAmqpError, closedError, protocolViolation } from '../support/errors.js';
 import { Fifo } from '../support/fifo.js';
 import { IdTable, inTurn } from '../support/id-table.js';
@@ -34,21 +35,6 @@ export type Arrival = Buffer | { slab: Slab; start: number; end: number };
 const HANDSHAKE_FRAME_SIZE = 128 * 1024;
 const MOST_EARLY_FRAMES = 64;
 
-const kindsByProduct: [RegExp, BrokerInfo['kind']][] = [
-  [/^amqpwire/i, 'amqpwire'],
-  [/rabbitmq/i, 'rabbitmq'],
-  [/artemis/i, 'artemis'],
-  [/activemq/i, 'activemq'],
-];
-
-export function brokerInfo(properties: Table): BrokerInfo {
-  const [product, version] = [properties.product, properties.version].map((text) =>
-    typeof text === 'string' ? text : undefined,
-  );
-  const kind = kindsByProduct.find(([pattern]) => pattern.test(product ?? ''))?.[1] ?? 'unknown';
-  return { kind, product, version, properties };
-}
-
 export const CLIENT_PROPERTIES = { product: 'amqpwire', platform: `Node.js ${process.versions.node}` };
 
 /** The life of one socket: dial, handshake, sessions by channel number, close. It is never reopened. */
@@ -59,7 +45,8 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
   readonly output: Output;
   readonly maxMessageSize: number;
   frameSize = 512;
-  broker = brokerInfo({});
+  broker!: BrokerInfo;
+  dialect!: Dialect;
   blocked: string | undefined = undefined;
   failure: AmqpError | undefined = undefined;
   protected readonly socket: FramedSocket;
@@ -79,6 +66,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
     this.protocol = protocol;
     this.#settings = settings;
     this.events = events;
+    this.identify({});
     this.firstChannel = firstChannel;
     this.maxMessageSize = settings.maxMessageSize;
     this.sessions = new IdTable(firstChannel);
@@ -104,7 +92,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
   }
 
   get refusalsEndSessions(): boolean {
-    return this.protocol === '0-9-1' || this.broker.kind === 'rabbitmq';
+    return this.protocol === '0-9-1' || this.dialect.refusalsEndSessions;
   }
 
   get channelsInUse(): number {
@@ -220,6 +208,10 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
   /** The number for a new session. There is a free one. */
   protected nextChannel(): number {
     return this.sessions.free;
+  }
+
+  protected identify(properties: Table): void {
+    Object.assign(this, identify(properties, this.settings.options.dialect));
   }
 
   protected setBlocked(reason: string | undefined): void {

@@ -1,8 +1,4 @@
-import type { Table, Value } from '../codec/values.js';
-
-export interface CallOptions {
-  signal?: AbortSignal | undefined;
-}
+import type { Table } from '../codec/values.js';
 
 export type QueueType = 'classic' | 'quorum' | 'stream';
 
@@ -86,6 +82,8 @@ export interface Topology {
   deleteExchange(name: string, options: DeleteOptions): Promise<void>;
   bind(binding: BindingSpec): Promise<void>;
   unbind(binding: BindingSpec): Promise<void>;
-  /** 1.0: any request to the management node. */
-  manage?(verb: 'GET' | 'PUT', path: string, body?: Value): Promise<Value | undefined>;
+  /** 1.0: the type of the queue that has this address, if one has. */
+  queueTypeAt?(address: string): Promise<QueueType | undefined>;
+  /** 1.0: replaces the connection's token. */
+  refreshToken?(token: Uint8Array): Promise<void>;
 }

@@ -1,9 +1,6 @@
 /** Queue declarations for `consume` and `messages`. */
 
-import type { QueueDeclaration } from '../client/consumer-options.js';
-import type { Session } from '../client/session.js';
-import type { Table } from '../codec/values.js';
-import type { ExchangeOptions, QueueOptions } from '../dialects/topology.js';
+import type { ExchangeOptions, QueueDeclaration, QueueOptions, Session, Table } from '../client/index.js';
 import { AmqpError } from '../support/errors.js';
 import { checkKeys } from '../support/options.js';
 

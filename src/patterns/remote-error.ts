@@ -1,7 +1,6 @@
 /** A responder's error as a reply: its message is the body, and its name and code are headers. */
 
-import type { ReceivedMessage } from '../client/received-message.js';
-import type { Message } from '../codec/message.js';
+import type { Message, ReceivedMessage } from '../client/index.js';
 import { AmqpError, messageOf } from '../support/errors.js';
 
 const NAME = 'reply-error';

@@ -1,17 +1,23 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
-import type { Connection, ConnectionEvent } from '../client/connection.js';
-import type { Consumer } from '../client/consumer.js';
-import type { Delivery } from '../client/delivery.js';
-import type { Publisher } from '../client/publisher.js';
-import type { ReceivedMessage } from '../client/received-message.js';
-import type { Session } from '../client/session.js';
-import type { AnyMessage, Message, Protocol } from '../codec/message.js';
-import { withWireTypes } from '../codec/values.js';
-import type { Target } from '../session/endpoints.js';
+import {
+  type AnyMessage,
+  type CloseOptions,
+  type Connection,
+  type ConnectionEvent,
+  type Consumer,
+  type Delivery,
+  type Message,
+  type Protocol,
+  type Publisher,
+  type ReceivedMessage,
+  type Session,
+  type Target,
+  withWireTypes,
+} from '../client/index.js';
 import { AmqpError, abortedError, causedBy, closedError, invalidArgument } from '../support/errors.js';
 import { checkKeys, checkRange } from '../support/options.js';
 import { onAbort } from '../support/signal.js';
-import { type CloseOptions, Gate, MAX_TIMER, underOneDeadline } from '../support/waiting.js';
+import { Gate, MAX_TIMER, underOneDeadline } from '../support/waiting.js';
 import { exclusiveQueue } from './queues.js';
 import { errorIn } from './remote-error.js';
 
@@ -29,6 +35,18 @@ export interface RequestOptions {
   signal?: AbortSignal | undefined;
 }
 
+/** Sends requests, any number at once, and matches each reply to its own. */
+export interface Requester<P extends Protocol = Protocol> extends AsyncDisposable {
+  /** Requests that await a reply. */
+  readonly pending: number;
+  /** Resolves when the requester has closed: to nothing if it was asked to, else to the reason. */
+  readonly closed: Promise<AmqpError | undefined>;
+  /** Resolves to the reply. Rejects as REMOTE_FAILED, TIMEOUT or ABORTED, or as a send does. */
+  request(message: Message<P>, options?: RequestOptions): Promise<ReceivedMessage>;
+  /** Takes no more requests, waits for the replies to the rest until the deadline, and closes. */
+  close(options?: CloseOptions): Promise<void>;
+}
+
 interface Call {
   readonly id: string;
   readonly timeout: number;
@@ -43,7 +61,7 @@ const SWEEP_SPACING = 10;
 
 /** Opens a session of its own, with a publisher on `target` and a private address for the replies. */
 export async function openRequester<P extends Protocol = Protocol>(
-  connection: Connection<P>,
+  connection: Connection & { protocol: P },
   target: Target,
   options: RequesterOptions = {},
 ): Promise<Requester<P>> {
@@ -53,10 +71,10 @@ export async function openRequester<P extends Protocol = Protocol>(
   checkRange('maxPending', maxPending, 1, 65_535, 'link');
   const session = await (connection as Connection).openSession();
   try {
-    let requester: Requester<P> | undefined;
+    let requester: PendingRequests | undefined;
     const replies = await consumeReplies(session, directReplyTo, maxPending, (reply) => requester?.replied(reply));
     const publisher = await session.publisher(target, { maxInFlight: maxPending });
-    requester = new Requester(connection as Connection, session, publisher, replies, timeout, maxPending);
+    requester = new PendingRequests(connection, session, publisher, replies, timeout, maxPending);
     return requester;
   } catch (error) {
     await session.close();
@@ -72,16 +90,14 @@ async function consumeReplies(
 ): Promise<Consumer> {
   // Over 1.0, RabbitMQ drops a direct reply that finds no credit, and credit is topped up only when half is used.
   const options = { settle: 'none', prefetch: Math.min(2 * maxPending, 65_535), closeOrder: 2 } as const;
-  const { kind, version = '' } = session.broker;
   const is10 = session.protocol === '1.0';
-  const hasDirect = kind === 'rabbitmq' && !(is10 && /^(3\.|4\.[01]\.)/.test(version));
-  if (direct && hasDirect) return session.consume({ directReplyTo: true }, handler, options);
+  if (direct && session.dialect.directReplyTo.includes(session.protocol)) {
+    return session.consume({ directReplyTo: true }, handler, options);
+  }
   return session.consume(is10 ? { dynamic: true } : exclusiveQueue(), handler, options);
 }
 
-/** Sends requests, any number at once, and matches each reply to its own. */
-export class Requester<P extends Protocol = Protocol> {
-  /** Resolves when the requester has closed: to nothing if it was asked to, else to the reason. */
+class PendingRequests implements Requester {
   readonly closed: Promise<AmqpError | undefined>;
   private readonly session: Session;
   private readonly publisher: Publisher;
@@ -99,7 +115,6 @@ export class Requester<P extends Protocol = Protocol> {
   private nextSweep = Infinity;
   private refusal: AmqpError | undefined = undefined;
 
-  /** @internal */
   constructor(
     connection: Connection,
     session: Session,
@@ -126,13 +141,11 @@ export class Requester<P extends Protocol = Protocol> {
     });
   }
 
-  /** Requests that await a reply. */
   get pending(): number {
     return this.calls.size;
   }
 
-  /** Resolves to the reply. Rejects as REMOTE_FAILED, TIMEOUT or ABORTED, or as a send does. */
-  request(message: Message<P>, options?: RequestOptions): Promise<ReceivedMessage> {
+  request(message: Message, options?: RequestOptions): Promise<ReceivedMessage> {
     return new Promise((resolve, reject) => {
       const timeout = this.admit(message, options);
       const signal = options?.signal;
@@ -146,7 +159,6 @@ export class Requester<P extends Protocol = Protocol> {
     });
   }
 
-  /** Takes no more requests, waits for the replies to the rest until the deadline, and closes. */
   close(options: CloseOptions = {}): Promise<void> {
     this.refusal ??= closedError('link');
     return underOneDeadline(options, async (deadline) => {
@@ -159,7 +171,7 @@ export class Requester<P extends Protocol = Protocol> {
     return this.close();
   }
 
-  /** @internal A reply that comes too late, or twice, has no call. */
+  /** A reply that comes too late, or twice, has no call. */
   replied({ message }: Delivery): void {
     const call = this.calls.get(message.correlationId as string);
     if (call === undefined) return;

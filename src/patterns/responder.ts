@@ -1,11 +1,17 @@
-import type { Connection } from '../client/connection.js';
-import type { ConsumeOptions, QueueDeclaration } from '../client/consumer-options.js';
-import type { Delivery } from '../client/delivery.js';
-import type { Publisher } from '../client/publisher.js';
-import type { Message, MessageId, Protocol } from '../codec/message.js';
-import type { Source } from '../session/endpoints.js';
+import type {
+  CloseOptions,
+  Connection,
+  ConsumeOptions,
+  Delivery,
+  Message,
+  MessageId,
+  Protocol,
+  Publisher,
+  QueueDeclaration,
+  Source,
+} from '../client/index.js';
 import { AmqpError } from '../support/errors.js';
-import { type CloseOptions, underOneDeadline } from '../support/waiting.js';
+import { underOneDeadline } from '../support/waiting.js';
 import { errorReply } from './remote-error.js';
 
 /** A message, or only its body. Nothing is an empty body. */
@@ -24,7 +30,7 @@ export interface Responder extends AsyncDisposable {
 
 /** Answers each request with what `handler` returns or throws. A request is accepted once its reply has gone. */
 export async function openResponder<T = unknown, P extends Protocol = Protocol>(
-  connection: Connection<P>,
+  connection: Connection & { protocol: P },
   source: Source | QueueDeclaration,
   handler: (request: Delivery<T>) => Reply<P> | Promise<Reply<P>>,
   options?: ResponderOptions<T, P>,
@@ -37,7 +43,7 @@ export async function openResponder<T = unknown, P extends Protocol = Protocol>(
   };
 
   // Apart, since a forbidden reply address ends the session that sends to it.
-  const [requests, replies] = await Promise.all([connection.openSession(), (connection as Connection).openSession()]);
+  const [requests, replies] = await Promise.all([connection.openSession(), connection.openSession()]);
   const close = (closeOptions: CloseOptions = {}): Promise<void> =>
     underOneDeadline(closeOptions, async (deadline) => {
       await requests.close(deadline);
@@ -52,10 +58,10 @@ export async function openResponder<T = unknown, P extends Protocol = Protocol>(
       concurrency: rest.concurrency ?? rest.prefetch ?? 100,
       settle: 'auto',
     };
-    const consumer = await requests.consume<T>(
+    const consumer = await requests.consume(
       source,
-      (request) => answer(request, run, publisher),
-      consumeOptions as ConsumeOptions<T, P>,
+      (request) => answer(request as Delivery<T>, run, publisher),
+      consumeOptions as ConsumeOptions<unknown, P>,
     );
     const closed = Promise.race([consumer.closed, publisher.closed]).finally(close);
     return { closed, close, [Symbol.asyncDispose]: close };

@@ -1,7 +1,12 @@
-import type { Delivery } from '../client/delivery.js';
-import type { Failure, FailurePolicy } from '../client/failure/default-policy.js';
-import type { AnyMessage } from '../codec/message.js';
-import { type Table, withWireTypes } from '../codec/values.js';
+import {
+  type AnyMessage,
+  type Delivery,
+  type Dialect,
+  type Failure,
+  type FailurePolicy,
+  type Table,
+  withWireTypes,
+} from '../client/index.js';
 import { AmqpError, messageOf } from '../support/errors.js';
 import { checkChoice, checkKeys, checkRange } from '../support/options.js';
 import { MAX_TIMER, sleep } from '../support/waiting.js';
@@ -21,14 +26,6 @@ export interface RetryOptions {
 
 /** RabbitMQ turns a longer header into bytes for a 1.0 consumer. */
 const ERROR_BYTES = 255;
-const READ_BY_BROKERS = new Set([
-  'CC',
-  'x-cc',
-  '_AMQ_DUPL_ID',
-  'x-deduplication-header',
-  'x-delivery-count',
-  'x-stream-offset',
-]);
 
 /** Tries a failed message again in place, and in the end moves it to a parking queue or rejects it. */
 export function retryPolicy(options: RetryOptions): FailurePolicy {
@@ -86,14 +83,14 @@ function backoffOf(backoff: NonNullable<RetryOptions['backoff']>): (attempt: num
 }
 
 /** What would have the copy expire, be refused, be dropped as a duplicate or go elsewhere too is kept under another name. */
-function parkedCopy({ delivery, error, stage, queue }: Failure, attempts: number): AnyMessage {
+function parkedCopy({ delivery, error, stage, queue, dialect }: Failure, attempts: number): AnyMessage {
   const { ttl, expiresAt, userId, headers = {}, annotations, ...fields } = readableParts(delivery);
   return {
     ...fields,
-    ...(annotations && { annotations: disarmed(annotations, 'x-parked-') }),
+    ...(annotations && { annotations: renamed(annotations, 'x-parked-', dialect) }),
     durable: true,
     headers: {
-      ...disarmed(headers, 'parked-'),
+      ...renamed(headers, 'parked-', dialect),
       'parked-error': cutShort(error instanceof Error ? `${error.name}: ${messageOf(error)}` : messageOf(error)),
       'parked-stage': stage,
       'parked-attempts': attempts,
@@ -107,9 +104,11 @@ function parkedCopy({ delivery, error, stage, queue }: Failure, attempts: number
   };
 }
 
-function disarmed(table: Table, prefix: string): Table {
+function renamed(table: Table, prefix: string, { activeHeaders }: Dialect): Table {
   const entries = Object.entries(withWireTypes(table));
-  return Object.fromEntries(entries.map(([name, value]) => [READ_BY_BROKERS.has(name) ? prefix + name : name, value]));
+  return Object.fromEntries(
+    entries.map(([name, value]) => [activeHeaders.includes(name) ? prefix + name : name, value]),
+  );
 }
 
 function readableParts({ message }: Delivery): AnyMessage {

@@ -1,6 +1,6 @@
 /** What a protocol's sessions need from the connection that carries them. */
 import type { ByteWriter } from '../codec/byte-writer.js';
-import type { Table } from '../codec/values.js';
+import type { BrokerInfo, Dialect } from '../dialects/dialect.js';
 import type { Topology } from '../dialects/topology.js';
 import type { FrameReader } from '../frame-reader/frame-reader.js';
 
@@ -28,15 +28,9 @@ export interface Output extends ByteWriter {
   pace(): void;
 }
 
-export interface BrokerInfo {
-  kind: 'rabbitmq' | 'activemq' | 'artemis' | 'amqpwire' | 'unknown';
-  product: string | undefined;
-  version: string | undefined;
-  /** All that the broker said of itself. */
-  properties: Table;
-}
-
 export interface Carrier {
+  /** The peer's. */
+  readonly dialect: Dialect;
   readonly output: Output;
   /** The largest frame that the peer takes. */
   readonly frameSize: number;

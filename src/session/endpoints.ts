@@ -1,4 +1,4 @@
-/** Where messages go and where they come from, as users name them. */
+/** Where messages go, where they come from and how they are settled, as users name these. */
 import type { Table } from '../codec/values.js';
 import { invalidArgument } from '../support/errors.js';
 import { checkKeys, checkName } from '../support/options.js';
@@ -75,4 +75,20 @@ export function describeEndpoint(endpoint: Source | Target): string {
   if ('exchange' in endpoint) return `exchange '${endpoint.exchange}'`;
   if ('address' in endpoint) return endpoint.address === null ? 'any address' : `address '${endpoint.address}'`;
   return 'dynamic' in endpoint ? 'a temporary queue' : 'direct replies';
+}
+
+export interface Modification {
+  /** Counts this as a failed attempt. */
+  failed?: boolean | undefined;
+  /** 1.0 only, as is `annotations`. Most brokers dead-letter the message. */
+  undeliverableHere?: boolean | undefined;
+  annotations?: Table | undefined;
+}
+
+export type Settlement = 'accept' | 'requeue' | 'reject' | Modification;
+
+export interface LinkState {
+  credit: number;
+  /** How many messages the broker says it has ready, if it says. */
+  available: number | undefined;
 }

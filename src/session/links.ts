@@ -4,7 +4,7 @@ import type { Table } from '../codec/values.js';
 import type { Topology } from '../dialects/topology.js';
 import type { AmqpError } from '../support/errors.js';
 import type { EncodedMessage } from './encoded-message.js';
-import type { Filter, Source, StreamOffset, Target } from './endpoints.js';
+import type { Filter, LinkState, Settlement, Source, StreamOffset, Target } from './endpoints.js';
 
 /** A message as bytes that belong to no connection, so that it can wait, or be sent again on another. */
 export interface Encoded {
@@ -16,7 +16,10 @@ export interface Encoded {
   isUnmatchable: boolean;
 }
 
-export type OnOutcome<T> = (error: AmqpError | undefined, context: T) => void;
+/** Tells the owner of a connection, a session or a link that it has died of anything but being closed. */
+export type Lost = (error: AmqpError) => void;
+
+type OnOutcome<T> = (error: AmqpError | undefined, context: T) => void;
 
 /** One message, from `write` until its outcome. */
 export class Send {
@@ -66,16 +69,6 @@ export interface OutgoingEvents {
   ended(error: AmqpError, unanswered: Send[]): void;
 }
 
-export interface Modification {
-  /** Counts this as a failed attempt. */
-  failed?: boolean | undefined;
-  /** 1.0 only, as is `annotations`. Most brokers dead-letter the message. */
-  undeliverableHere?: boolean | undefined;
-  annotations?: Table | undefined;
-}
-
-export type Settlement = 'accept' | 'requeue' | 'reject' | Modification;
-
 export interface IncomingLink {
   /** What to put in `replyTo` to reach this link. */
   readonly address: string;
@@ -90,12 +83,6 @@ export interface IncomingLink {
   /** Whatever is unsettled goes back to the broker. */
   close(unsubscribe: boolean): Promise<void>;
   readonly credit?: CreditControl;
-}
-
-export interface LinkState {
-  credit: number;
-  /** How many messages the broker says it has ready, if it says. */
-  available: number | undefined;
 }
 
 export interface CreditControl {

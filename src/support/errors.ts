@@ -105,3 +105,7 @@ export function causedBy(cause: unknown, code: ErrorCode, scope: ErrorScope, mea
 export function asAmqpError(thrown: unknown, code: ErrorCode, scope: ErrorScope): AmqpError {
   return thrown instanceof AmqpError ? thrown : new AmqpError(code, scope, messageOf(thrown), { cause: thrown });
 }
+
+export function unsupported(message: string, scope: ErrorScope = 'link'): AmqpError {
+  return new AmqpError('UNSUPPORTED', scope, message);
+}

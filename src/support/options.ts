@@ -1,4 +1,4 @@
-import { describe } from '../codec/values.js';
+import { describe } from './describe.js';
 import { type ErrorScope, invalidArgument } from './errors.js';
 
 /** A misspelt option would otherwise fall back to its default in silence. */

@@ -87,21 +87,12 @@ export class Gate {
   }
 }
 
-export interface CloseOptions {
-  /** Milliseconds for the whole close: running handlers, pending confirms and the broker's answer. 10 s unless told. */
-  timeout?: number | undefined;
-  /** Ends that wait early. The handle closes either way. */
-  signal?: AbortSignal | undefined;
-}
+type Limits = Pick<Wait, 'timeout' | 'signal'>;
 
 export const CLOSE_TIMEOUT = 10_000;
 
 /** Waits for `work`, and meanwhile fires `deadline` if the timeout passes or the signal fires. */
-export async function expireDuring(
-  work: Promise<void>,
-  deadline: Stop,
-  { timeout, signal }: CloseOptions,
-): Promise<void> {
+export async function expireDuring(work: Promise<void>, deadline: Stop, { timeout, signal }: Limits): Promise<void> {
   const expire = (): void => deadline.abort();
   const timer = timeout === undefined ? undefined : setTimeout(expire, Math.min(timeout, MAX_TIMER));
   const unwatch = onAbort(signal, expire);
@@ -116,7 +107,7 @@ export async function expireDuring(
 
 /** For a close that is made of other closes: pass each of them the options that `steps` is given. */
 export function underOneDeadline(
-  { timeout = CLOSE_TIMEOUT, signal }: CloseOptions,
+  { timeout = CLOSE_TIMEOUT, signal }: Limits,
   steps: (options: { timeout: number; signal: AbortSignal }) => Promise<void>,
 ): Promise<void> {
   const deadline = new Stop();

@@ -4,6 +4,7 @@ import { ACCEPTED } from '../../codec/amqp10/unrolled.js';
 import type { Slab } from '../../codec/slab.js';
 import { plain } from '../../codec/values.js';
 import { wire } from '../../codec/wire.js';
+import { generic } from '../../dialects/generic.js';
 import type { Attach } from '../../session/amqp10/link-endpoint.js';
 import { Message10 } from '../../session/amqp10/message.js';
 import { SETTLED } from '../../session/amqp10/outgoing.js';
@@ -48,7 +49,7 @@ export class ManagementLinks {
   }
 
   private request(slab: Slab, start: number, end: number, receipt: number): void {
-    const { subject = '', to = '', value = null, messageId } = new Message10(slab, start, end, false).readFields();
+    const { subject = '', to = '', value = null, messageId } = new Message10(slab, start, end, generic).readFields();
     const [status, body] = manage(this.session.peer, String(subject), String(to), plain(value));
     const correlationId = ['number', 'bigint'].includes(typeof messageId) ? wire.ulong(messageId as number) : messageId;
     this.requests.settle(receipt, ACCEPTED);

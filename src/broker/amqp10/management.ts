@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { encodeValue } from '../../codec/amqp10/index.js';
 import { isTable, plain, type Table, typeOf, type Value } from '../../codec/values.js';
 import { wire } from '../../codec/wire.js';
-import { escapeSegment } from '../../session/amqp10/dialects.js';
+import { escapeSegment } from '../../dialects/rabbitmq-management.js';
 import { argumentsOf, tableFor10, unescapeSegment } from '../conversion.js';
 import { Exchange } from '../exchange.js';
 import type { BindingSpec } from '../host.js';

@@ -1,5 +1,5 @@
 import { type Composite, SENDER } from '../../codec/amqp10/definitions.js';
-import { dialects } from '../../session/amqp10/dialects.js';
+import { amqpwire } from '../../dialects/amqpwire.js';
 import { type Attach, refuseLink } from '../../session/amqp10/link-endpoint.js';
 import { SessionEndpoint } from '../../session/amqp10/session-endpoint.js';
 import type { Queue } from '../queue.js';
@@ -86,5 +86,5 @@ export class Session {
 }
 
 function addressOf(queue: Queue): string | undefined {
-  return dialects.amqpwire.queue(queue.name).address;
+  return amqpwire.queue(queue.name).address;
 }

@@ -74,12 +74,13 @@ export async function receive(flags: ReceiveFlags): Promise<void> {
   let endProgress: (() => void) | undefined;
   try {
     const session = await connection.openSession();
-    const isJms = ['activemq', 'artemis'].includes(session.broker.kind);
-    const browse = peek && isJms && flags.exchange === undefined;
-    if (peek && !isJms && !flags.force) await checkPeekIsFree(session, flags);
+    const hasTopics = session.protocol === '1.0' && session.dialect.hasTopics;
+    const canBrowse = session.protocol === '1.0' && !session.dialect.lacks.includes('browse');
+    const browse = peek && canBrowse && flags.exchange === undefined;
+    if (peek && !canBrowse && !flags.force) await checkPeekIsFree(session, flags);
     const onError = (error: AmqpError) => warn(error.message);
     const options = { settle: 'manual', prefetch, offset, onError, ...(browse && { browse }) } as const;
-    const consumer = await session.consume(sourceOf(flags, isJms), (delivery) => printer.take(delivery), options);
+    const consumer = await session.consume(sourceOf(flags, hasTopics), (delivery) => printer.take(delivery), options);
     const { signal, hurry } = onInterrupt();
     signal.onabort = () => printer.stop();
     hurry.onabort = () => printer.abandon();

@@ -1,4 +1,4 @@
-import type { Delivery } from '../delivery.js';
+import type { Delivery } from '../api/delivery.js';
 
 const MOST_REMEMBERED = 10_000;
 /** A message that has not come back within this has gone to another consumer. */

@@ -1,31 +1,6 @@
-/** What a failure policy is given, and the one that applies unless the user chooses another. */
-import type { AnyMessage } from '../../codec/message.js';
 import { type Backoff, delay } from '../../support/backoff.js';
 import { sleep } from '../../support/waiting.js';
-import type { Delivery } from '../delivery.js';
-
-export interface Failure {
-  readonly delivery: Delivery;
-  /** What was thrown. */
-  readonly error: unknown;
-  readonly stage: 'decode' | 'handler';
-  /** How often this consumer has seen this message fail, this time included. */
-  readonly failures: number;
-  /** The queue that the message came from, if the source is one. */
-  readonly queue: string | undefined;
-  /** A stream does not deliver a message again when it is put back. */
-  readonly isStream: boolean;
-  /** Fires when the consumer closes or loses its link. What is then unsettled goes back to the broker. */
-  readonly signal: AbortSignal;
-  /** Sends to a queue, confirmed, on a session apart from the consumer's, which a refusal cannot harm. */
-  forward(queue: string, message: AnyMessage): Promise<void>;
-}
-
-export interface FailurePolicy {
-  /** Settles the delivery, or gives `'again'` to have it handled again. If it throws, the default applies. */
-  // biome-ignore lint/suspicious/noConfusingVoidType: a policy need not return
-  handle(failure: Failure): Promise<'again' | undefined | void> | 'again' | undefined | void;
-}
+import type { Delivery, FailurePolicy } from '../api/delivery.js';
 
 /** A delivery limit up to this is taken as chosen, and is reached as fast as the delays allow. */
 const CHOSEN_LIMIT = 10;

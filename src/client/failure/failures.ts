@@ -3,13 +3,14 @@
  * default one, which settles it or has it handled again. Meanwhile it takes a place in the prefetch.
  */
 
-import type { Settlement } from '../../session/links.js';
+import type { Settlement } from '../../session/endpoints.js';
 import type { Backoff } from '../../support/backoff.js';
 import { AmqpError, causedBy, messageOf } from '../../support/errors.js';
-import type { Delivery } from '../delivery.js';
+import type { Failure, FailurePolicy } from '../api/delivery.js';
+import type { ClientDelivery } from '../delivery.js';
 import type { SessionHost } from '../host.js';
 import { FailureCounts } from './counts.js';
-import { defaultPolicy, type Failure, type FailurePolicy } from './default-policy.js';
+import { defaultPolicy } from './default-policy.js';
 import { Forwarder } from './forwarder.js';
 
 export interface FailureSettings {
@@ -18,24 +19,26 @@ export interface FailureSettings {
   prefetch: number;
   report(error: AmqpError): void;
   /** Hands the delivery out again. */
-  again(delivery: Delivery): void;
+  again(delivery: ClientDelivery): void;
 }
 
 /** A full prefetch is not called a stall until a message in it has failed this often. */
 const FAILURES_TO_STALL = 3;
 
 export class Failures {
+  private readonly connection: SessionHost;
   private readonly settings: FailureSettings;
   private readonly policies: FailurePolicy[];
   private readonly counts = new FailureCounts();
   private readonly forwarder: Forwarder;
   /** The deliveries that a policy is deciding on. */
-  private readonly waiting = new Map<Delivery, Promise<boolean>>();
+  private readonly waiting = new Map<ClientDelivery, Promise<boolean>>();
   private interruption = newController();
   /** Reported once, and kept until some message is done with. */
   private stallReported: AmqpError | undefined = undefined;
 
   constructor(connection: SessionHost, settings: FailureSettings) {
+    this.connection = connection;
     this.settings = settings;
     this.policies = [settings.policy ?? [], defaultPolicy(settings.backoff)].flat();
     this.forwarder = new Forwarder(connection);
@@ -46,20 +49,26 @@ export class Failures {
     return this.waiting.size > 0 ? this.stallReported : undefined;
   }
 
-  has(delivery: Delivery): boolean {
+  has(delivery: ClientDelivery): boolean {
     return this.waiting.has(delivery);
   }
 
-  delivered(delivery: Delivery): void {
+  delivered(delivery: ClientDelivery): void {
     this.counts.delivered(delivery);
   }
 
-  settled(delivery: Delivery, settlement: Settlement): void {
+  settled(delivery: ClientDelivery, settlement: Settlement): void {
     if (settlement === 'accept' || settlement === 'reject') this.stallReported = undefined;
     else this.counts.wentBack(delivery);
   }
 
-  failed({ delivery, error, stage, queue, isStream }: Omit<Failure, 'failures' | 'signal' | 'forward'>): void {
+  failed({
+    delivery,
+    error,
+    stage,
+    queue,
+    isStream,
+  }: Omit<Failure, 'failures' | 'signal' | 'forward' | 'dialect'> & { delivery: ClientDelivery }): void {
     if (this.has(delivery)) return;
     const code = stage === 'decode' ? 'DECODE_FAILED' : 'HANDLER_FAILED';
     const message = `a ${stage === 'decode' ? 'decoder' : 'handler'} failed: ${messageOf(error)}`;
@@ -69,7 +78,17 @@ export class Failures {
     const failures = this.counts.failed(delivery);
     const { signal } = this.interruption;
     const forward: Failure['forward'] = (to, copy) => this.forwarder.send(to, copy);
-    const verdict = this.decide({ delivery, error, stage, queue, isStream, failures, signal, forward });
+    const verdict = this.decide({
+      delivery,
+      error,
+      stage,
+      queue,
+      isStream,
+      failures,
+      signal,
+      forward,
+      dialect: this.connection.dialect,
+    });
     this.waiting.set(delivery, verdict);
     if (failures >= FAILURES_TO_STALL && this.waiting.size >= this.settings.prefetch) this.reportStall(error);
     void verdict.then((again) => {

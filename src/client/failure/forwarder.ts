@@ -1,9 +1,9 @@
 import type { AnyMessage } from '../../codec/message.js';
 import type { AmqpError } from '../../support/errors.js';
 import { noop } from '../../support/waiting.js';
+import type { Publisher } from '../api/publisher.js';
+import type { Session } from '../api/session.js';
 import type { SessionHost } from '../host.js';
-import type { Publisher } from '../publisher.js';
-import type { Session } from '../session.js';
 
 /** Sends what a failure policy forwards, on a session that is opened when it is first needed. */
 export class Forwarder {

@@ -1,4 +1,5 @@
-import type { ConnectOptions, Settings } from '../../connection/options.js';
+import type { ConnectOptions } from '../../connection/connect-options.js';
+import type { Settings } from '../../connection/options.js';
 import type { Credentials } from '../../connection/sasl.js';
 import type { WireConnection } from '../../connection/wire-connection.js';
 import { AmqpError, causedBy, messageOf } from '../../support/errors.js';

@@ -9,20 +9,14 @@
  * A link waits for its session to reopen, and a session for its connection.
  */
 
+import type { Recovery } from '../../connection/connect-options.js';
+import type { Lost } from '../../session/links.js';
 import { collateral } from '../../session/refusals.js';
-import { type Backoff, delay } from '../../support/backoff.js';
+import { delay } from '../../support/backoff.js';
 import { type AmqpError, abortedError, asAmqpError, closedError, type ErrorScope } from '../../support/errors.js';
 import { type Signal, Stop } from '../../support/signal.js';
-import {
-  CLOSE_TIMEOUT,
-  type CloseOptions,
-  expireDuring,
-  Gate,
-  Pending,
-  sleep,
-  type Wait,
-  within,
-} from '../../support/waiting.js';
+import { CLOSE_TIMEOUT, expireDuring, Gate, Pending, sleep, type Wait, within } from '../../support/waiting.js';
+import type { CloseOptions } from '../api/common.js';
 
 export type State = 'opening' | 'open' | 'recovering' | 'closing' | 'closed';
 type Event = 'opened' | 'lost' | 'close' | 'end';
@@ -36,12 +30,7 @@ const TRANSITIONS: Record<State, Partial<Record<Event, State>>> = {
   closed: {},
 };
 
-export type Lost = (error: AmqpError) => void;
-
-export interface Reopening extends Backoff {
-  /** Milliseconds for which a refusal, such as a missing queue, user or permission, is tried again. */
-  refusalTimeout: number;
-}
+export type Reopening = Omit<Recovery, 'sendTimeout'>;
 
 /** The handle's side. */
 export interface Owner<T> {

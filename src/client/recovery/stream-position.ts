@@ -3,14 +3,13 @@
  * A stream keeps no place for its consumers, so this notes each delivery and asks the next link for an offset.
  */
 import { Typed } from '../../codec/values.js';
+import { OFFSET_ARGUMENT, OFFSET_FILTER } from '../../dialects/rabbitmq.js';
 import type { Source, StreamOffset } from '../../session/endpoints.js';
 import type { AmqpError } from '../../support/errors.js';
 import type { Signal } from '../../support/signal.js';
 import type { AnyConsumeOptions } from '../consumer-options.js';
-import type { Delivery } from '../delivery.js';
+import type { ClientDelivery } from '../delivery.js';
 import type { SessionHost } from '../host.js';
-
-const OFFSET_FILTER = 'rabbitmq:stream-offset-spec';
 
 export class StreamPosition {
   /** False until the options, a declaration, a delivery or the broker shows that the source is a stream. */
@@ -18,8 +17,8 @@ export class StreamPosition {
   private readonly connection: SessionHost;
   private readonly options: AnyConsumeOptions;
   private start: StreamOffset | undefined = undefined;
-  private readonly unsettled = new Set<Delivery>();
-  private latest: Delivery | undefined = undefined;
+  private readonly unsettled = new Set<ClientDelivery>();
+  private latest: ClientDelivery | undefined = undefined;
   private hasReceived = false;
   private firstAttachedAt: Date | undefined = undefined;
   /** Only the broker could tell whether the source is a stream, and it has not been asked. */
@@ -61,7 +60,7 @@ export class StreamPosition {
   }
 
   /** Calls `doubt` if only a header, which the sender may have set, says that the source is a stream. */
-  delivered(delivery: Delivery, doubt: () => void): void {
+  delivered(delivery: ClientDelivery, doubt: () => void): void {
     if (!this.hasReceived) {
       this.hasReceived = true;
       this.isUnsure = false;
@@ -75,15 +74,15 @@ export class StreamPosition {
     this.latest = delivery;
   }
 
-  settled(delivery: Delivery): void {
+  settled(delivery: ClientDelivery): void {
     if (this.isStream) this.unsettled.delete(delivery);
   }
 
   private async findStart(source: Source, signal: Signal): Promise<void> {
     const { connection, options } = this;
     this.start = options.offset;
-    if (this.start === undefined && connection.broker.kind === 'rabbitmq') {
-      const raw = options.arguments?.['x-stream-offset'] ?? options.filter?.custom?.[OFFSET_FILTER];
+    if (this.start === undefined && connection.dialect.hasStreams) {
+      const raw = options.arguments?.[OFFSET_ARGUMENT] ?? options.filter?.custom?.[OFFSET_FILTER];
       const given = raw instanceof Typed ? raw.value : raw;
       // Any other offset in the broker's own terms means the same after a break.
       if (given === 'next' || given === 'last') this.start = given;

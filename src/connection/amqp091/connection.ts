@@ -1,4 +1,3 @@
-import type { Lost } from '../../client/recovery/lifecycle.js';
 import {
   FRAME_END,
   HEARTBEAT_FRAME,
@@ -12,16 +11,11 @@ import { Calls, sendMethod } from '../../session/amqp091/calls.js';
 import { Channel } from '../../session/amqp091/channel.js';
 import { closeError } from '../../session/amqp091/errors.js';
 import { decodeMethod } from '../../session/amqp091/inbound.js';
+import type { Lost } from '../../session/links.js';
 import { AmqpError, closedError, codecError, protocolViolation } from '../../support/errors.js';
 import type { Settings } from '../options.js';
 import { type Credentials, Login } from '../sasl.js';
-import {
-  brokerInfo,
-  CLIENT_PROPERTIES,
-  protocolMismatch,
-  WireConnection,
-  type WireEvents,
-} from '../wire-connection.js';
+import { CLIENT_PROPERTIES, protocolMismatch, WireConnection, type WireEvents } from '../wire-connection.js';
 import { ClosedChannels } from './closed-channels.js';
 
 /** RabbitMQ sends a content header whole, even one larger than the frame size that was agreed. */
@@ -62,7 +56,7 @@ export class Connection091 extends WireConnection<Channel> {
     this.frameSize = Math.max(settings.frameSize, MIN_FRAME_SIZE);
     this.socket.sendRaw(PROTOCOL_HEADER);
     const start = await this.expect('connection.start');
-    this.broker = brokerInfo(start.serverProperties);
+    this.identify(start.serverProperties);
     const login = await Login.start(settings, credentials, String(start.mechanisms).split(' '));
     const { name, properties } = settings.options;
     this.send({
@@ -132,7 +126,7 @@ export class Connection091 extends WireConnection<Channel> {
   private method(method: Method): void {
     if (method.kind === 'connection.close') {
       this.send({ kind: 'connection.close-ok' });
-      this.end(closeError(method), true);
+      this.end(closeError(method, this.dialect), true);
     } else if (!this.isOpen) {
       if (method.kind === 'connection.close-ok') this.end(closedError('connection'), false);
     } else if (method.kind === 'connection.blocked' || method.kind === 'connection.unblocked') {
@@ -153,7 +147,7 @@ export class Connection091 extends WireConnection<Channel> {
     if (kinds.includes(method?.kind as Kind)) return method as Method<Kind>;
     if (method?.kind !== 'connection.close') throw protocolViolation(`${kinds.join(' or ')} was due`);
     this.send({ kind: 'connection.close-ok' });
-    if (method.replyCode !== 403) throw closeError(method);
+    if (method.replyCode !== 403) throw closeError(method, this.dialect);
     const details = { brokerCode: method.replyCode, brokerText: method.replyText };
     throw new AmqpError('LOGIN_REFUSED', 'connection', `the broker refused the login: ${method.replyText}`, details);
   }

@@ -1,4 +1,3 @@
-import type { Lost } from '../../client/recovery/lifecycle.js';
 import { readComposite } from '../../codec/amqp10/composite.js';
 import { type Composite, kinds, type Performative, type SaslPerformative } from '../../codec/amqp10/definitions.js';
 import {
@@ -15,17 +14,11 @@ import type { Slab } from '../../codec/slab.js';
 import { peerError, wireError } from '../../session/amqp10/errors.js';
 import { Session10 } from '../../session/amqp10/session.js';
 import { sendPerformative } from '../../session/amqp10/session-endpoint.js';
-import { AmqpError, protocolViolation } from '../../support/errors.js';
+import type { Lost } from '../../session/links.js';
+import { AmqpError, protocolViolation, unsupported } from '../../support/errors.js';
 import type { Settings } from '../options.js';
 import { type Credentials, Login, secretBytes } from '../sasl.js';
-import { TOKEN_PATH } from '../trace.js';
-import {
-  brokerInfo,
-  CLIENT_PROPERTIES,
-  protocolMismatch,
-  WireConnection,
-  type WireEvents,
-} from '../wire-connection.js';
+import { CLIENT_PROPERTIES, protocolMismatch, WireConnection, type WireEvents } from '../wire-connection.js';
 
 type Handshake = SaslPerformative | Performative;
 
@@ -46,7 +39,10 @@ export class Connection10 extends WireConnection<Session10> {
   }
 
   async updateSecret(secret: string): Promise<void> {
-    await this.administer(async ({ manage }) => manage?.('PUT', TOKEN_PATH, secretBytes(secret)));
+    await this.administer(async ({ refreshToken }) => {
+      if (refreshToken === undefined) throw unsupported('this broker has no way to replace a secret', 'connection');
+      await refreshToken(secretBytes(secret));
+    });
   }
 
   protected async handshake(credentials: Credentials): Promise<void> {
@@ -71,7 +67,7 @@ export class Connection10 extends WireConnection<Session10> {
     if (remote.properties?.['amqp:connection-establishment-failed'] === true) await this.expect();
     const { maxFrameSize = Infinity, idleTimeOut = 0 } = remote;
     if (maxFrameSize < MIN_FRAME_SIZE) throw protocolViolation(`it takes frames of only ${maxFrameSize} bytes`);
-    this.broker = brokerInfo(remote.properties ?? {});
+    this.identify(remote.properties ?? {});
     this.frameSize = Math.min(frameSize, maxFrameSize);
     this.channelMax = Math.min(channelMax, remote.channelMax ?? channelMax);
     this.socket.reader.maxFrameSize = frameSize;
@@ -115,7 +111,7 @@ export class Connection10 extends WireConnection<Session10> {
   private performative(performative: Performative, freeChannel: number | undefined): void {
     if (performative.kind === 'close') {
       if (this.isOpen) this.sendClose(undefined);
-      this.end(peerError(performative.error, 'connection'), this.isOpen);
+      this.end(peerError(performative.error, 'connection', this.dialect), this.isOpen);
       return;
     }
     if (!this.isOpen) return;
@@ -171,6 +167,6 @@ export class Connection10 extends WireConnection<Session10> {
     if (wanted.includes(performative.kind as Kind)) return performative as unknown as Composite<Kind>;
     if (performative.kind !== 'close') throw protocolViolation(`it sent ${performative.kind} out of turn`);
     this.sendClose(undefined);
-    throw peerError(performative.error, 'connection');
+    throw peerError(performative.error, 'connection', this.dialect);
   }
 }

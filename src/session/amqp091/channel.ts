@@ -1,4 +1,3 @@
-import type { Lost } from '../../client/recovery/lifecycle.js';
 import { METHOD_FRAME } from '../../codec/amqp091/frames.js';
 import type { Method, MethodInput } from '../../codec/amqp091/methods.js';
 import { BASIC_PUBLISH } from '../../codec/amqp091/unrolled.js';
@@ -13,6 +12,7 @@ import type {
   IncomingEvents,
   IncomingLink,
   IncomingSpec,
+  Lost,
   OutgoingEvents,
   OutgoingLink,
   OutgoingSpec,
@@ -76,11 +76,6 @@ export class Channel implements ProtocolSession, Channel091Calls {
 
   get isOpen(): boolean {
     return this.state === 'open';
-  }
-
-  /** The broker acts on a settlement only some time after it has read it. */
-  get settlesLate(): boolean {
-    return this.carrier.broker.kind === 'rabbitmq';
   }
 
   get mayPublish(): boolean {
@@ -175,7 +170,8 @@ export class Channel implements ProtocolSession, Channel091Calls {
 
   async close(): Promise<void> {
     if (this.state === 'open') this.settlements.writeAll();
-    if (this.settlements.areAtRisk && this.settlesLate) await sleep(this.settlements.settlingMillis, this.ended);
+    if (this.settlements.areAtRisk && this.carrier.dialect.settlesLate)
+      await sleep(this.settlements.settlingMillis, this.ended);
     if (this.state === 'open') {
       this.send({ kind: 'channel.close', replyCode: 200 });
       this.state = 'closing';
@@ -215,7 +211,7 @@ export class Channel implements ProtocolSession, Channel091Calls {
         break;
       case 'channel.close':
         sendMethod(this.carrier, this.channel, { kind: 'channel.close-ok' });
-        this.fail(closeError(method), (method.classId << 16) | method.methodId);
+        this.fail(closeError(method, this.carrier.dialect), (method.classId << 16) | method.methodId);
         break;
       default:
         this.calls.answer(method);

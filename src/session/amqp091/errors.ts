@@ -1,6 +1,7 @@
 import type { Method } from '../../codec/amqp091/methods.js';
+import type { Dialect } from '../../dialects/dialect.js';
+import { refusal } from '../../dialects/refusal.js';
 import type { AmqpError, ErrorCode } from '../../support/errors.js';
-import { refusal } from '../refusals.js';
 
 const codes: Record<number, ErrorCode> = {
   311: 'LIMIT_EXCEEDED',
@@ -13,10 +14,16 @@ const codes: Record<number, ErrorCode> = {
   540: 'UNSUPPORTED',
 };
 
-export function closeError(close: Method<'channel.close' | 'connection.close'>): AmqpError {
+export function closeError(close: Method<'channel.close' | 'connection.close'>, dialect: Dialect): AmqpError {
   const scope = close.kind === 'channel.close' ? 'session' : 'connection';
   const code = codes[close.replyCode];
   // A close that blames a method beyond the connection's own would follow that method again.
   const retryable = code === undefined ? close.classId <= 10 : undefined;
-  return refusal(code ?? 'CLOSED_BY_PEER', scope, close.replyCode, close.replyText, retryable);
+  return refusal(dialect, {
+    code: code ?? 'CLOSED_BY_PEER',
+    scope,
+    brokerCode: close.replyCode,
+    brokerText: close.replyText,
+    retryable,
+  });
 }

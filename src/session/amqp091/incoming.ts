@@ -1,11 +1,12 @@
 import type { MethodInput } from '../../codec/amqp091/methods.js';
 import type { Table } from '../../codec/values.js';
 import { wholeSeconds, wire } from '../../codec/wire.js';
-import { AmqpError, protocolViolation } from '../../support/errors.js';
+import { OFFSET_ARGUMENT } from '../../dialects/rabbitmq.js';
+import { AmqpError, protocolViolation, unsupported } from '../../support/errors.js';
 import { Gate, noop, within } from '../../support/waiting.js';
 import type { EncodedMessage } from '../encoded-message.js';
-import type { IncomingEvents, IncomingLink, IncomingSpec, Settlement } from '../links.js';
-import { unsupported } from '../refusals.js';
+import type { Settlement } from '../endpoints.js';
+import type { IncomingEvents, IncomingLink, IncomingSpec } from '../links.js';
 import type { Channel } from './channel.js';
 
 export const DIRECT_REPLY_TO = 'amq.rabbitmq.reply-to';
@@ -28,7 +29,7 @@ export function consumeMethod(spec: IncomingSpec, consumerTag: string): MethodIn
   if (priority !== undefined) table['x-priority'] = priority;
   if (offset !== undefined) {
     const isTime = offset instanceof Date;
-    table['x-stream-offset'] = isTime ? wholeSeconds(offset) : typeof offset === 'string' ? offset : wire.long(offset);
+    table[OFFSET_ARGUMENT] = isTime ? wholeSeconds(offset) : typeof offset === 'string' ? offset : wire.long(offset);
   }
   return { kind: 'basic.consume', queue, consumerTag, noAck: presettled, exclusive, arguments: table };
 }
@@ -140,7 +141,7 @@ export class Incoming091 implements IncomingLink {
     await this.stop();
     if (channel.consumers.get(this.tag) === this) channel.forgetConsumer(this);
     // A nack has no answer. Without one, the next consumer could start before the messages are back.
-    if (channel.maySettle && channel.settlements.requeueAll(this) && channel.settlesLate)
+    if (channel.maySettle && channel.settlements.requeueAll(this) && channel.carrier.dialect.settlesLate)
       await channel.flow(true).catch(noop);
     this.events.closed?.();
   }
@@ -167,7 +168,8 @@ export class Incoming091 implements IncomingLink {
    * and so jumps the line. So settlements wait behind the cancel, and the cancel waits for what earlier ones drew.
    */
   private async cancelInOrder(): Promise<void> {
-    const { settlements, settlesLate, ended } = this.channel;
+    const { settlements, ended } = this.channel;
+    const { settlesLate } = this.channel.carrier.dialect;
     const timeout = settlements.settlingMillis;
     settlements.cancelsAhead++;
     if (this.isConsuming && !this.presettled && settlesLate && timeout > 0 && !this.isFull) {

@@ -5,6 +5,7 @@ import { BASIC_DELIVER, PROPERTIES_OFFSET } from '../../codec/amqp091/unrolled.j
 import { ByteReader } from '../../codec/byte-reader.js';
 import type { AnyMessage, Faults } from '../../codec/message.js';
 import type { Slab } from '../../codec/slab.js';
+import { RABBITMQ_FACTS } from '../../dialects/rabbitmq.js';
 import { countIn, type EncodedMessage, type Envelope, readableFields } from '../encoded-message.js';
 
 /** Reads from `offset` bytes into the frame at `start` to the end of its payload. */
@@ -56,8 +57,8 @@ export class Message091 implements EncodedMessage {
     const headers = readableFields(this).headers ?? {};
     this.keptEnvelope = {
       failedAttempts: 0,
-      countHeader: countIn(headers['x-delivery-count']),
-      offsetHeader: countIn(headers['x-stream-offset']),
+      countHeader: countIn(headers[RABBITMQ_FACTS.deliveryCount]),
+      offsetHeader: countIn(headers[RABBITMQ_FACTS.offset]),
       exchange,
       routingKey,
     };

@@ -12,11 +12,10 @@ import { type ByteWriter, encodeWith } from '../../codec/byte-writer.js';
 import { checkBody, inField } from '../../codec/checks.js';
 import type { AnyMessage } from '../../codec/message.js';
 import { Slab } from '../../codec/slab.js';
-import { type AmqpError, closedError, invalidArgument } from '../../support/errors.js';
+import { type AmqpError, closedError, invalidArgument, unsupported } from '../../support/errors.js';
 import type { Output } from '../carrier.js';
 import type { Target } from '../endpoints.js';
 import type { Encoded, Obstacle, OutgoingEvents, OutgoingLink, Send } from '../links.js';
-import { unsupported } from '../refusals.js';
 import type { Channel } from './channel.js';
 import { bodyPrint, headerPrint, routePrint, UNMATCHABLE } from './fingerprint.js';
 

@@ -1,11 +1,10 @@
 import { writeFrame } from '../../codec/amqp091/frames.js';
 import type { MethodInput } from '../../codec/amqp091/methods.js';
 import { writeAck } from '../../codec/amqp091/unrolled.js';
-import { protocolViolation } from '../../support/errors.js';
+import { protocolViolation, unsupported } from '../../support/errors.js';
 import { Window } from '../../support/window.js';
 import type { Batch, Output } from '../carrier.js';
-import type { Settlement } from '../links.js';
-import { unsupported } from '../refusals.js';
+import type { Settlement } from '../endpoints.js';
 
 type Verb = 'accept' | 'requeue' | 'retry' | 'reject';
 

@@ -1,6 +1,7 @@
 import type { Composite } from '../../codec/amqp10/definitions.js';
+import type { Dialect } from '../../dialects/dialect.js';
+import { refusal } from '../../dialects/refusal.js';
 import { AmqpError, type ErrorCode, type ErrorScope } from '../../support/errors.js';
-import { refusal } from '../refusals.js';
 
 export type WireError = Composite<'error'>;
 
@@ -20,9 +21,14 @@ const codes = new Map<string, ErrorCode>([
 ]);
 
 /** For a close, an end or a detach that the peer began. */
-export function peerError(error: WireError | undefined, scope: ErrorScope): AmqpError {
+export function peerError(error: WireError | undefined, scope: ErrorScope, dialect: Dialect): AmqpError {
   if (error === undefined) return new AmqpError('CLOSED_BY_PEER', scope, `the broker closed the ${scope}`);
-  return refusal(codes.get(error.condition) ?? 'CLOSED_BY_PEER', scope, error.condition, error.description);
+  return refusal(dialect, {
+    code: codes.get(error.condition) ?? 'CLOSED_BY_PEER',
+    scope,
+    brokerCode: error.condition,
+    brokerText: error.description,
+  });
 }
 
 /** The description is kept short, so that the frame fits whatever the peer's limit. */

@@ -1,18 +1,17 @@
 import type { Composite, Outcome } from '../../codec/amqp10/definitions.js';
 import { ACCEPTED } from '../../codec/amqp10/unrolled.js';
 import type { Slab } from '../../codec/slab.js';
-import type { AmqpError } from '../../support/errors.js';
+import type { Dialect } from '../../dialects/dialect.js';
+import { type AmqpError, unsupported } from '../../support/errors.js';
 import { noop, Pending } from '../../support/waiting.js';
 import type { Batch, Output } from '../carrier.js';
-import type { CreditControl, IncomingEvents, IncomingLink, IncomingSpec, LinkState, Settlement } from '../links.js';
-import { unsupported } from '../refusals.js';
-import type { Dialect } from './dialects.js';
+import type { LinkState, Settlement } from '../endpoints.js';
+import type { CreditControl, IncomingEvents, IncomingLink, IncomingSpec } from '../links.js';
 import { Message10 } from './message.js';
 import { checkAnnotations } from './outgoing.js';
 import { ReceiverEndpoint, type ReceiverEvents } from './receiver-endpoint.js';
 import type { Session10 } from './session.js';
 import { receiverAttach } from './source.js';
-import { tableOf } from './topology.js';
 
 const RELEASED: Outcome = { kind: 'released' };
 
@@ -34,7 +33,7 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
   private readonly receiver: ReceiverEndpoint;
   private readonly spec: IncomingSpec;
   private readonly events: IncomingEvents;
-  private readonly marksFirstDelivery: boolean;
+  private readonly dialect: Dialect;
   private readonly prefetch: number;
   /** While paused or stopped: the credit to give back on resuming. */
   private withheld: number | undefined;
@@ -48,7 +47,7 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
     this.output = session.carrier.output;
     this.spec = spec;
     this.events = events;
-    this.marksFirstDelivery = session.dialect.isRabbit;
+    this.dialect = session.dialect;
     this.prefetch = spec.credit === 'manual' ? 0 : spec.prefetch;
     this.withheld = spec.isPaused ? 0 : undefined;
     this.receiver = new ReceiverEndpoint(session.endpoint, this);
@@ -62,7 +61,7 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
     const { carrier, dialect } = this.session;
     const attach = receiverAttach(this.spec, dialect, carrier.broker);
     const wanted = Object.keys(attach.source.filter ?? {});
-    if (wanted.length > 0 && dialect.isRabbit) await this.checkIsStream(attach.source.address);
+    if (wanted.length > 0 && dialect.ignoresFiltersOnQueues) await this.checkIsStream(attach.source.address);
     const remote = await this.receiver.attach(attach);
     const shortfall = this.shortfall(remote, wanted);
     if (shortfall !== undefined) {
@@ -75,7 +74,7 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
   }
 
   message(slab: Slab, start: number, end: number, receipt: number): void {
-    this.events.delivered(this, new Message10(slab, start, end, this.marksFirstDelivery), receipt);
+    this.events.delivered(this, new Message10(slab, start, end, this.dialect), receipt);
     if (this.receiver.credit > 0) return;
     this.checkDrained();
     this.replenish();
@@ -104,7 +103,7 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
 
   settle(receipt: number, settlement: Settlement): boolean {
     if (!this.holds(receipt)) return false;
-    const outcome = settlement === 'accept' ? ACCEPTED : outcomeOf(settlement, this.session.dialect);
+    const outcome = settlement === 'accept' ? ACCEPTED : outcomeOf(settlement, this.dialect);
     const { transactions } = this.session;
     if (transactions !== undefined && outcome === ACCEPTED)
       transactions.accept(this.receiver, receipt, () => this.replenish());
@@ -135,7 +134,7 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
   }
 
   async echo(): Promise<LinkState> {
-    if (this.session.dialect.lacks.includes('echo')) throw unsupported('this broker does not answer an echo');
+    if (this.dialect.lacks.includes('echo')) throw unsupported('this broker does not answer an echo');
     if (this.failure !== undefined) throw this.failure;
     this.echoing ??= new Pending();
     this.receiver.grant(this.receiver.credit, this.draining !== undefined || undefined, true);
@@ -204,11 +203,9 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
     this.replenish();
   }
 
-  /** RabbitMQ's other queues echo a filter and then ignore it. */
-  private async checkIsStream(address: string | undefined): Promise<void> {
-    if (!address?.startsWith('/queues/'))
-      throw unsupported('only streams apply offsets and filters: name one as { queue }');
-    const { type } = tableOf(await this.session.carrier.administer(async ({ manage }) => manage?.('GET', address)));
+  private async checkIsStream(address = ''): Promise<void> {
+    const type = await this.session.carrier.administer(async ({ queueTypeAt }) => queueTypeAt?.(address));
+    if (type === undefined) throw unsupported('only streams apply offsets and filters: name one as { queue }');
     if (type !== 'stream') throw unsupported(`only streams apply offsets and filters, and this is a ${type} queue`);
   }
 }

@@ -58,7 +58,7 @@ export abstract class LinkEndpoint {
 
   onDetach({ closed, error }: Composite<'detach'>): void {
     if (this.isLive) this.session.send({ kind: 'detach', handle: this.handle, closed });
-    this.onSessionEnd(peerError(error, 'link'));
+    this.onSessionEnd(peerError(error, 'link', this.session.carrier.dialect));
   }
 
   onSessionEnd(error: AmqpError): void {

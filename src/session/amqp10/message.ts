@@ -7,6 +7,7 @@ import type { AnyMessage, Faults } from '../../codec/message.js';
 import { nameOf } from '../../codec/names.js';
 import type { Slab } from '../../codec/slab.js';
 import type { Value } from '../../codec/values.js';
+import type { DeliveryFacts, Dialect } from '../../dialects/dialect.js';
 import { countIn, type EncodedMessage, type Envelope, readableFields } from '../encoded-message.js';
 
 type HeaderFields = [
@@ -26,31 +27,33 @@ export class Message10 implements EncodedMessage {
   private readonly slab: Slab;
   private readonly start: number;
   private readonly end: number;
-  /** RabbitMQ marks first deliveries, and adds annotations. On other brokers every annotation is the sender's. */
-  private readonly isFromRabbit: boolean;
+  private readonly dialect: Dialect;
 
-  constructor(slab: Slab, start: number, end: number, isFromRabbit: boolean) {
+  constructor(slab: Slab, start: number, end: number, dialect: Dialect) {
     this.slab = slab;
     this.start = start;
     this.end = end;
-    this.isFromRabbit = isFromRabbit;
+    this.dialect = dialect;
   }
 
   get isRedelivered(): boolean {
     const [, , , firstAcquirer = false, deliveryCount = 0] = this.readHeader();
-    return deliveryCount > 0 || (this.isFromRabbit && !firstAcquirer);
+    return deliveryCount > 0 || (this.dialect.marksFirstDelivery && !firstAcquirer);
   }
 
   get envelope(): Envelope {
     const [, , , , deliveryCount = 0] = this.readHeader();
     const fields = readableFields(this);
-    const annotations = (this.isFromRabbit && fields.annotations) || {};
+    const { deliveryFacts } = this.dialect;
+    // Where the broker adds no annotations, each one is the sender's.
+    const fact = (name: keyof DeliveryFacts): Value | undefined =>
+      deliveryFacts && fields.annotations?.[deliveryFacts[name]];
     return {
       failedAttempts: deliveryCount,
-      countHeader: countIn(annotations['x-delivery-count']),
-      offsetHeader: countIn(annotations['x-stream-offset']),
-      exchange: nameIn(annotations['x-exchange']),
-      routingKey: nameIn(annotations['x-routing-key'] ?? fields.subject),
+      countHeader: countIn(fact('deliveryCount')),
+      offsetHeader: countIn(fact('offset')),
+      exchange: nameIn(fact('exchange')),
+      routingKey: nameIn(fact('routingKey') ?? fields.subject),
     };
   }
 

@@ -4,13 +4,13 @@ import { endsInBytes, writeBareMessage, writeHead, writeMessage } from '../../co
 import { encodeWith } from '../../codec/byte-writer.js';
 import type { AnyMessage } from '../../codec/message.js';
 import type { Table } from '../../codec/values.js';
-import { AmqpError, invalidArgument } from '../../support/errors.js';
+import type { Dialect, Terminus } from '../../dialects/dialect.js';
+import { AmqpError, invalidArgument, unsupported } from '../../support/errors.js';
 import { checkName } from '../../support/options.js';
 import type { Output } from '../carrier.js';
 import type { Target } from '../endpoints.js';
 import type { Encoded, Obstacle, OutgoingEvents, OutgoingLink, OutgoingSpec, Send } from '../links.js';
-import { tooLarge, unsupported } from '../refusals.js';
-import type { Dialect, Terminus } from './dialects.js';
+import { tooLarge } from '../refusals.js';
 import { peerError } from './errors.js';
 import { SenderEndpoint } from './sender-endpoint.js';
 import type { Session10 } from './session.js';
@@ -23,17 +23,17 @@ function terminusOf(target: Target, dialect: Dialect): Terminus {
   if ('dynamic' in target) return { address: undefined, capabilities: ['temporary-queue'] };
   if ('address' in target) return { address: target.address ?? undefined, capabilities: target.capabilities };
   // Where the key is part of the address, a key for each message needs a link without one.
-  const keyIsInAddress = dialect.isRabbit || target.exchange === '';
+  const keyIsInAddress = !dialect.hasTopics || target.exchange === '';
   return keyIsInAddress && target.key === undefined
     ? { address: undefined }
     : dialect.exchange(target.exchange, target.key);
 }
 
-/** RabbitMQ ends the session over any other name, which the specification reserves. */
-export function checkAnnotations(annotations: Table, dialect: Dialect): void {
-  if (!dialect.isRabbit) return;
+/** A broker may end the session over a name that the specification reserves. */
+export function checkAnnotations(annotations: Table, { annotationPrefix: prefix }: Dialect): void {
+  if (prefix === undefined) return;
   for (const name in annotations) {
-    if (!name.startsWith('x-')) throw invalidArgument("the name of an annotation must start with 'x-'");
+    if (!name.startsWith(prefix)) throw invalidArgument(`the name of an annotation must start with '${prefix}'`);
   }
 }
 
@@ -76,7 +76,7 @@ export class Outgoing10 implements OutgoingLink {
   get obstacle(): Obstacle | undefined {
     if (this.output.congested) return 'socket';
     if (this.writable) return undefined;
-    return this.session.endpoint.isShutByPeer && this.session.dialect.isRabbit ? 'alarm' : 'credit';
+    return this.session.endpoint.isShutByPeer && this.session.dialect.shutsWindowOnAlarm ? 'alarm' : 'credit';
   }
 
   get unfinished(): boolean {
@@ -132,7 +132,6 @@ export class Outgoing10 implements OutgoingLink {
     this.transfer(bytes, undefined, send);
   }
 
-  /** Not on RabbitMQ, which ignores the flag and would queue the part that it had, nor on ActiveMQ, which stalls. */
   abort(send: Send): boolean {
     if (this.sender.unfinished?.sent !== send || this.session.dialect.lacks.includes('abort')) return false;
     this.sender.abort();
@@ -167,7 +166,7 @@ export class Outgoing10 implements OutgoingLink {
   private inDialect(message: AnyMessage): AnyMessage {
     const { dialect } = this.session;
     if (message.annotations !== undefined) checkAnnotations(message.annotations, dialect);
-    if (this.exchange === undefined || dialect.isRabbit) return message;
+    if (this.exchange === undefined || !dialect.hasTopics) return message;
     if (this.exchange.exchange === '') {
       return this.isRelay
         ? { ...message, annotations: { ...dialect.relayAnnotations, ...message.annotations } }
@@ -187,7 +186,7 @@ export class Outgoing10 implements OutgoingLink {
       return to;
     }
     if (!this.isRelay) {
-      const isInAddress = this.session.dialect.isRabbit || exchange.exchange === '';
+      const isInAddress = !this.session.dialect.hasTopics || exchange.exchange === '';
       if (key === undefined || key === exchange.key || !isInAddress) return to;
       throw invalidArgument(
         "this publisher's key is fixed; open it with { exchange } alone to give each message its own",
@@ -209,7 +208,7 @@ export class Outgoing10 implements OutgoingLink {
       case 'accepted':
         return undefined;
       case 'rejected': {
-        const { brokerCode, brokerText, retryable } = peerError(outcome.error, 'message');
+        const { brokerCode, brokerText, retryable } = peerError(outcome.error, 'message', this.session.dialect);
         const words = brokerCode === undefined ? '' : `: ${brokerCode} ${brokerText ?? ''}`;
         return new AmqpError('REFUSED', 'message', `the broker refused the message${words}`, {
           brokerCode,
@@ -219,7 +218,7 @@ export class Outgoing10 implements OutgoingLink {
       }
       case 'released':
       case 'modified':
-        return this.session.dialect.isRabbit
+        return this.session.dialect.releasesUnroutable
           ? new AmqpError('UNROUTABLE', 'message', 'the broker released the message, as it reached no queue')
           : new AmqpError('REFUSED', 'message', `the broker did not take the message: it was ${outcome.kind}`);
       default:

@@ -197,7 +197,7 @@ export class SessionEndpoint {
     const performative = readComposite(reader, kinds.performative);
     if (performative.kind === 'end') {
       this.send({ kind: 'end' });
-      this.abandon(peerError(performative.error, 'session'));
+      this.abandon(peerError(performative.error, 'session', this.carrier.dialect));
     } else if (performative.kind === 'begin' || performative.kind === 'open' || performative.kind === 'close') {
       this.events.connectionFrame(performative);
     } else if (this.state !== 'mapped') {

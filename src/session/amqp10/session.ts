@@ -1,21 +1,20 @@
-import type { Lost } from '../../client/recovery/lifecycle.js';
-import type { Value } from '../../codec/values.js';
+import type { AnyMessage } from '../../codec/message.js';
+import type { Dialect, ManagementLinks } from '../../dialects/dialect.js';
 import type { Topology } from '../../dialects/topology.js';
-import type { AmqpError } from '../../support/errors.js';
+import { type AmqpError, unsupported } from '../../support/errors.js';
 import { noop } from '../../support/waiting.js';
 import type { ClientCarrier } from '../carrier.js';
 import type {
   IncomingEvents,
   IncomingLink,
   IncomingSpec,
+  Lost,
   OutgoingEvents,
   OutgoingLink,
   OutgoingSpec,
   ProtocolSession,
   Transaction,
 } from '../links.js';
-import { unsupported } from '../refusals.js';
-import { type Dialect, dialects } from './dialects.js';
 import { wireError } from './errors.js';
 import { Incoming10 } from './incoming.js';
 import { refuseLink } from './link-endpoint.js';
@@ -23,11 +22,10 @@ import { Management } from './management.js';
 import { Outgoing10 } from './outgoing.js';
 import { RequestLink } from './requests.js';
 import { SessionEndpoint, type SessionEvents } from './session-endpoint.js';
-import { topologyOver } from './topology.js';
 import { Transactions10 } from './transactions.js';
 
 /** A client's use of a session endpoint. */
-export class Session10 implements ProtocolSession {
+export class Session10 implements ProtocolSession, ManagementLinks {
   readonly channel: number;
   readonly carrier: ClientCarrier;
   readonly dialect: Dialect;
@@ -41,7 +39,7 @@ export class Session10 implements ProtocolSession {
   constructor(carrier: ClientCarrier, channel: number, lost: Lost, connectionFrame: SessionEvents['connectionFrame']) {
     this.carrier = carrier;
     this.channel = channel;
-    this.dialect = dialects[carrier.broker.kind];
+    this.dialect = carrier.dialect;
     this.endpoint = new SessionEndpoint(carrier, channel, {
       connectionFrame,
       attached: (attach) => refuseLink(this.endpoint, attach, wireError('amqp:not-allowed', 'a client takes no links')),
@@ -52,7 +50,12 @@ export class Session10 implements ProtocolSession {
   }
 
   get topology(): Topology {
-    return topologyOver(this);
+    if (this.dialect.management !== undefined) return this.dialect.management(this);
+    const broker = this.carrier.broker.product ?? 'this broker';
+    throw unsupported(
+      `${broker} has no way to declare, inspect or delete, or to replace a secret, over AMQP; most make a queue on its first use`,
+      'session',
+    );
   }
 
   open(): Promise<void> {
@@ -72,23 +75,21 @@ export class Session10 implements ProtocolSession {
   }
 
   async beginTransactions(): Promise<Transaction> {
-    if (this.dialect.isRabbit)
+    if (this.dialect.lacks.includes('transactions'))
       throw unsupported(`${this.carrier.broker.product} has no transactions over AMQP 1.0`, 'session');
     this.transactions = new Transactions10(this.endpoint);
     await this.transactions.open();
     return this.transactions;
   }
 
-  async manage(...request: Parameters<Management['request']>): Promise<Value | undefined> {
-    this.checkManageable();
-    if (this.management === undefined || this.management.failure !== undefined)
-      this.management = new Management(this.endpoint);
-    return this.management.request(...request);
+  async request(address: string, request: AnyMessage): Promise<AnyMessage> {
+    if (this.management === undefined || this.management.failure !== undefined) {
+      this.management = new Management(this.endpoint, address);
+    }
+    return this.management.request(request);
   }
 
-  /** Resolves if a sender can attach to the address. */
   async probe(address: string): Promise<void> {
-    this.checkManageable();
     const link = new RequestLink(this.endpoint, noop);
     await link.attach({
       name: `probe-${crypto.randomUUID()}`,
@@ -110,14 +111,5 @@ export class Session10 implements ProtocolSession {
 
   abandon(error: AmqpError): void {
     this.endpoint.abandon(error);
-  }
-
-  private checkManageable(): void {
-    if (this.dialect.isRabbit) return;
-    const broker = this.carrier.broker.product ?? 'this broker';
-    throw unsupported(
-      `${broker} has no way to declare, inspect or delete, or to replace a secret, over AMQP; most make a queue on its first use`,
-      'session',
-    );
   }
 }

@@ -2,13 +2,12 @@
 import type { Composite } from '../../codec/amqp10/definitions.js';
 import type { Table, Value } from '../../codec/values.js';
 import { wire } from '../../codec/wire.js';
-import { invalidArgument } from '../../support/errors.js';
+import type { BrokerInfo, Dialect } from '../../dialects/dialect.js';
+import { OFFSET_FILTER } from '../../dialects/rabbitmq.js';
+import { invalidArgument, unsupported } from '../../support/errors.js';
 import { checkKeys } from '../../support/options.js';
-import type { BrokerInfo } from '../carrier.js';
 import type { Filter, Source } from '../endpoints.js';
 import type { IncomingSpec } from '../links.js';
-import { unsupported } from '../refusals.js';
-import type { Dialect } from './dialects.js';
 import type { AttachFields } from './link-endpoint.js';
 import { SETTLED, UNSETTLED } from './outgoing.js';
 
@@ -20,15 +19,16 @@ function nodeOf(source: Source, dialect: Dialect): Partial<Composite<'source'>> 
   if ('queue' in source) return dialect.queue(source.queue);
   if ('address' in source) return source;
   if ('exchange' in source) {
-    if (!dialect.isRabbit) return dialect.exchange(source.exchange, undefined);
+    if (dialect.hasTopics) return dialect.exchange(source.exchange, undefined);
     throw unsupported('on this broker the source must be a queue; exclusiveQueue declares and binds a private one');
   }
-  if ('directReplyTo' in source && !dialect.isRabbit) throw unsupported('only RabbitMQ has direct reply-to');
+  if ('directReplyTo' in source && !dialect.directReplyTo.includes('1.0'))
+    throw unsupported('this broker has no direct reply-to over AMQP 1.0');
   const capability = 'dynamic' in source ? 'temporary-queue' : 'rabbitmq:volatile-queue';
   return { dynamic: true, expiryPolicy: 'link-detach', capabilities: [capability] };
 }
 
-function filterSet({ offset, filter = {} }: IncomingSpec, broker: BrokerInfo): Table | undefined {
+function filterSet({ offset, filter = {} }: IncomingSpec, { lacks }: Dialect, broker: BrokerInfo): Table | undefined {
   checkKeys('the filter', filter, FILTER_NAMES, 'link');
   const { selector, sql, properties, headers, values, matchUnfiltered, custom }: Filter = filter;
   const set: Table = { ...custom };
@@ -37,7 +37,7 @@ function filterSet({ offset, filter = {} }: IncomingSpec, broker: BrokerInfo): T
   };
   const start = typeof offset === 'number' || typeof offset === 'bigint' ? wire.long(offset) : offset;
   for (const [name, value] of Object.entries({
-    'rabbitmq:stream-offset-spec': start,
+    [OFFSET_FILTER]: start,
     'rabbitmq:stream-filter': values,
     'rabbitmq:stream-match-unfiltered': matchUnfiltered,
     'amqp:properties-filter': properties && wire.symbolMap(properties),
@@ -46,13 +46,11 @@ function filterSet({ offset, filter = {} }: IncomingSpec, broker: BrokerInfo): T
     add(name, name, value);
   }
   add('sql-filter', 'amqp:sql-filter', sql);
-  // These two echo filters that they do not know, and then ignore them.
-  const isJms = broker.kind === 'activemq' || broker.kind === 'artemis';
   const foreign = Object.keys(set).find((name) => custom?.[name] === undefined);
-  if (isJms && foreign !== undefined)
+  if (lacks.includes('streamFilters') && foreign !== undefined)
     throw unsupported(`${broker.product} does not apply ${foreign}; it has selectors`);
-  if (selector !== undefined && broker.kind === 'rabbitmq')
-    throw unsupported('RabbitMQ has no selectors; streams take sql');
+  if (selector !== undefined && lacks.includes('selector'))
+    throw unsupported(`${broker.product} has no selectors; streams take sql`);
   add('jms-selector', 0x468c_0000_0004n, selector);
   return Object.keys(set).length > 0 ? set : undefined;
 }
@@ -72,7 +70,7 @@ export function receiverAttach(
   }
   const durability = subscription === undefined ? {} : { durable: UNSETTLED_STATE, expiryPolicy: 'never' };
   const properties = { ...spec.arguments };
-  if (priority !== undefined) properties[dialect.isRabbit ? 'rabbitmq:priority' : 'priority'] = wire.int(priority);
+  if (priority !== undefined) properties[dialect.priorityProperty] = wire.int(priority);
   return {
     name: subscription ?? spec.name ?? `receiver-${crypto.randomUUID()}`,
     sndSettleMode: spec.presettled ? SETTLED : UNSETTLED,
@@ -82,7 +80,7 @@ export function receiverAttach(
       ...nodeOf(spec.source, dialect),
       ...durability,
       distributionMode: browse || subscription !== undefined ? 'copy' : undefined,
-      filter: filterSet(spec, broker),
+      filter: filterSet(spec, dialect, broker),
       defaultOutcome: { kind: 'modified', deliveryFailed: true },
       outcomes: OUTCOMES,
     },

@@ -92,7 +92,11 @@ export class Transactions10 implements Transaction {
       // The outcome stands whether or not another transaction can be had.
       await this.declare().catch((error: AmqpError) => void this.session.end(undefined, error));
       if (outcome?.kind === 'accepted') return;
-      const cause = peerError(outcome?.kind === 'rejected' ? outcome.error : undefined, 'session');
+      const cause = peerError(
+        outcome?.kind === 'rejected' ? outcome.error : undefined,
+        'session',
+        this.session.carrier.dialect,
+      );
       const { brokerCode, brokerText } = cause;
       throw new AmqpError(
         'ROLLED_BACK',
@@ -119,7 +123,12 @@ export class Transactions10 implements Transaction {
   private async declare(): Promise<void> {
     const outcome = await this.control({ kind: 'declare' });
     if (outcome?.kind === 'rejected') {
-      throw causedBy(peerError(outcome.error, 'session'), 'NOT_ALLOWED', 'session', 'no transaction could be begun');
+      throw causedBy(
+        peerError(outcome.error, 'session', this.session.carrier.dialect),
+        'NOT_ALLOWED',
+        'session',
+        'no transaction could be begun',
+      );
     }
     if (outcome?.kind !== 'declared') throw protocolViolation('it answered a declare with no transaction', 'session');
     this.txnId = outcome.txnId;

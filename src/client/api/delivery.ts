@@ -1,0 +1,59 @@
+import type { AnyMessage } from '../../codec/message.js';
+import type { Dialect } from '../../dialects/dialect.js';
+import type { Modification } from '../../session/endpoints.js';
+import type { ReceivedMessage } from './message.js';
+
+/**
+ * A message that waits to be settled. Each way of settling returns false, and sends nothing, if the delivery is
+ * already settled or came before a break. In the second case the broker delivers the message again.
+ */
+export interface Delivery<T = unknown> {
+  readonly message: ReceivedMessage;
+  /** What the consumer's `decode` made of the message. */
+  value: T;
+  /** The broker may have delivered this message before. */
+  readonly redelivered: boolean;
+  /** Earlier attempts, on the queues that count them; else 0. */
+  readonly deliveryCount: number;
+  readonly exchange: string | undefined;
+  readonly routingKey: string | undefined;
+  /** The message's place in a stream. */
+  readonly offset: number | undefined;
+  /** Whether it can still be settled. */
+  readonly pending: boolean;
+
+  /** Done: the broker forgets the message. */
+  accept(): boolean;
+  /** Back to the queue, at once. A stream takes nothing back, so there this returns false; use `fail`. */
+  requeue(): boolean;
+  /** The broker dead-letters the message, or drops it if the queue has nowhere for that. */
+  reject(): boolean;
+  /** Back to the queue, marked. On a stream this returns false. */
+  modify(modification: Modification): boolean;
+  /** Does what a handler's throwing does: reports the error and leaves the message to the retry policy. */
+  fail(error: unknown): void;
+}
+
+export interface Failure {
+  readonly delivery: Delivery;
+  /** What was thrown. */
+  readonly error: unknown;
+  readonly stage: 'decode' | 'handler';
+  /** How often this consumer has seen this message fail, this time included. */
+  readonly failures: number;
+  /** The queue that the message came from, if the source is one. */
+  readonly queue: string | undefined;
+  /** A stream does not deliver a message again when it is put back. */
+  readonly isStream: boolean;
+  readonly dialect: Dialect;
+  /** Fires when the consumer closes or loses its link. What is then unsettled goes back to the broker. */
+  readonly signal: AbortSignal;
+  /** Sends to a queue, confirmed, on a session apart from the consumer's, which a refusal cannot harm. */
+  forward(queue: string, message: AnyMessage): Promise<void>;
+}
+
+export interface FailurePolicy {
+  /** Settles the delivery, or gives `'again'` to have it handled again. If it throws, the default applies. */
+  // biome-ignore lint/suspicious/noConfusingVoidType: a policy need not return
+  handle(failure: Failure): Promise<'again' | undefined | void> | 'again' | undefined | void;
+}

@@ -1,0 +1,15 @@
+import type { Dialect } from './dialect.js';
+import { rabbitmq } from './rabbitmq.js';
+
+const model = rabbitmq();
+
+/** The embedded broker, which is modelled on RabbitMQ. */
+export const amqpwire: Dialect = {
+  ...model,
+  directReplyTo: [],
+  hasStreams: false,
+  waitsForDownQueues: false,
+  settlesLate: false,
+  lacks: model.lacks.filter((feature) => feature !== 'abort'),
+  refusalsEndSessions: false,
+};

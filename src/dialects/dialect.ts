@@ -1,0 +1,94 @@
+/**
+ * What the specifications leave to each broker, and where one departs from them. The client asks these questions, and
+ * never which make or version it is talking to. A new difference between brokers is a new field here.
+ */
+import type { AnyMessage, Protocol } from '../codec/message.js';
+import type { Table } from '../codec/values.js';
+import type { QueueType, Topology } from './topology.js';
+
+export interface BrokerInfo {
+  kind: 'rabbitmq' | 'activemq' | 'artemis' | 'amqpwire' | 'unknown';
+  product: string | undefined;
+  version: string | undefined;
+  /** All that the broker said of itself. */
+  properties: Table;
+}
+
+export interface Terminus {
+  address: string | undefined;
+  capabilities?: readonly string[] | undefined;
+}
+
+/** A part of AMQP 1.0, or a common extension, that a broker may pass over in silence or stall on. */
+export type Feature =
+  | 'abort'
+  | 'browse'
+  | 'echo'
+  | 'priority'
+  | 'selector'
+  | 'settleSecond'
+  | 'streamFilters'
+  | 'subscription'
+  | 'transactions';
+
+/** The names of the headers (0-9-1) or annotations (1.0) in which the broker itself describes a delivery. */
+export interface DeliveryFacts {
+  deliveryCount: string;
+  offset: string;
+  exchange: string;
+  routingKey: string;
+}
+
+/** What a dialect is lent, on a 1.0 session that the client keeps for declarations. */
+export interface ManagementLinks {
+  /** Sends a request to the management node at `address`, and resolves to the reply. */
+  request(address: string, request: AnyMessage): Promise<AnyMessage>;
+  /** Resolves if a sender can attach to the address. */
+  probe(address: string): Promise<void>;
+}
+
+export interface Dialect {
+  /** Whether the broker's words name a state that will pass, though their code would mean a lasting refusal. */
+  isPassing(brokerText: string): boolean;
+  /** Headers and annotations that some broker acts on. A parked copy carries them under another name. */
+  readonly activeHeaders: readonly string[];
+  readonly deliveryFacts?: DeliveryFacts | undefined;
+  /** The protocols over which it has RabbitMQ's direct reply-to. */
+  readonly directReplyTo: readonly Protocol[];
+  /** It has queues that keep their messages, and take an offset from each consumer. */
+  readonly hasStreams: boolean;
+  /** Naming a queue whose node is down holds the whole session up. */
+  readonly waitsForDownQueues: boolean;
+
+  /** 0-9-1: it acts on a settlement only some time after reading it, and can lose it if the channel closes first. */
+  readonly settlesLate: boolean;
+  /** 0-9-1: the type of queue that it names in refusing a stream offset. */
+  queueTypeIn?(brokerText: string): QueueType | undefined;
+
+  /** 1.0: the address of a queue. */
+  queue(name: string): Terminus;
+  /** 1.0: the address of an exchange, or of a topic. */
+  exchange(name: string, key: string | undefined): Terminus;
+  /** 1.0: an exchange is a topic. It can be consumed, and the routing key travels as the subject, not in the address. */
+  readonly hasTopics: boolean;
+  /** 1.0: what is never asked of it. */
+  readonly lacks: readonly Feature[];
+  /** 1.0: a queue that is not a stream echoes a filter and then ignores it. */
+  readonly ignoresFiltersOnQueues: boolean;
+  /** 1.0: it refuses some links and messages by ending their whole session. */
+  readonly refusalsEndSessions: boolean;
+  /** 1.0: the outcome `released` means that a message reached no queue. */
+  readonly releasesUnroutable: boolean;
+  /** 1.0: a session window of zero means a resource alarm. */
+  readonly shutsWindowOnAlarm: boolean;
+  /** 1.0: it sets `first-acquirer`, so a delivery without that has been delivered before. */
+  readonly marksFirstDelivery: boolean;
+  /** 1.0: it takes no annotation whose name starts otherwise. */
+  readonly annotationPrefix?: string | undefined;
+  /** 1.0: the link property that holds a consumer's priority. */
+  readonly priorityProperty: string;
+  /** 1.0: says that a relayed message's `to` is a queue, where the address cannot. */
+  readonly relayAnnotations?: Table | undefined;
+  /** 1.0: declarations and token refresh, through its management node. */
+  management?(links: ManagementLinks): Topology;
+}

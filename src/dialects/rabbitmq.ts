@@ -1,0 +1,54 @@
+import type { DeliveryFacts, Dialect } from './dialect.js';
+import { generic, saysAnyOf } from './generic.js';
+import { escapeSegment, rabbitmqManagement } from './rabbitmq-management.js';
+import type { QueueType } from './topology.js';
+
+export const RABBITMQ_FACTS: DeliveryFacts = {
+  deliveryCount: 'x-delivery-count',
+  offset: 'x-stream-offset',
+  exchange: 'x-exchange',
+  routingKey: 'x-routing-key',
+};
+
+/** The consumer argument of 0-9-1, and the filter of 1.0, that says where to start in a stream. */
+export const OFFSET_ARGUMENT = 'x-stream-offset';
+export const OFFSET_FILTER = 'rabbitmq:stream-offset-spec';
+
+const isPassing = saysAnyOf(
+  /home node|is down|stopped by supervisor|has crashed|in exclusive use|limit \(\d+\) is reached/i,
+);
+
+const queue: Dialect['queue'] = (name) => ({ address: `/queues/${escapeSegment(name)}` });
+
+/** `version` is as the broker gives it. One that gives none is taken for the latest. */
+export function rabbitmq(version = ''): Dialect {
+  const [major = Infinity, minor = 0] = version.match(/\d+/g)?.map(Number) ?? [];
+  const isAtLeast = (wantedMajor: number, wantedMinor: number): boolean =>
+    major > wantedMajor || (major === wantedMajor && minor >= wantedMinor);
+  return {
+    ...generic,
+    isPassing,
+    deliveryFacts: RABBITMQ_FACTS,
+    directReplyTo: isAtLeast(4, 2) ? ['0-9-1', '1.0'] : ['0-9-1'],
+    hasStreams: true,
+    waitsForDownQueues: true,
+    settlesLate: true,
+    queueTypeIn: (text) => /rabbit_(classic|quorum)_queue$/.exec(text)?.[1] as QueueType | undefined,
+    queue,
+    exchange(name, key = '') {
+      if (name === '') return queue(key);
+      return { address: `/exchanges/${escapeSegment(name)}${key === '' ? '' : `/${escapeSegment(key)}`}` };
+    },
+    hasTopics: false,
+    // It ignores the flag on an aborted transfer, and would queue the part that it had.
+    lacks: ['abort', 'browse', 'selector', 'settleSecond', 'subscription', 'transactions'],
+    ignoresFiltersOnQueues: true,
+    refusalsEndSessions: true,
+    releasesUnroutable: true,
+    shutsWindowOnAlarm: true,
+    marksFirstDelivery: true,
+    annotationPrefix: 'x-',
+    priorityProperty: 'rabbitmq:priority',
+    management: (links) => rabbitmqManagement(links, isPassing),
+  };
+}
