@@ -1,7 +1,6 @@
 import type { Protocol } from '../codec/message.js';
 import type { ConnectionState, ConnectOptions, Recovery } from '../connection/connect-options.js';
 import { type Dialled, dial } from '../connection/dial.js';
-import { blameStall } from '../connection/heartbeat.js';
 import { recoveryOf, type Settings, settingsFor, timeoutOf } from '../connection/options.js';
 import { probeQueueType } from '../connection/queue-type.js';
 import type { WireConnection, WireEvents } from '../connection/wire-connection.js';
@@ -208,7 +207,7 @@ export class Supervisor implements SessionHost {
     const { trace } = this.#options;
     let onLost: Lost = noop;
     const events: WireEvents = {
-      lost: (error) => onLost(blameStall(error)),
+      lost: (error) => onLost(error),
       blocked: (reason) => this.announceAlarm(reason),
       trace: trace && ((event) => this.guard('trace', () => trace(event))),
     };

@@ -2,10 +2,12 @@ import type { Protocol } from '../codec/message.js';
 import { type AmqpError, causedBy } from '../support/errors.js';
 import { type Signal, Stop } from '../support/signal.js';
 import { within } from '../support/waiting.js';
+import { raceAddresses } from './addresses.js';
 import { Connection10 } from './amqp10/connection.js';
 import { Connection091 } from './amqp091/connection.js';
 import type { Settings } from './options.js';
 import type { Credentials } from './sasl.js';
+import type { Route } from './transport.js';
 import { hostAndPort } from './url.js';
 import type { WireConnection, WireEvents } from './wire-connection.js';
 
@@ -27,7 +29,13 @@ export async function dial(settings: Settings, how: Dial, signal: Signal): Promi
   try {
     return await within({ ...wait, scope: 'connection' }, async () => {
       const credentials = await how.credentials(settings);
-      return { wire: await negotiate(settings, how, credentials, abandoned), credentials };
+      const wire = await raceAddresses(
+        settings,
+        abandoned,
+        (route, stop) => negotiate(settings, how, credentials, route, stop),
+        (late) => void late.close(AbortSignal.abort()),
+      );
+      return { wire, credentials };
     });
   } catch (error) {
     abandoned.abort();
@@ -40,39 +48,45 @@ async function negotiate(
   settings: Settings,
   how: Dial,
   credentials: Credentials,
+  route: Route,
   signal: Stop,
 ): Promise<WireConnection> {
   const { protocol, events } = how;
   if (protocol !== '1.0') {
     const wire = new Connection091(settings, events);
     try {
-      await wire.open(credentials, signal);
+      await wire.open(credentials, route, signal);
       return wire;
     } catch (error) {
       const { code } = error as AmqpError;
       const isRefusal = code === 'PROTOCOL_MISMATCH' || (code === 'CONNECTION_LOST' && !wire.wasAnswered);
-      if (protocol !== undefined || !isRefusal) throw explained(error as AmqpError, settings);
+      if (protocol !== undefined || !isRefusal) throw explained(error as AmqpError, wire);
     }
   }
   let wire = new Connection10(settings, events, settings.options.mechanisms?.length !== 0);
   try {
-    await wire.open(credentials, signal);
+    await wire.open(credentials, route, signal);
   } catch (error) {
-    if (!wire.declinedSasl) throw explained(error as AmqpError, settings);
+    if (!wire.declinedSasl) throw explained(error as AmqpError, wire);
     wire = new Connection10(settings, events, false);
-    await wire.open(credentials, signal);
+    await wire.open(credentials, route, signal);
   }
   return wire;
 }
 
 /** Bytes that are not AMQP first show as an absurd frame, and some refusals are only a closed socket. */
-function explained(error: AmqpError, { vhost }: Settings): AmqpError {
+function explained(error: AmqpError, wire: WireConnection): AmqpError {
+  const { vhost } = wire.settings;
   const { code } = error;
   const advice = 'check the port, and whether it wants TLS';
   if (code === 'LIMIT_EXCEEDED' || code === 'CODEC') {
     return causedBy(error, code, 'connection', `the peer does not seem to speak AMQP; ${advice}`);
   }
   if (code !== 'CONNECTION_LOST') return error;
+  if (wire.refusesFrameSize) {
+    const what = `the broker hung up when asked for frames of ${wire.frameSize} bytes, which is too small for it`;
+    return causedBy(error, code, 'connection', `${what}; raise the frame size (frame_max), or leave it out`);
+  }
   const orVhost = vhost === undefined ? '' : `, and that the vhost '${vhost}' exists and lets this user in`;
   return causedBy(error, code, 'connection', `the peer hung up during the handshake; ${advice}${orVhost}`);
 }

@@ -36,6 +36,7 @@ export interface Settings {
   url: BrokerUrl;
   options: ConnectOptions;
   vhost: string | undefined;
+  name: string | undefined;
   heartbeat: number;
   connectTimeout: number;
   frameSize: number;
@@ -58,6 +59,8 @@ export function settingsFor(text: string, options: ConnectOptions): Settings {
   if (options.stream !== undefined && isWebSocket(url)) {
     throw invalidArgument('a stream of your own carries AMQP itself; use amqp:// or amqps:// with it', 'connection');
   }
+  // In a URL, 0 leaves the frame size to the broker.
+  if (url.parameters.get('frame_max') === '0') url.parameters.delete('frame_max');
   const number = (
     name: keyof ConnectOptions,
     parameter: string,
@@ -73,6 +76,7 @@ export function settingsFor(text: string, options: ConnectOptions): Settings {
     url,
     options,
     vhost: options.vhost ?? url.vhost,
+    name: options.name ?? url.parameters.get('connection_name') ?? undefined,
     heartbeat: number('heartbeat', 'heartbeat', 30, 0, 65_535),
     connectTimeout: number('connectTimeout', 'connection_timeout', 10_000, 1, MAX_TIMER),
     frameSize: number('frameSize', 'frame_max', 128 * 1024, 512, MAX_FRAME_SIZE),

@@ -3,7 +3,7 @@ import type { Protocol } from '../codec/message.js';
 import type { Slab } from '../codec/slab.js';
 import { FrameReader, type FrameSink } from '../frame-reader/frame-reader.js';
 import { AmqpError, asAmqpError, messageOf } from '../support/errors.js';
-import { type Pulse, startHeartbeat } from './heartbeat.js';
+import { Heartbeat, type HeartbeatSocket } from './heartbeat.js';
 import { Outbox } from './outbox.js';
 import { type TraceEvent, Tracer } from './trace.js';
 import { type Inlet, isTlsFault, type Transport } from './transport.js';
@@ -30,15 +30,15 @@ const UNREAD = Buffer.alloc(16 * 1024);
 const DEAF: SocketEvents = { frame() {}, protocolHeader() {}, drained() {}, faulted() {}, broken() {} };
 
 /** One socket with its reader, outbox and heartbeat: the same for both protocols, and for client and broker. */
-export class FramedSocket implements Inlet, Pulse {
+export class FramedSocket implements Inlet, HeartbeatSocket {
   readonly reader: FrameReader;
   readonly outbox: Outbox;
   bytesIn = 0;
+  heartbeat: Heartbeat | undefined = undefined;
   private readonly protocol: Protocol;
   private events: SocketEvents;
   private readonly outgoingTracer: Tracer | undefined;
   private transport: Transport | undefined = undefined;
-  private timer: NodeJS.Timeout | undefined = undefined;
   private isOver = false;
 
   constructor(protocol: Protocol, maxFrameSize: number, events: SocketEvents, trace?: (event: TraceEvent) => void) {
@@ -78,7 +78,7 @@ export class FramedSocket implements Inlet, Pulse {
 
   /** In milliseconds: the longest that we may be quiet, and the longest that the peer may. */
   keepAlive(sendWithin: number, deadAfter: number): void {
-    if (!this.isOver) this.timer = startHeartbeat(this, sendWithin, deadAfter);
+    if (!this.isOver) this.heartbeat = new Heartbeat(this, sendWithin, deadAfter);
   }
 
   sendRaw(bytes: Uint8Array): void {
@@ -141,7 +141,7 @@ export class FramedSocket implements Inlet, Pulse {
     // Only a full collection frees a closed socket, which must not keep the whole connection until then.
     this.events = DEAF;
     this.outbox.disconnect();
-    clearInterval(this.timer);
+    this.heartbeat?.stop();
     const stream = this.transport?.stream;
     if (!linger || stream === undefined || stream.destroyed) {
       stream?.destroy();

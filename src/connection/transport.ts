@@ -1,5 +1,6 @@
 /** Gets a byte stream to the broker: TCP, TLS, WebSocket, or one that the user makes. */
 
+import type { LookupAddress } from 'node:dns';
 import { type EventEmitter, once } from 'node:events';
 import net from 'node:net';
 import type { Duplex } from 'node:stream';
@@ -18,13 +19,20 @@ export interface Transport {
   sink: Sink;
 }
 
+/** Which of a host's addresses to dial, if that has been chosen. */
+export interface Route {
+  address: LookupAddress | undefined;
+  /** TCP has connected. TLS and the handshake are still to come. */
+  connected(): void;
+}
+
 /** Where a transport puts what it reads. Neither `advance` nor `push` may throw. */
 export type Inlet = Pick<FrameReader, 'space' | 'advance' | 'push'>;
 
 /** Artemis drops a connection that sends it a larger WebSocket message. */
 const LARGEST_CHUNK = 64 * 1024;
 
-export async function openTransport(settings: Settings, inlet: Inlet, signal: Stop): Promise<Transport> {
+export async function openTransport(settings: Settings, route: Route, inlet: Inlet, signal: Stop): Promise<Transport> {
   const { url, options } = settings;
   const { host, port } = url;
   const reached = (emitter: EventEmitter, event: string): Promise<unknown> =>
@@ -43,7 +51,12 @@ export async function openTransport(settings: Settings, inlet: Inlet, signal: St
     if (isWebSocket(url)) {
       const { WebSocket, createWebSocketStream } = await import('ws');
       const address = `${url.scheme}://${hostAndPort(url)}${url.path}`;
-      const socket = new WebSocket(address, 'amqp', { ...(tls as object), perMessageDeflate: false });
+      const socket = new WebSocket(address, 'amqp', {
+        ...pinnedTo(route),
+        ...(tls as object),
+        perMessageDeflate: false,
+        finishRequest: (request) => request.once('socket', (tcp) => tcp.once('connect', route.connected)).end(),
+      });
       stream = createWebSocketStream(socket).on('error', noop);
       await reached(socket, 'open');
       return overForeignStream(stream, inlet);
@@ -55,9 +68,9 @@ export async function openTransport(settings: Settings, inlet: Inlet, signal: St
         return true;
       },
     };
-    const socketOptions = { host, port, onread, ...tls };
+    const socketOptions = { host, port, onread, ...pinnedTo(route), ...tls };
     const socket = tls === undefined ? net.connect(socketOptions) : (await import('node:tls')).connect(socketOptions);
-    stream = socket.setNoDelay(true).on('error', noop);
+    stream = socket.setNoDelay(true).on('error', noop).once('connect', route.connected);
     await reached(socket, tls === undefined ? 'connect' : 'secureConnect');
     return { stream, sink: socket };
   } catch (error) {
@@ -66,7 +79,15 @@ export async function openTransport(settings: Settings, inlet: Inlet, signal: St
   }
 }
 
-/** Such a stream may keep the chunks that it is given, and may answer a write before the write returns. */
+/** The socket keeps the host's name, which TLS and WebSocket need, and finds only this address for it. */
+function pinnedTo({ address }: Route): { lookup?: net.LookupFunction } {
+  if (address === undefined) return {};
+  const lookup: net.LookupFunction = (_host, { all }, found) =>
+    process.nextTick(() => (all ? found(null, [address]) : found(null, address.address, address.family)));
+  return { lookup };
+}
+
+/** A stream that is not ours may keep the chunks that it is given, and may answer a write before the write returns. */
 function overForeignStream(stream: Duplex, inlet: Inlet): Transport {
   stream.on('data', (chunk: Uint8Array) => process.nextTick(() => inlet.push(chunk)));
   stream.resume();
@@ -117,7 +138,7 @@ export function isTlsFault(error: unknown): boolean {
   return /CERT|SSL|TLS|UNABLE_TO_|EPROTO/.test(String((error as NodeJS.ErrnoException | undefined)?.code));
 }
 
-function dialError(error: unknown, address: string): AmqpError {
+export function dialError(error: unknown, address: string): AmqpError {
   if (error instanceof AmqpError) return error;
   const cause = asAmqpError(error, 'CONNECT_FAILED', 'connection');
   const [code, what] = isTlsFault(error)

@@ -16,7 +16,16 @@ export interface BrokerUrl {
 }
 
 export const TLS_PARAMETERS = ['cacertfile', 'certfile', 'keyfile', 'password', 'verify', 'server_name_indication'];
-const PARAMETERS = ['heartbeat', 'connection_timeout', 'channel_max', 'frame_max', 'auth_mechanism', ...TLS_PARAMETERS];
+const PARAMETERS = [
+  ...['heartbeat', 'connection_timeout', 'channel_max', 'frame_max', 'auth_mechanism', 'connection_name', 'locale'],
+  ...TLS_PARAMETERS,
+];
+/** How amqplib and other Node clients spell the same. */
+const ALIASES = new Map([
+  ['frameMax', 'frame_max'],
+  ['channelMax', 'channel_max'],
+  ['name', 'connection_name'],
+]);
 
 /** No part of a bad URL is quoted, as there is no telling which part is the password. */
 function bad(problem: string): AmqpError {
@@ -49,10 +58,13 @@ export function parseUrl(text: string): BrokerUrl {
     throw bad('needs a host, and a port from 1 to 65535 if it has one');
   }
   const hasPath = isWebSocket({ scheme });
-  if (!hasPath && path.lastIndexOf('/') > 0) throw bad('has a / inside its vhost; write it as %2F');
   // A + is a space only in forms; here it may be part of a passphrase or a path.
   const parameters = new URLSearchParams(query.replaceAll('+', '%2B'));
-  const foreign = query.split('&').filter((pair) => pair !== '' && !PARAMETERS.includes(pair.split('=')[0] as string));
+  // On a WebSocket URL these names may well be the server's own.
+  const aliases = hasPath ? [] : [...ALIASES].filter(([alias]) => parameters.has(alias));
+  for (const [alias, name] of aliases) parameters.append(name, parameters.get(alias) as string);
+  const known = [...PARAMETERS.filter((name) => !hasPath || name !== 'locale'), ...aliases.map(([alias]) => alias)];
+  const foreign = query.split('&').filter((pair) => pair !== '' && !known.includes(pair.split('=')[0] as string));
   if (!hasPath && foreign.length > 0) throw bad(`has a parameter other than ${PARAMETERS.join(', ')}`);
   return {
     scheme,

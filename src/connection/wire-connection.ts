@@ -16,7 +16,7 @@ import { type Settings, timeoutOf } from './options.js';
 import type { Credentials } from './sasl.js';
 import { FramedSocket, type SocketEvents } from './socket.js';
 import type { TraceEvent } from './trace.js';
-import { openTransport } from './transport.js';
+import { openTransport, type Route } from './transport.js';
 
 export interface WireEvents {
   lost: Lost;
@@ -108,6 +108,11 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
     return this.socket.bytesIn > 0;
   }
 
+  /** Whether a hang-up in the handshake is likely to be over the frame size that we asked for. */
+  get refusesFrameSize(): boolean {
+    return false;
+  }
+
   abstract updateSecret(secret: string): Promise<void>;
   protected abstract handshake(credentials: Credentials): Promise<void>;
   protected abstract createSession(channel: number, lost: Lost): S;
@@ -116,10 +121,10 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
   /** After any settlements that are still held. */
   protected abstract sendClose(fault: AmqpError | undefined): void;
 
-  async open(credentials: Credentials, signal: Stop): Promise<void> {
+  async open(credentials: Credentials, route: Route, signal: Stop): Promise<void> {
     const unwatch = onAbort(signal, () => this.end(closedError('connection'), false));
     try {
-      this.socket.attach(await openTransport(this.settings, this.socket, signal));
+      this.socket.attach(await openTransport(this.settings, route, this.socket, signal));
       if (signal.aborted) throw abortedError(signal, 'connection');
       await this.handshake(credentials);
       if (this.failure !== undefined && this.early.size === 0) throw this.failure;
@@ -229,7 +234,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
     this.failure = error;
     this.arrived.open();
     this.ended.resolve();
-    if (wasOpen) this.events.lost(error);
+    if (wasOpen) this.events.lost(this.socket.heartbeat?.explain(error) ?? error);
     this.abandonSessions(error);
   }
 

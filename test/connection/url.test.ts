@@ -10,6 +10,9 @@ test.each([
   ['amqp://us%3Aer:p%40%23%25%C3%A9@127.0.0.1/v%2Fh', { username: 'us:er', password: 'p@#%é', vhost: 'v/h' }],
   ['amqp://broker/', { ...nobody, host: 'broker', port: 5672, vhost: undefined }],
   ['amqp://broker/%2f', { vhost: '/' }],
+  ['amqp://broker//', { vhost: '/' }],
+  ['amqp://broker//blue/a', { vhost: '/blue/a' }],
+  ['ws://broker/?name=n&locale=de', { path: '/?name=n&locale=de' }],
   ['amqp://', { host: 'localhost', port: 5672 }],
   ['amqp://:10000', { host: 'localhost', port: 10_000 }],
   ['amqp://user@', { username: 'user', password: undefined }],
@@ -44,7 +47,6 @@ test.each([
   ['amqp://u:hunter2%@broker', '%25'],
   ['amqp://u:hunter2', 'port'],
   ['amqp://u:hunter2@broker:65536', 'port'],
-  ['amqp://u:hunter2@broker/a/b', '%2F'],
   ['amqp://u:hunter2@broker?heartbeet=1', 'heartbeat'],
   ['amqp://u:hunter2@broker?heartbeat=soon', 'whole number'],
   ['amqp://u:hunter2@broker?heartbeat=', 'whole number'],
@@ -63,6 +65,12 @@ test('an option wins over the URL, and the URL over the default', () => {
   const fromUrl = { heartbeat: 5, connectTimeout: 250, channelMax: 65_535, frameSize: 131_072, vhost: 'blue' };
   expect(settingsFor(url, {})).toMatchObject(fromUrl);
   expect(settingsFor(url, { heartbeat: 0, vhost: 'red' })).toMatchObject({ heartbeat: 0, vhost: 'red' });
+});
+
+test('parameters may be spelt as amqplib and amqp-client spell them', () => {
+  const settings = settingsFor('amqp://broker?frameMax=0x2000&channelMax=7&locale=en_US&name=billing', {});
+  expect(settings).toMatchObject({ frameSize: 8192, channelMax: 7, name: 'billing' });
+  expect(settingsFor('amqp://broker?frameMax=0', {}).frameSize).toBe(131_072);
 });
 
 test('a redacted URL has neither password nor parameters', () => {

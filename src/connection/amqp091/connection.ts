@@ -20,6 +20,8 @@ import { ClosedChannels } from './closed-channels.js';
 
 /** RabbitMQ sends a content header whole, even one larger than the frame size that was agreed. */
 const LARGEST_HEADER = 16 * 2 ** 20;
+/** From 4.1, RabbitMQ hangs up without a word on a client that asks for less. */
+const RABBIT_MIN_FRAME_SIZE = 8192;
 const capabilities = {
   authentication_failure_close: true,
   'basic.nack': true,
@@ -47,6 +49,11 @@ export class Connection091 extends WireConnection<Channel> {
     super('0-9-1', 1, settings, events);
   }
 
+  override get refusesFrameSize(): boolean {
+    const isTuned = this.channelMax > 0;
+    return isTuned && this.broker.kind === 'rabbitmq' && this.frameSize < RABBIT_MIN_FRAME_SIZE;
+  }
+
   async updateSecret(newSecret: string): Promise<void> {
     await this.calls.call({ kind: 'connection.update-secret', newSecret, reason: 'refresh' });
   }
@@ -58,13 +65,13 @@ export class Connection091 extends WireConnection<Channel> {
     const start = await this.expect('connection.start');
     this.identify(start.serverProperties);
     const login = await Login.start(settings, credentials, String(start.mechanisms).split(' '));
-    const { name, properties } = settings.options;
+    const { properties } = settings.options;
     this.send({
       kind: 'connection.start-ok',
-      clientProperties: { ...CLIENT_PROPERTIES, connection_name: name, ...properties, capabilities },
+      clientProperties: { ...CLIENT_PROPERTIES, connection_name: settings.name, ...properties, capabilities },
       mechanism: login.mechanism,
       response: login.initialResponse,
-      locale: 'en_US',
+      locale: settings.url.parameters.get('locale') ?? 'en_US',
     });
     let tune = await this.expect('connection.secure', 'connection.tune');
     while (tune.kind === 'connection.secure') {

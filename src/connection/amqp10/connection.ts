@@ -58,7 +58,7 @@ export class Connection10 extends WireConnection<Session10> {
       channelMax,
       idleTimeOut: heartbeat * 1000 || undefined,
       desiredCapabilities: ['ANONYMOUS-RELAY'],
-      properties: { ...CLIENT_PROPERTIES, connection_name: options.name, ...options.properties },
+      properties: { ...CLIENT_PROPERTIES, connection_name: this.settings.name, ...options.properties },
     };
     this.socket.sendRaw(encodeFrame({ type: 'amqp', channel: 0, performative: open }));
     await this.expectHeader(PROTOCOL_HEADER);
