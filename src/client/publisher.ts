@@ -19,6 +19,7 @@ import { fieldsToSend } from './received-message.js';
 import { Lifecycle } from './recovery/lifecycle.js';
 import { SendBacklog } from './send-backlog.js';
 import { inDoubt, notSent, settlePromise } from './send-outcome.js';
+import { SendRefusals } from './send-refusals.js';
 import { SendPacer } from './send-pacer.js';
 import { UnconfirmedSends } from './unconfirmed-sends.js';
 
@@ -30,6 +31,7 @@ export class ClientPublisher implements Publisher {
   private readonly atLeastOnce: boolean;
   private readonly lifecycle: Lifecycle<OutgoingLink>;
   private readonly backlog: SendBacklog;
+  private refusals: SendRefusals | undefined = undefined;
   private pacer: SendPacer | undefined = undefined;
   private readonly progress = new Gate();
   /** The latest link. Even dead, it encodes what must wait. */
@@ -92,24 +94,22 @@ export class ClientPublisher implements Publisher {
 
   send(message: Message, options?: CallOptions): Promise<void> {
     const send = new Send(settlePromise, undefined);
-    const promise = new Promise<void>((resolve) => {
+    try {
+      if (options?.signal) this.submitUntil(options.signal, message, send);
+      else this.submit(message, send);
+    } catch (error) {
+      const invalid = asAmqpError(error, 'INVALID_ARGUMENT', 'message');
+      return new Promise((resolve) => this.conclude(Object.assign(send, { context: resolve }), invalid));
+    }
+    // A send that was turned away has its promise already.
+    if (send.context !== undefined) return send.context as Promise<void>;
+    return new Promise((resolve) => {
       send.context = resolve;
     });
-    try {
-      const refusal = options?.signal ? this.submitUntil(options.signal, message, send) : this.submit(message, send);
-      // After a turn, or a caller that retries at once would starve the event loop.
-      if (refusal !== undefined) setImmediate(() => this.conclude(send, refusal));
-    } catch (error) {
-      this.conclude(send, asAmqpError(error, 'INVALID_ARGUMENT', 'message'));
-    }
-    return promise;
   }
 
   write<T = undefined>(message: Message, onOutcome: OnOutcome<T>, context?: T): boolean {
-    const send = new Send(onOutcome, context);
-    const refusal = this.submit(message, send);
-    if (refusal !== undefined) setImmediate(() => this.conclude(send, refusal));
-    return refusal === undefined && this.writable;
+    return this.submit(message, new Send(onOutcome, context)) && this.writable;
   }
 
   async ready({ signal }: CallOptions = {}): Promise<void> {
@@ -196,12 +196,12 @@ export class ClientPublisher implements Publisher {
     await closed;
   }
 
-  /** Returns the error for a message that is turned away. */
-  private submit(given: AnyMessage, send: Send): AmqpError | undefined {
+  /** Returns false if the message is turned away. */
+  private submit(given: AnyMessage, send: Send): boolean {
     let message = fieldsToSend(given);
     const isBare = checkFields(message) && !publishChannel.hasSubscribers;
     if (publishChannel.hasSubscribers) message = announce(this, message, send);
-    if (this.lifecycle.isEnding) return notSent(this.lifecycle.closedError);
+    if (this.lifecycle.isEnding) return this.refuse(send, 'closed');
     if (this.backlog.size > 0 || !this.hasRoom()) return this.enqueue(this.link.encode(message), send);
     if (this.atLeastOnce) {
       send.encoded = this.link.encode(message);
@@ -210,26 +210,33 @@ export class ClientPublisher implements Publisher {
       this.link.write(message, send, isBare);
     }
     this.written(send);
-    return undefined;
+    return true;
   }
 
-  private enqueue(encoded: Encoded, send: Send): AmqpError | undefined {
-    if (!this.backlog.hasRoomFor(encoded)) {
+  private refuse(send: Send, reason: 'full' | 'closed' | AbortSignal): false {
+    this.refusals ??= new SendRefusals((each, error) => this.conclude(each, error));
+    this.refusals.add(send, reason, () => {
+      if (reason === 'closed') return this.lifecycle.closedError;
+      if (reason !== 'full') return abortedError(reason, 'message');
       const full = `${this.backlog.size} sends are waiting, which is all that maxBufferedBytes allows; await ready()`;
-      return notSent(new AmqpError('LIMIT_EXCEEDED', 'link', full, { retryable: true }));
-    }
+      return new AmqpError('LIMIT_EXCEEDED', 'link', full, { retryable: true });
+    });
+    return false;
+  }
+
+  private enqueue(encoded: Encoded, send: Send): boolean {
+    if (!this.backlog.hasRoomFor(encoded)) return this.refuse(send, 'full');
     send.encoded = encoded;
     this.backlog.push(send);
     if (this.isOpen) this.pump();
     else this.watchBacklog();
-    return undefined;
+    return true;
   }
 
-  private submitUntil(signal: AbortSignal, message: AnyMessage, send: Send): AmqpError | undefined {
+  private submitUntil(signal: AbortSignal, message: AnyMessage, send: Send): void {
     checkSignal(signal, 'message');
-    if (signal.aborted) return notSent(abortedError(signal, 'message'));
-    const refusal = this.submit(message, send);
-    if (refusal !== undefined) return refusal;
+    const isTaken = signal.aborted ? this.refuse(send, signal) : this.submit(message, send);
+    if (!isTaken) return;
     const { onOutcome } = send;
     const unwatch = onAbort(signal, () => {
       const aborted = abortedError(signal, 'message');
@@ -244,7 +251,6 @@ export class ClientPublisher implements Publisher {
       unwatch();
       onOutcome(error, context);
     };
-    return undefined;
   }
 
   private get isOpen(): boolean {

@@ -3,7 +3,7 @@ import { codecError } from '../support/errors.js';
 import { mismatch } from './checks.js';
 import { cachedKey, cacheKey, LONGEST_KEY } from './key-cache.js';
 import { MAX_ELEMENTS, MAX_NESTING } from './limits.js';
-import { Slab } from './slab.js';
+import { Pool, Slab } from './slab.js';
 
 const SHORT_TEXT = 64;
 const SMALL_REGION = 1024;
@@ -180,7 +180,7 @@ let scratch: Slab | undefined;
 export function decodeWith<T>(read: (reader: ByteReader) => T, bytes: Uint8Array): T {
   if (!(bytes instanceof Uint8Array)) throw mismatch('a Uint8Array', bytes);
   if (bytes.length > SMALL_REGION) return read(ByteReader.of(bytes));
-  scratch ??= Slab.allocate(SMALL_REGION);
+  scratch ??= Slab.allocate(SMALL_REGION, new Pool());
   scratch.bytes.set(bytes);
   return read(new ByteReader(scratch, 0, bytes.length));
 }

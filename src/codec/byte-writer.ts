@@ -5,7 +5,7 @@ import { Pool, Slab } from './slab.js';
 /** Up to here a loop over characters beats a call into C++. */
 const SHORT_TEXT = 40;
 
-/** Apart from what is decoded, so that a login never lies in the memory behind a body. */
+/** The results of `encodeWith` share memory, so a secret must be written some other way. */
 const encoded = new Pool();
 
 /** A growing, big-endian buffer. Offsets stay valid as it grows, so lengths can be patched afterwards. */

@@ -1,3 +1,10 @@
+/**
+ * The memory that frames are read from and written to.
+ *
+ * A body is a view, so its `buffer` shows whatever lies beside it. That must be only zeros, or other bytes that the
+ * same connection received. So slabs start zeroed, Node's shared `Buffer` pool is never used, and small copies go to
+ * a pool of the connection's own.
+ */
 import { markAsUntransferable } from 'node:worker_threads';
 
 /** Buffer's own constructor, without the argument sniffing of `Buffer.from` and `subarray`. */
@@ -19,21 +26,24 @@ const MAX_PINNED_RATIO = 256;
 export class Slab {
   readonly bytes: Buffer;
   readonly view: DataView;
+  /** Where small copies go. Without one, each has memory of its own. */
+  readonly pool: Pool | undefined;
   private readonly memory: ArrayBufferLike;
   private readonly base: number;
   private readonly smallestView: number;
 
-  constructor(bytes: Uint8Array) {
+  constructor(bytes: Uint8Array, pool?: Pool) {
     this.memory = bytes.buffer;
     this.base = bytes.byteOffset;
+    this.pool = pool;
     this.smallestView = Math.max(Math.ceil(bytes.length / MAX_PINNED_RATIO), ALWAYS_COPIED + 1);
     this.bytes = bytes instanceof Buffer ? bytes : this.slice(0, bytes.length);
     this.view = new DataView(this.memory, this.base, bytes.length);
   }
 
   /** Many messages may share it, so a user who transfers one body's memory to another thread must not take it. */
-  static allocate(size: number): Slab {
-    const slab = new Slab(Buffer.allocUnsafeSlow(size));
+  static allocate(size: number, pool?: Pool): Slab {
+    const slab = new Slab(Buffer.alloc(size), pool);
     markAsUntransferable(slab.memory);
     return slab;
   }
@@ -44,7 +54,7 @@ export class Slab {
   }
 
   copy(start: number, end: number): Buffer {
-    return decoded.copy(this, start, end);
+    return this.pool === undefined ? joinAlone([this.slice(start, end)]) : this.pool.copy(this, start, end);
   }
 
   /** Bytes that a user may hold for ever: a view when they are large, a copy when they are small. */
@@ -53,15 +63,20 @@ export class Slab {
   }
 }
 
+const NO_MEMORY = new Slab(new Uint8Array(0));
+
 /** Makes small copies side by side, as `Buffer`'s pool does, but more quickly. */
 export class Pool {
-  private slab = new Slab(new Uint8Array(0));
+  private slab = NO_MEMORY;
   private offset = POOL_BYTES;
 
   copy(from: Slab, start: number, end: number): Buffer {
     const length = end - start;
-    if (length > LARGEST_POOLED) return copyAlone(from.slice(start, end));
-    if (this.offset + length >= POOL_BYTES) this.renew();
+    if (length > LARGEST_POOLED) return joinAlone([from.slice(start, end)]);
+    if (this.offset + length >= POOL_BYTES) {
+      this.slab = Slab.allocate(POOL_BYTES);
+      this.offset = 0;
+    }
     const { slab, offset } = this;
     this.offset = (offset + length + 7) & ~7;
     if (length <= LONGEST_LOOP) copyWords(from.view, start, slab.view, offset, length);
@@ -69,19 +84,22 @@ export class Pool {
     return slab.slice(offset, offset + length);
   }
 
-  private renew(): void {
-    this.slab = Slab.allocate(POOL_BYTES);
-    this.slab.bytes.fill(0);
-    this.offset = 0;
+  /** Lets an idle connection hold no memory here. */
+  release(): void {
+    this.slab = NO_MEMORY;
+    this.offset = POOL_BYTES;
   }
 }
 
-const decoded = new Pool();
-
-function copyAlone(bytes: Buffer): Buffer {
-  const copy = Buffer.allocUnsafeSlow(bytes.length);
-  copy.set(bytes);
-  return copy;
+/** `Buffer.concat`, into memory that holds nothing else. */
+export function joinAlone(parts: readonly Uint8Array[]): Buffer {
+  const whole = Buffer.allocUnsafeSlow(parts.reduce((size, { length }) => size + length, 0));
+  let at = 0;
+  for (const part of parts) {
+    whole.set(part, at);
+    at += part.length;
+  }
+  return whole;
 }
 
 function copyWords(from: DataView, start: number, to: DataView, at: number, length: number): void {

@@ -1,7 +1,7 @@
 import { ByteReader } from '../codec/byte-reader.js';
 import { framings, MAX_FRAME_SIZE } from '../codec/framing.js';
 import type { Protocol } from '../codec/message.js';
-import type { Slab } from '../codec/slab.js';
+import { joinAlone, type Slab } from '../codec/slab.js';
 import { TOKEN_PATH } from '../dialects/rabbitmq-management.js';
 import { type DecodedFrame, frameReaders } from '../frame-reader/frame-decoder.js';
 import { FrameReader, type FrameSink } from '../frame-reader/frame-reader.js';
@@ -15,7 +15,7 @@ export interface TraceEvent {
 }
 
 const SECRET_FIELDS = ['response', 'initialResponse', 'newSecret'];
-const BLANK = Buffer.from('(hidden)');
+const BLANK = Buffer.alloc(8, '(hidden)');
 
 function blankSecrets(frame: DecodedFrame): DecodedFrame {
   const body = frame.type === 'method' ? frame.method : frame.type === 'sasl' ? frame.performative : {};
@@ -51,7 +51,8 @@ export class Tracer implements FrameSink {
   frame(slab: Slab, start: number, end: number): void {
     let frame: TraceEvent['frame'];
     try {
-      frame = blankSecrets(frameReaders[this.protocol](new ByteReader(slab, start, end)));
+      // From a copy, so that no view in this frame shows a secret that was in another.
+      frame = blankSecrets(frameReaders[this.protocol](ByteReader.of(joinAlone([slab.slice(start, end)]))));
     } catch (error) {
       frame = { type: 'undecodable', problem: (error as Error).message };
     }

@@ -62,6 +62,8 @@ export interface Dialect {
 
   /** 0-9-1: it acts on a settlement only some time after reading it, and can lose it if the channel closes first. */
   readonly settlesLate: boolean;
+  /** 0-9-1: it hangs up, without a word, on a client that asks for smaller frames. */
+  readonly smallestFrameSize?: number | undefined;
   /** 0-9-1: the type of queue that it names in refusing a stream offset. */
   queueTypeIn?(brokerText: string): QueueType | undefined;
 

@@ -33,6 +33,7 @@ export function rabbitmq(version = ''): Dialect {
     hasStreams: true,
     waitsForDownQueues: true,
     settlesLate: true,
+    smallestFrameSize: isAtLeast(4, 1) ? 8192 : undefined,
     queueTypeIn: (text) => /rabbit_(classic|quorum)_queue$/.exec(text)?.[1] as QueueType | undefined,
     queue,
     exchange(name, key = '') {

@@ -1,5 +1,5 @@
 import { type Framing, HEADER, measureFrame, SMALLEST_FRAME } from '../codec/framing.js';
-import { Slab } from '../codec/slab.js';
+import { Pool, Slab } from '../codec/slab.js';
 
 export interface FrameSink {
   /** One whole frame, in place. Its bytes are never overwritten, unless the sink discards them. */
@@ -23,7 +23,8 @@ export class FrameReader {
   sink: FrameSink;
   /** Off where something must see every frame. */
   allowsLookahead = true;
-  private slab = Slab.allocate(SMALLEST_SLAB);
+  private readonly pool = new Pool();
+  private slab = Slab.allocate(SMALLEST_SLAB, this.pool);
   private parsed = 0;
   private filled = 0;
   /** The size of the frame at `parsed`, once it is known. */
@@ -44,7 +45,7 @@ export class FrameReader {
     const capacity = this.slab.bytes.length;
     const free = capacity - this.filled;
     if (this.parsed + this.awaited > capacity || free < capacity / 16) this.makeRoom();
-    else if (this.isIdle() && capacity > SMALLEST_SLAB) this.renew(SMALLEST_SLAB);
+    else if (this.isIdle()) this.shrink();
     return this.slab.slice(this.filled, this.slab.bytes.length);
   }
 
@@ -103,6 +104,11 @@ export class FrameReader {
     return this.lastRead === SMALLEST_FRAME && this.parsed === this.filled;
   }
 
+  private shrink(): void {
+    this.pool.release();
+    if (this.slab.bytes.length > SMALLEST_SLAB) this.renew(SMALLEST_SLAB);
+  }
+
   /** Reading over discarded frames costs two thirds of what reading into fresh memory does. */
   private makeRoom(): void {
     const { discardedFrom, parsed } = this;
@@ -124,7 +130,7 @@ export class FrameReader {
   }
 
   private renew(capacity: number): void {
-    const slab = Slab.allocate(capacity);
+    const slab = Slab.allocate(capacity, this.pool);
     if (this.filled > this.parsed) slab.bytes.set(this.slab.slice(this.parsed, this.filled));
     this.slab = slab;
     this.restartAt(0);

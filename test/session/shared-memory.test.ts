@@ -49,3 +49,57 @@ it.each(['0-9-1', '1.0'])('%s: the password is not in the memory behind a small 
   value.accept();
   expect(Buffer.from(value.message.body.buffer).includes(password)).toBe(false);
 });
+
+describe.each([
+  ['0-9-1', Peer091],
+  ['1.0', Peer10],
+])('%s: behind a body', (_protocol, Peer) => {
+  it.each(
+    [1, 100, 3000, 70_000].flatMap((size) => [
+      [size, 1024],
+      [size, 131_072],
+    ]),
+  )(
+    "of %d bytes in frames of %d lies nothing of another connection's, nor of the program's",
+    async (size, frameSize) => {
+      const secret = randomUUID();
+      const [ours, theirs] = [await Peer.connected({ trace() {} }), await Peer.connected({ trace() {} })];
+      const mine = await ours.consumer(await ours.session());
+      const other = await theirs.consumer(await theirs.session());
+      ours.frameSize = frameSize;
+      for (let round = 0; round < 5; round++) {
+        other.deliver(secret);
+        await theirs.idle();
+        expect(String(other.deliveries[round].message.body)).toBe(secret);
+        Buffer.from(secret);
+        mine.deliver('x'.repeat(size));
+        await ours.idle();
+        const behind = Buffer.from(mine.deliveries[round].message.body.buffer);
+        // The scripted peers' password is 'secret'.
+        expect([behind.includes(secret), behind.includes('secret')]).toEqual([false, false]);
+      }
+    },
+  );
+
+  it('or behind any bytes in a trace lies no password', async () => {
+    const found = [];
+    const look = (value) => {
+      if (value instanceof Uint8Array) found.push(Buffer.from(value.buffer).includes('\0user\0secret'));
+      else if (typeof value === 'object' && value !== null) Object.values(value).forEach(look);
+    };
+    const peer = await Peer.connected({ trace: look });
+    const { publisher } = await peer.publisher(await peer.session(), { confirm: false });
+    await publisher.send({ body: 'x'.repeat(100) });
+    await peer.idle();
+    expect(new Set(found)).toEqual(new Set([false]));
+  });
+
+  it('sends that are turned away in one turn share one error', async () => {
+    const peer = await Peer.connected();
+    const { publisher } = await peer.publisher(await peer.session(), { maxInFlight: 1, maxBufferedBytes: 0 });
+    for (const _ of ['in flight', 'waiting']) publisher.write({ body: 'x' }, () => {});
+    const errors = await Promise.all([1, 2, 3].map(() => publisher.send({ body: 'x' }).catch((error) => error)));
+    expect(errors[0]).toMatchObject({ code: 'NOT_SENT', cause: { code: 'LIMIT_EXCEEDED' } });
+    expect(new Set(errors).size).toBe(1);
+  });
+});

@@ -3,7 +3,7 @@ import { isUtf8 } from 'node:buffer';
 import { codecError } from '../../support/errors.js';
 import { ByteReader } from '../byte-reader.js';
 import type { AnyMessage, MessageId } from '../message.js';
-import type { Slab } from '../slab.js';
+import { joinAlone, type Slab } from '../slab.js';
 import { type Table, Typed, type Value } from '../values.js';
 import { Code, typeByCode, WIDE } from './codes.js';
 import { readDescriptor, readFieldValues } from './composite.js';
@@ -132,7 +132,7 @@ export function readBody(slab: Slab, start: number, end: number): Buffer {
     if (code === DATA) {
       const first = slab.keep(reader.take(dataSize(reader)), reader.offset);
       if (reader.remaining === 0 || readDescriptor(reader) === FOOTER) return first;
-      return Buffer.concat(readMessage(new ByteReader(slab, start, end)).data ?? [first]);
+      return joinAlone(readMessage(new ByteReader(slab, start, end)).data ?? [first]);
     }
     const valueStart = reader.offset;
     const type = typeByCode[reader.peek()];

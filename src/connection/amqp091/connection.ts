@@ -20,8 +20,6 @@ import { ClosedChannels } from './closed-channels.js';
 
 /** RabbitMQ sends a content header whole, even one larger than the frame size that was agreed. */
 const LARGEST_HEADER = 16 * 2 ** 20;
-/** From 4.1, RabbitMQ hangs up without a word on a client that asks for less. */
-const RABBIT_MIN_FRAME_SIZE = 8192;
 const capabilities = {
   authentication_failure_close: true,
   'basic.nack': true,
@@ -51,7 +49,7 @@ export class Connection091 extends WireConnection<Channel> {
 
   override get refusesFrameSize(): boolean {
     const isTuned = this.channelMax > 0;
-    return isTuned && this.broker.kind === 'rabbitmq' && this.frameSize < RABBIT_MIN_FRAME_SIZE;
+    return isTuned && this.frameSize < (this.dialect.smallestFrameSize ?? 0);
   }
 
   async updateSecret(newSecret: string): Promise<void> {

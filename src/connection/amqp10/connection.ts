@@ -8,6 +8,7 @@ import {
   PROTOCOL_HEADER,
   readFrame,
   SASL_HEADER,
+  writeFrame,
 } from '../../codec/amqp10/frames.js';
 import { ByteReader } from '../../codec/byte-reader.js';
 import type { Slab } from '../../codec/slab.js';
@@ -132,7 +133,7 @@ export class Connection10 extends WireConnection<Session10> {
 
   private async logIn(credentials: Credentials, hostname: string): Promise<void> {
     const send = (performative: SaslPerformative): void =>
-      this.socket.sendRaw(encodeFrame({ type: 'sasl', channel: 0, performative }));
+      this.output.send(writeFrame, { type: 'sasl', channel: 0, performative });
     this.socket.sendRaw(SASL_HEADER);
     await this.expectHeader(SASL_HEADER);
     const { saslServerMechanisms } = await this.expect('sasl-mechanisms');

@@ -1,6 +1,7 @@
 import { ACCEPTED, TRANSFER_SIZE } from '../../codec/amqp10/unrolled.js';
 import { writeMessage } from '../../codec/amqp10/write-message.js';
-import { encodeWith } from '../../codec/byte-writer.js';
+import { ByteWriter } from '../../codec/byte-writer.js';
+import { Slab } from '../../codec/slab.js';
 import type { AnyMessage } from '../../codec/message.js';
 import { AmqpError, asAmqpError } from '../../support/errors.js';
 import { Pending } from '../../support/waiting.js';
@@ -48,7 +49,10 @@ export class Management {
     await this.attached;
     const messageId = String(++this.sent);
     const request = { messageId, durable: false, ...fields };
-    const payload = encodeWith((writer) => writeMessage(writer, request, fields.to), undefined);
+    // In memory of its own, as it may hold a token.
+    const writer = new ByteWriter(Slab.allocate(256));
+    writeMessage(writer, request, fields.to);
+    const payload = writer.slab.slice(0, writer.offset);
     if (payload.length > this.maxRequestSize) {
       const message = `a management request must fit one frame, and takes ${payload.length} bytes; raise frameSize`;
       throw new AmqpError('LIMIT_EXCEEDED', 'session', message);
