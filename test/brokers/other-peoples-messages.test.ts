@@ -1,4 +1,5 @@
 /** Messages with odd fields, and with headers that look like the broker's, sent and read back by other clients. */
+import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import amqplib from 'amqplib';
 import rhea from 'rhea';
@@ -78,6 +79,24 @@ describe.runIf(rabbit091.broker.available)('RabbitMQ 0-9-1', () => {
     const queue = await rig.queue();
     await rig.send(queue, { body: 'x', timestamp: new Date(1_700_000_000_999) });
     expect((await (await amqplibChannel(rig)).get(queue)).properties.timestamp).toBe(1_700_000_000);
+  });
+
+  it('odd fields come through receive --json and send --json', async () => {
+    const rig = new Rig(rabbit091);
+    const [from, to] = [await rig.queue(), await rig.queue()];
+    const deep = Array.from({ length: 150 }).reduce((inner) => [inner], []);
+    const channel = await amqplibSends(rig, from, { messageId: 'deep', headers: { deep } });
+    await amqplibSends(rig, from, { timestamp: 1_700_000_000_123_456, headers: { 'amqpwire-carried': '{' } });
+    await rig.send(from, { body: 'x', appId: latin1, headers: { 'caf\udce9': 1 } });
+    const amqpwire = (args, input) =>
+      spawnSync(process.execPath, ['dist/cli/main.js', ...args, '--json', '--url', rig.broker.url], { input });
+    const received = amqpwire(['receive', '--queue', from, '--count', '3']);
+    expect(String(received.stderr)).toMatch(/without its headers, which is malformed/);
+    expect(amqpwire(['send', '--queue', to], received.stdout).status).toBe(0);
+    expect((await channel.get(to)).properties.messageId).toBe('deep');
+    const { timestamp, headers } = (await channel.get(to)).properties;
+    expect([timestamp, headers]).toEqual([1_700_000_000_123_456, { 'amqpwire-carried': '{' }]);
+    expect((await rig.receive(to))[0].message).toMatchObject({ appId: latin1, headers: { 'caf\udce9': 1 } });
   });
 
   it('headers that nest too deeply harm only themselves', async () => {

@@ -36,17 +36,30 @@ interface Carried {
 
 const TYPES_091 = new Set('null boolean byte ubyte short ushort int uint long float double binary string'.split(' '));
 
+function millisOf(time: Value): bigint {
+  return BigInt(time instanceof Date ? time.getTime() : ((time as Typed).value as number | bigint));
+}
+
 const fitsIn: Record<Protocol, (value: Value) => boolean> = {
   '0-9-1': function fits(value): boolean {
     const type = typeOf(value);
-    if (type === 'timestamp') return value instanceof Date && value.getTime() >= 0 && value.getTime() % 1000 === 0;
+    if (type === 'timestamp') return millisOf(value) >= 0n && millisOf(value) % 1000n === 0n;
     if (type === 'list') return withWireTypes(value as Value[]).every(fits);
     if (type !== 'map') return TYPES_091.has(type) || type === 'decimal';
     return !(value instanceof Map) && Object.values(withWireTypes(value as Table)).every((item) => fits(item ?? null));
   },
   // Application properties may not nest.
-  '1.0': (value) => !['list', 'map', 'symbolMap', 'array', 'decimal'].includes(typeOf(value)),
+  '1.0': (value) => {
+    const type = typeOf(value);
+    if (type === 'timestamp') return millisOf(value) < 2n ** 63n;
+    return !['list', 'map', 'symbolMap', 'array', 'decimal'].includes(type);
+  },
 };
+
+/** What is not text is left for the encoder to refuse. */
+function isShort(text: unknown): boolean {
+  return !(typeof text === 'string' || text instanceof Uint8Array) || Buffer.byteLength(text) <= SHORT_STRING;
+}
 
 function nearest(value: Value): string | number {
   const bare = plain(value);
@@ -67,31 +80,37 @@ export function carry(given: AnyMessage, protocol: Protocol): AnyMessage {
 
   const body = protocol === '0-9-1' ? flattenBody(message) : undefined;
   for (const name in fields) if (ONLY_IN[from].has(name) && fields[name] !== undefined) replace(name);
+  const { timestamp, to, ttl = 0 } = message;
+  if (timestamp !== undefined && !fitsIn[protocol](timestamp)) {
+    replace('timestamp', timestamp instanceof Date && timestamp.getTime() > 0 ? wholeSeconds(timestamp) : undefined);
+  }
+  if (protocol === '1.0' && ttl >= 2 ** 32) replace('ttl');
   if (protocol === '0-9-1') {
-    const { timestamp, to } = message;
     if (to !== undefined) replace('to');
-    if (timestamp !== undefined && !fitsIn[protocol](timestamp)) {
-      replace('timestamp', timestamp instanceof Date && timestamp.getTime() > 0 ? wholeSeconds(timestamp) : undefined);
+    for (const name of ['contentType', 'contentEncoding', 'replyTo', 'userId'] as const) {
+      if (!isShort(message[name])) replace(name);
     }
     for (const name of ['messageId', 'correlationId'] as const) {
       const id = message[name];
       if (id === undefined) continue;
       const short = id instanceof Uint8Array ? id : String(id instanceof Typed ? id.value : id);
-      if (Buffer.byteLength(short) > SHORT_STRING) replace(name);
+      if (!isShort(short)) replace(name);
       else if (short !== id) replace(name, short);
     }
   }
-  const misfits = Object.entries(message.headers ?? {}).filter(([, value]) => !fitsIn[protocol](value ?? null));
+  const nameFits = ([name]: [string, unknown]): boolean => protocol === '1.0' || isShort(name);
+  const misfits = Object.entries(message.headers ?? {}).filter(
+    (header) => !nameFits(header) || !fitsIn[protocol](header[1] ?? null),
+  );
   if (misfits.length === 0 && body === undefined && Object.keys(exact).length === 0) return message;
 
   // As on RabbitMQ, annotations are headers on 0-9-1.
   const annotations = Object.entries((exact.annotations ?? {}) as Table);
   const shadowed = Object.entries(message.headers ?? {}).filter(([name]) => annotations.some(([key]) => key === name));
   if (misfits.length + shadowed.length > 0) exact.headers = Object.fromEntries([...misfits, ...shadowed]);
-  const fitted = [...annotations, ...Object.entries(message.headers ?? {})].map(([name, value = null]) => [
-    name,
-    fitsIn[protocol](value) ? value : nearest(value),
-  ]);
+  const fitted = [...annotations, ...Object.entries(message.headers ?? {})]
+    .filter(nameFits)
+    .map(([name, value = null]) => [name, fitsIn[protocol](value) ? value : nearest(value)]);
   const carried: Carried = { protocol: from, fields: fieldsToJson(exact), body };
   message.headers = Object.fromEntries([...fitted, [CARRIED, JSON.stringify(carried)]]);
   return message;
@@ -125,9 +144,10 @@ function restore(message: AnyMessage, protocol: Protocol): AnyMessage {
     for (const name in exact.annotations) delete headers[name];
     const all = { ...headers, ...exact.headers };
     const body = restoreBody(Buffer.from(message.body ?? ''), carried.body);
-    return { ...message, ...exact, headers: Object.keys(all).length > 0 ? all : undefined, ...body };
-  } catch (error) {
-    throw new UsageError(`the ${CARRIED} header is damaged: ${(error as Error).message}`);
+    return { ...message, ...exact, key: message.key, headers: Object.keys(all).length > 0 ? all : undefined, ...body };
+  } catch {
+    // Any sender can set this header, so a damaged one is only a header.
+    return message;
   }
 }
 

@@ -53,7 +53,7 @@ export function templateFrom(flags: MessageFlags): AnyMessage {
   if (flags.header) template.headers = Object.fromEntries(flags.header.map(parseHeader));
   if (flags.transient) template.durable = false;
   if (flags.timestamp === 'now') template.timestamp = wholeSeconds();
-  else if (flags.timestamp !== undefined) template.timestamp = timeIn(flags.timestamp) as Date;
+  else if (flags.timestamp !== undefined) template.timestamp = timeIn(flags.timestamp, true);
   return template;
 }
 

@@ -1,6 +1,7 @@
 /** A message as the line of JSON that `receive --json` writes and `send --json` reads. */
 import { isUtf8 } from 'node:buffer';
 import {
+  AmqpError,
   type AnyMessage,
   type Delivery,
   exclusiveFields,
@@ -20,6 +21,7 @@ import {
   timeIn,
   toJson,
 } from './tagged.js';
+import { warn } from './terminal.js';
 
 export const FIELDS: ReadonlySet<string> = new Set([
   ...['body', 'messageId', 'correlationId', 'contentType', 'contentEncoding', 'replyTo', 'headers', 'durable'],
@@ -40,8 +42,9 @@ function without(table: Table | undefined, names: string[]): Table | undefined {
 }
 
 /** The message as its publisher sent it. */
-function published({ message }: Delivery): AnyMessage {
-  const fields = message.toObject();
+function published(fields: AnyMessage, { exchange }: Delivery): AnyMessage {
+  // Only RabbitMQ names an exchange.
+  if (exchange === undefined) return fields;
   if (fields.headers) fields.headers = without(fields.headers, ADDED_HEADERS);
   if (fields.annotations) fields.annotations = without(fields.annotations, ADDED_ANNOTATIONS);
   return fields;
@@ -60,15 +63,19 @@ export function fieldsToJson(message: AnyMessage): JsonObject {
 }
 
 export function formatRecord(delivery: Delivery): string {
-  const json = fieldsToJson(published(delivery));
+  const { fields, faults } = delivery.message.readable();
+  if (faults.body !== undefined) throw new AmqpError('CODEC', 'message', faults.body);
+  const unreadable = Object.keys(faults).length > 0 ? faults : undefined;
+  for (const name in faults) warn(`a message is written without its ${name}, which is malformed: ${faults[name]}`);
+  const json = fieldsToJson(published(fields, delivery));
   const { exchange, routingKey, redelivered, deliveryCount, offset } = delivery;
-  json.delivery = { exchange, routingKey, redelivered, deliveryCount, offset };
+  json.delivery = { exchange, routingKey, redelivered, deliveryCount, offset, unreadable };
   return JSON.stringify(json);
 }
 
 function fieldFromJson(name: string, json: Json): Value {
   if (TABLES.has(name)) return tableFromJson(json);
-  if (TIMES.has(name) && !isObject(json)) return timeIn(json);
+  if (TIMES.has(name) && !isObject(json)) return timeIn(json, name === 'timestamp');
   const value = fromJson(json);
   if (name !== 'body' || typeof value === 'string' || value instanceof Uint8Array) return value;
   throw new UsageError('expected text or {"$binary": "base64"}; without --json, each line is itself a body');

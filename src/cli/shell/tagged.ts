@@ -82,7 +82,11 @@ export function fromJson(json: Json, depth = 0): Value {
   return key === undefined ? tableFromJson(json, depth) : typedFromJson(key.slice(1), json[key] as Json, depth + 1);
 }
 
-const TIME = /^([+-]?\d{4,6}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d(?:\.\d{1,3})?)?)(?:Z|([+-]\d\d):?(\d\d))$/;
+const TIME = /^([+-]?\d{4,6}-\d\d-\d\d)[T ](\d\d:\d\d(?::\d\d)?)(?:[.,](\d+))? ?(?:Z|UTC|([+-]\d\d)(?::?(\d\d))?)$/i;
+const TIME_SINCE_1970 = /^(-?\d{1,30})(\.\d+)? ?(s|ms)?$/;
+/** In milliseconds, the years 2001 to 2286. In any other unit it is no time that a message would have. */
+const PLAIN_MILLIS = /^\d{13}$/;
+const LAST_DATE = 8.64e15;
 const INTEGER = /^-?\d{1,30}$/;
 
 function integerIn(content: Json): number | bigint {
@@ -107,18 +111,34 @@ function bytesIn(content: Json): Buffer {
   return bytes;
 }
 
-/** A time with its zone, or milliseconds since 1970. */
-export function timeIn(content: Json): Date | Typed {
-  if (typeof content === 'number' || INTEGER.test(String(content))) {
-    const millis = integerIn(content);
-    return Math.abs(Number(millis)) <= 8.64e15 ? new Date(Number(millis)) : wire.timestamp(millis);
+/** `toJson` writes a time that no `Date` holds as its milliseconds. */
+function isBeyondDate(content: Json): boolean {
+  return INTEGER.test(String(content)) && Math.abs(Number(content)) > LAST_DATE;
+}
+
+function timeSince1970(text: string, whole: string, fraction: string | undefined, unit: string | undefined): Date {
+  if (unit === undefined && !PLAIN_MILLIS.test(text)) {
+    throw new UsageError(`which unit is ${text} in? Write "${whole}s" or "${whole}ms", or a time with its zone`);
   }
-  const [, day, clock, zoneHours, zoneMinutes] = TIME.exec(String(content)) ?? [];
-  const time = new Date(`${day}T${clock}${zoneHours === undefined ? 'Z' : `${zoneHours}:${zoneMinutes}`}`);
+  const time = new Date(Number(whole) * (unit === 's' ? 1000 : 1));
+  if (fraction !== undefined || Number.isNaN(time.getTime())) {
+    throw new UsageError('expected a whole number of seconds or milliseconds since 1970, within 270,000 years');
+  }
+  return time;
+}
+
+/** A time with its zone, or a count since 1970 with its unit. Only with `mayCut` may it be finer than milliseconds. */
+export function timeIn(content: Json, mayCut = false): Date {
+  const text = String(content).trim();
+  const [, whole, decimals, unit] = TIME_SINCE_1970.exec(text) ?? [];
+  if (whole !== undefined) return timeSince1970(text, whole, decimals, unit);
+  const [, day, clock, fraction = '', zoneHours = '+00', zoneMinutes = '00'] = TIME.exec(text) ?? [];
+  const time = new Date(`${day}T${clock}${fraction && `.${fraction.slice(0, 3)}`}${zoneHours}:${zoneMinutes}`);
   // `Date` would turn 30 February into March.
   if (day === undefined || Number.isNaN(time.getTime()) || new Date(day).getUTCDate() !== Number(day.slice(-2))) {
     throw new UsageError('expected a time with its zone, such as 2030-01-31T12:00:00Z');
   }
+  if (!mayCut && /[1-9]/.test(fraction.slice(3))) throw new UsageError('AMQP holds no time finer than milliseconds');
   return time;
 }
 
@@ -147,7 +167,7 @@ export function typedFromJson(type: string, content: Json, depth = 0): Value {
     case 'binary':
       return bytesIn(content);
     case 'timestamp':
-      return timeIn(content);
+      return isBeyondDate(content) ? wire.timestamp(integerIn(content)) : timeIn(content);
     case 'string':
     case 'symbol':
     case 'decimal':

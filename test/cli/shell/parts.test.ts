@@ -91,6 +91,11 @@ test.each([
   ['{"body": "", "headers": {"n": {"$byte": 300}}}', '300'],
   ['{"body": "", "headers": {"n": {"$lung": 1}}}', 'lung is not a type'],
   ['{"body": "", "timestamp": "2030-02-30T00:00:00Z"}', 'expected a time'],
+  ['{"body": "", "timestamp": 1700000000}', 'which unit'],
+  ['{"body": "", "timestamp": 1700000000.5}', 'which unit'],
+  ['{"body": "", "expiresAt": "1700000000123456"}', 'which unit'],
+  ['{"body": "", "headers": {"at": {"$timestamp": 1700000000}}}', 'which unit'],
+  ['{"body": "", "headers": {"at": {"$timestamp": "2030-01-31T12:00:00.000456Z"}}}', 'finer than milliseconds'],
   ['{"body": "", "timestamp": "2030-02-03T00:00:00"}', 'with its zone'],
   [`{"body": "", "headers": {"a": ${'['.repeat(5000)}${']'.repeat(5000)}}}`, 'nested'],
 ])('a bad record is refused: %#', (line, words) => expect(() => parseRecord(Buffer.from(line))).toThrow(words));
@@ -105,7 +110,10 @@ test('a break does not pass for an empty queue, but ends the wait after a minute
   expect([(await ending).failure.code, Date.now() - start]).toEqual(['CONNECTION_LOST', 60_000]);
 });
 
-test.each(['2030-01-31 12:00:00Z', '2030-01-31T13:00+0100', 1896091200000])('%s is a time', (timestamp) => {
+test.each([
+  ...['2030-01-31 12:00:00Z', '2030-01-31T13:00+0100', '2030-01-31T12:00:00.000456+00:00', '2030-01-31 13:00:00+01'],
+  ...[1896091200000, '1896091200s', '1896091200000ms'],
+])('%s is a time', (timestamp) => {
   const { message } = parseRecord(Buffer.from(JSON.stringify({ body: '', timestamp })));
   expect(message.timestamp).toEqual(new Date(Date.UTC(2030, 0, 31, 12)));
 });
