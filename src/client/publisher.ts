@@ -19,8 +19,8 @@ import { fieldsToSend } from './received-message.js';
 import { Lifecycle } from './recovery/lifecycle.js';
 import { SendBacklog } from './send-backlog.js';
 import { inDoubt, notSent, settlePromise } from './send-outcome.js';
-import { SendRefusals } from './send-refusals.js';
 import { SendPacer } from './send-pacer.js';
+import { SendRefusals } from './send-refusals.js';
 import { UnconfirmedSends } from './unconfirmed-sends.js';
 
 export class ClientPublisher implements Publisher {

@@ -31,28 +31,21 @@ export class DecodedMessage {
     this.#exact = decodeInto(this as unknown as Fields, encoded);
   }
 
-  /** A plain message, with only the fields that are set, that `send` would deliver unchanged. */
-  toObject(): ReceivedFields {
-    return this.#exactly({ ...this } as unknown as Fields) as ReceivedFields;
-  }
-
-  /** Unlike `toObject`, this never throws, and gives 64-bit integers as text. */
-  toJSON(): object {
-    return jsonOf(this.readable().fields) as object;
-  }
-
-  /** `toObject` without the fields that are malformed. Those are in `faults`, with the reasons. */
-  readable(): { fields: AnyMessage; faults: Record<string, string> } {
-    const fields: Fields = {};
-    const faults: Record<string, string> = {};
+  toObject(onMalformed?: (field: string, error: AmqpError) => void): ReceivedFields {
+    const copy: Fields = {};
     for (const name in this) {
       try {
-        fields[name] = this[name];
+        copy[name] = this[name];
       } catch (error) {
-        faults[name] = (error as AmqpError).message;
+        if (onMalformed === undefined) throw error;
+        onMalformed(name, error as AmqpError);
       }
     }
-    return { fields: this.#exactly(fields), faults };
+    return this.#exactly(copy) as ReceivedFields;
+  }
+
+  toJSON(): object {
+    return jsonOf(this.toObject(() => {})) as object;
   }
 
   /** Decodes the fields again, which undoes what a handler changed in them. */
@@ -62,8 +55,9 @@ export class DecodedMessage {
   }
 
   [inspect.custom](): object {
-    const { fields, faults } = this.readable();
-    return Object.keys(faults).length === 0 ? fields : { ...fields, unreadable: faults };
+    const unreadable: Record<string, string> = {};
+    const fields = this.toObject((name, { message }) => Object.assign(unreadable, { [name]: message }));
+    return Object.keys(unreadable).length === 0 ? fields : { ...fields, unreadable };
   }
 
   /** Turns a copy of what is shown into what was sent. */
@@ -71,7 +65,6 @@ export class DecodedMessage {
     const exact = this.#exact;
     if (exact.headers === undefined && Object.keys(copy.headers ?? {}).length === 0) delete copy.headers;
     if (!(ORIGINAL in this)) return copy;
-    delete copy[ORIGINAL];
     for (const name of TIMES) if (exact[name] instanceof Typed) copy[name] ??= exact[name];
     if (exact.value !== undefined && Object.is(copy.value, plain(exact.value))) copy.value = exact.value;
     if (hasOtherBody(exact)) delete copy.body;

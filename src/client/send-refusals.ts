@@ -1,7 +1,7 @@
-import type { AmqpError } from '../support/errors.js';
 import type { Send } from '../session/links.js';
-import { notSent, settlePromise } from './send-outcome.js';
+import type { AmqpError } from '../support/errors.js';
 import { Pending } from '../support/waiting.js';
+import { notSent, settlePromise } from './send-outcome.js';
 
 interface Refused {
   error: AmqpError;

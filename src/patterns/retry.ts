@@ -111,13 +111,11 @@ function renamed(table: Table, prefix: string, { activeHeaders }: Dialect): Tabl
   );
 }
 
+/** A malformed field may be why it is here. */
 function readableParts({ message }: Delivery): AnyMessage {
-  try {
-    return message.toObject();
-  } catch {
-    // Its properties are malformed, which may be why it is here.
-    return { body: message.body };
-  }
+  return message.toObject((field, error) => {
+    if (field === 'body') throw error;
+  });
 }
 
 function cutShort(words: string): string {

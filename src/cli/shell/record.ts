@@ -1,7 +1,6 @@
 /** A message as the line of JSON that `receive --json` writes and `send --json` reads. */
 import { isUtf8 } from 'node:buffer';
 import {
-  AmqpError,
   type AnyMessage,
   type Delivery,
   exclusiveFields,
@@ -63,10 +62,12 @@ export function fieldsToJson(message: AnyMessage): JsonObject {
 }
 
 export function formatRecord(delivery: Delivery): string {
-  const { fields, faults } = delivery.message.readable();
-  if (faults.body !== undefined) throw new AmqpError('CODEC', 'message', faults.body);
-  const unreadable = Object.keys(faults).length > 0 ? faults : undefined;
-  for (const name in faults) warn(`a message is written without its ${name}, which is malformed: ${faults[name]}`);
+  let unreadable: JsonObject | undefined;
+  const fields = delivery.message.toObject((name, error) => {
+    if (name === 'body') throw error;
+    unreadable = { ...unreadable, [name]: error.message };
+    warn(`a message is written without its ${name}, which is malformed: ${error.message}`);
+  });
   const json = fieldsToJson(published(fields, delivery));
   const { exchange, routingKey, redelivered, deliveryCount, offset } = delivery;
   json.delivery = { exchange, routingKey, redelivered, deliveryCount, offset, unreadable };

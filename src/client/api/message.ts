@@ -1,5 +1,6 @@
 import type { AnyMessage, MessageId, ReceivedFields } from '../../codec/message.js';
 import type { Table, Value } from '../../codec/values.js';
+import type { AmqpError } from '../../support/errors.js';
 
 /** A message as a consumer gets it. It can be spread, logged, compared and sent on like a plain object. */
 export interface ReceivedMessage {
@@ -35,6 +36,9 @@ export interface ReceivedMessage {
   /** Set only when there are several data sections; `body` is then all of them joined. */
   readonly data?: AnyMessage['data'];
 
-  /** A plain message, with only the fields that are set, that `send` would deliver unchanged. */
-  toObject(): ReceivedFields;
+  /**
+   * A plain message, with only the fields that are set, that `send` would deliver unchanged. It throws if a field is
+   * malformed; or, given `onMalformed`, tells that and leaves the field out.
+   */
+  toObject(onMalformed?: (field: string, error: AmqpError) => void): ReceivedFields;
 }

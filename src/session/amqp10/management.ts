@@ -1,8 +1,8 @@
 import { ACCEPTED, TRANSFER_SIZE } from '../../codec/amqp10/unrolled.js';
 import { writeMessage } from '../../codec/amqp10/write-message.js';
 import { ByteWriter } from '../../codec/byte-writer.js';
-import { Slab } from '../../codec/slab.js';
 import type { AnyMessage } from '../../codec/message.js';
+import { Slab } from '../../codec/slab.js';
 import { AmqpError, asAmqpError } from '../../support/errors.js';
 import { Pending } from '../../support/waiting.js';
 import { Message10 } from './message.js';
