@@ -4,7 +4,7 @@ import { Worker } from 'node:worker_threads';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { targets } from './fuzz/targets.js';
 
-const HANG_MILLIS = 30_000;
+const HANG_MILLIS = 60_000;
 const HEAP_MEBIBYTES = 256;
 
 function wholeNumber(text) {
@@ -25,6 +25,7 @@ const names = options.target ?? Object.keys(targets);
 // The work is done in a thread, so that an endless loop or a full heap can still be reported with its seed.
 const worker = new Worker(new URL('./fuzz/worker.js', import.meta.url), {
   resourceLimits: { maxOldGenerationSizeMb: HEAP_MEBIBYTES },
+  workerData: { isReplay: inputs === 1 },
 });
 const counts = Object.fromEntries(names.map((name) => [name, 0]));
 const deadline = Date.now() + seconds * 1000;
@@ -50,4 +51,6 @@ for (let index = 0; total < inputs && Date.now() < deadline; index++) {
 }
 await worker.terminate();
 for (const [name, count] of Object.entries(counts)) console.log(`${name.padEnd(16)}${String(count).padStart(10)}`);
-console.log(`${total} inputs from seed ${seed}: no crash, hang or untyped error`);
+const { user, system } = process.cpuUsage();
+const took = `${Math.round(process.uptime())} s, ${Math.round((user + system) / 1e6)} s of CPU`;
+console.log(`${total} inputs from seed ${seed} in ${took}: no crash, hang or untyped error`);

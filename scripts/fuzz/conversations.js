@@ -1,17 +1,20 @@
 // A conversation between the client and the embedded broker is recorded, and each side is played, damaged, to the other.
 import assert from 'node:assert/strict';
 import { createConnection } from 'node:net';
-import { Duplex } from 'node:stream';
 import { setImmediate as turn } from 'node:timers/promises';
 import { AmqpError, connect } from 'amqpwire';
 import { startBroker } from 'amqpwire/broker';
 import { amqp10, amqp091 } from 'amqpwire/codec';
 import * as any from 'amqpwire/testing';
 import fc from 'fast-check';
+import { MemorySocket } from './memory-socket.js';
 import { edgeNumber, mutate, mutateFrame } from './mutate.js';
 
-const CONVERSATIONS = 100;
-const LARGE_BODY = 'two frames '.repeat(400);
+const BROKER_CONVERSATIONS = 100;
+const CLIENT_CONVERSATIONS = 500;
+/** Large enough for the reader to take one of its larger slabs. */
+const FRAME_SIZE = 16_384;
+const LARGE_BODY = 'two frames '.repeat(1600);
 const codecs = { '0-9-1': amqp091, '1.0': amqp10 };
 
 async function declare(session) {
@@ -28,7 +31,7 @@ async function declare(session) {
 async function converse(url, options, declares) {
   const connection = await connect(url, {
     recovery: false,
-    frameSize: 4096,
+    frameSize: FRAME_SIZE,
     containerId: 'c',
     onError() {},
     ...options,
@@ -74,7 +77,7 @@ async function record(url, protocol, wanted, declares) {
 
 const partOf = (frame) => ['method', 'performative', 'properties'].find((name) => name in frame);
 
-/** Returns what makes damaged scripts: frames dropped, repeated, swapped, added, with other fields or other bytes. */
+/** Returns what makes damaged scripts: frames dropped, repeated, swapped, added, with other fields or other bytes, or in a burst. */
 function damager(dice, protocol, script) {
   const is10 = protocol === '1.0';
   const all = script.map(({ bytes }) => bytes);
@@ -84,10 +87,27 @@ function damager(dice, protocol, script) {
   const payloads = is10 ? dice.sample(fc.array(any.amqp10.section()), 10).map(amqp10.encodeSections) : all;
   const encode = (frame) => codecs[protocol].encodeFrame(frame);
 
+  const othersByKind = new Map();
+  const isLarge = ({ length }) => length > FRAME_SIZE / 2;
+  const largeAt = all.findIndex(isLarge);
+  const largeMessage = all.slice(is10 ? largeAt : largeAt - 2, largeAt + 2);
+
+  /** A broker that closes a session may have many messages on their way. */
+  function withBurst({ bytes }) {
+    const { channel } = script[largeAt].frame;
+    const close = is10
+      ? { type: 'amqp', channel, performative: { kind: 'end' } }
+      : { type: 'method', channel, method: { kind: 'channel.close', replyCode: 404 } };
+    const burst = Array(1 + dice.below(40)).fill(largeMessage);
+    return Buffer.concat([bytes, ...(dice.below(2) ? [encode(close)] : []), ...burst.flat()]);
+  }
+
   function withOtherField({ frame, bytes }) {
     const part = partOf(frame);
     if (part === undefined) return bytes;
-    const [other] = dice.sample(like(frame[part]), 1);
+    const { kind } = frame[part];
+    if (!othersByKind.has(kind)) othersByKind.set(kind, dice.sample(like(frame[part]), 20));
+    const other = dice.pick(othersByKind.get(kind));
     const name = dice.pick(Object.keys({ ...frame[part], ...other }));
     const value =
       typeof other[name] === 'number' ? Math.min(edgeNumber(dice), other[name]) : (other[name] ?? frame[part][name]);
@@ -109,6 +129,7 @@ function damager(dice, protocol, script) {
     withOtherField,
     withOtherField,
     withOtherPayload,
+    (step) => (dice.below(3) ? withOtherPayload(step) : withBurst(step)),
   ];
   return () => {
     const damaged = [...script];
@@ -120,12 +141,17 @@ function damager(dice, protocol, script) {
   };
 }
 
-/** Gives the other side a few turns of the event loop wherever it spoke in the recording. */
+/** Writes all that was said at one go together, after giving the other side a few turns of the event loop. */
 async function play(script, write, isOver) {
-  for (const { bytes, opensTurn } of [...script, { bytes: Buffer.alloc(0), opensTurn: true }]) {
-    for (let turns = opensTurn ? 4 : 0; turns > 0; turns--) await turn();
-    if (isOver()) return;
-    if (bytes.length > 0) write(bytes);
+  const unsaid = [];
+  for (const { bytes, opensTurn } of [...script, { opensTurn: true }]) {
+    if (opensTurn) {
+      const said = unsaid.length === 1 ? unsaid.pop() : Buffer.concat(unsaid.splice(0));
+      if (said.length > 0) write(said);
+      for (let turns = 4; turns > 0; turns--) await turn();
+      if (isOver()) return;
+    }
+    unsaid.push(bytes);
   }
 }
 
@@ -147,18 +173,23 @@ async function playToBroker(script, url) {
 }
 
 /** Resolves to how the client's side of the conversation ended. */
-async function playToClient(script, protocol, declares) {
-  const stream = new Duplex({ read() {}, write: (_chunk, _encoding, done) => done() });
-  const ended = converse('amqp://peer.test', { protocol, stream: () => stream }, declares).catch((error) => {
-    if (!(error instanceof AmqpError)) throw error;
-    return error;
-  });
+async function playToClient(dice, script, protocol, declares) {
+  const socket = new MemorySocket();
+  const ended = socket
+    .serve(() => converse('amqp://127.0.0.1', { protocol }, declares))
+    .catch((error) => {
+      if (!(error instanceof AmqpError)) throw error;
+      return error;
+    });
+  // Short reads cut frames anywhere. Long ones leave much unparsed behind a fault.
+  const shortest = dice.pick([16, 512, Infinity, Infinity]);
+  const longestRead = () => (shortest === Infinity || dice.below(8) === 0 ? Infinity : 1 + dice.below(shortest));
   await play(
     script,
-    (bytes) => stream.push(bytes),
-    () => !stream.writable,
+    (bytes) => socket.receive(bytes, longestRead),
+    () => !socket.isOpen,
   );
-  stream.push(null);
+  socket.destroy();
   return ended;
 }
 
@@ -167,14 +198,14 @@ export async function fuzzBroker(dice, protocol) {
   const script = await record(broker.url, protocol, 'out', true);
   assert((await playToBroker(script, broker.url)).includes(LARGE_BODY.slice(0, 99)), 'the recording does not play');
   const next = damager(dice, protocol, script);
-  for (let done = 0; done < CONVERSATIONS; done++) await playToBroker(next(), broker.url);
+  for (let done = 0; done < BROKER_CONVERSATIONS; done++) await playToBroker(next(), broker.url);
   const connection = await connect(broker.url, { protocol });
   const session = await connection.openSession();
   await session.declareQueue('afterwards');
   await (await session.publisher({ queue: 'afterwards' })).send({ body: 'still serving' });
   await connection.close();
   await broker.close();
-  return CONVERSATIONS;
+  return BROKER_CONVERSATIONS;
 }
 
 export async function fuzzClient(dice, protocol) {
@@ -184,8 +215,8 @@ export async function fuzzClient(dice, protocol) {
   const declares = protocol === '0-9-1';
   const script = await record(broker.url, protocol, 'in', declares);
   await broker.close();
-  assert.equal(await playToClient(script, protocol, declares), 'UNROUTABLE', 'the recording does not play');
+  assert.equal(await playToClient(dice, script, protocol, declares), 'UNROUTABLE', 'the recording does not play');
   const next = damager(dice, protocol, script);
-  for (let done = 0; done < CONVERSATIONS; done++) await playToClient(next(), protocol, declares);
-  return CONVERSATIONS;
+  for (let done = 0; done < CLIENT_CONVERSATIONS; done++) await playToClient(dice, next(), protocol, declares);
+  return CLIENT_CONVERSATIONS;
 }

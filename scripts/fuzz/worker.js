@@ -1,8 +1,11 @@
 // Runs one round for each message. A round depends on its seed alone, so it can be replayed without those before it.
-import { parentPort } from 'node:worker_threads';
+import { parentPort, workerData } from 'node:worker_threads';
 import { AmqpError } from 'amqpwire';
 import { Dice } from './mutate.js';
 import { targets } from './targets.js';
+
+// Most conversations end in an error, and its stack would take a tenth of the time. A replay of one round keeps them.
+if (!workerData.isReplay) Error.stackTraceLimit = 0;
 
 const SLIPS = [TypeError, RangeError, ReferenceError, SyntaxError, URIError];
 
