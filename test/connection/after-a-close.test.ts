@@ -65,6 +65,15 @@ describe('0-9-1', () => {
     expect(peer.connection.state).toBe('open');
   });
 
+  it('a delivery after its consumer has closed is given back', async () => {
+    const peer = await Peer091.connected({ channelMax: 1 });
+    const { consumer, deliver } = await peer.consumer(await peer.session());
+    await peer.oblige(consumer.close());
+    const deliveryTag = deliver('late');
+    await peer.expect('basic.nack', { deliveryTag, requeue: true });
+    expect(peer.connection.state).toBe('open');
+  });
+
   it('the number of a channel that the broker closed is used last, and is deaf until it opens', async () => {
     const peer = await Peer091.connected({ channelMax: 2 });
     const first = await peer.session();

@@ -225,7 +225,7 @@ export class Channel implements ProtocolSession, Channel091Calls {
 
   forgetConsumer(link: Incoming091): void {
     this.consumers.delete(link.tag);
-    this.inbound.recent = undefined;
+    this.inbound.cancelled(link);
   }
 
   /** Naming a missing queue closes the channel, so where that would harm other links, ask elsewhere first. */

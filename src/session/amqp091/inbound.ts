@@ -10,6 +10,7 @@ import {
   QuickDelivery,
 } from '../../codec/amqp091/unrolled.js';
 import type { ByteReader } from '../../codec/byte-reader.js';
+import { nameOf } from '../../codec/names.js';
 import type { Slab } from '../../codec/slab.js';
 import { AmqpError, codecError, protocolViolation } from '../../support/errors.js';
 import type { Input } from '../carrier.js';
@@ -21,6 +22,8 @@ import type { Incoming091 } from './incoming.js';
 import { Message091, payloadReader } from './message.js';
 
 const ARGUMENTS_OFFSET = PAYLOAD_OFFSET + 4;
+
+const MOST_FORMER_CONSUMERS = 16;
 
 const quick = new QuickDelivery();
 
@@ -34,7 +37,9 @@ export function decodeMethod(slab: Slab, start: number): Method {
 /** Sorts one channel's frames: confirms and messages are read in place, and other methods go to the channel decoded. */
 export class Inbound implements ContentSink {
   /** Spares the next delivery a look-up, as it is likely to be for the same consumer. */
-  recent: Incoming091 | undefined = undefined;
+  private recent: Incoming091 | undefined = undefined;
+  /** The latest consumers to have been cancelled, by tag. A late delivery for one must not break the connection. */
+  private former: Map<string, Incoming091> | undefined = undefined;
   private readonly channel: Channel;
   private readonly number: number;
   private readonly maxSize: number;
@@ -60,6 +65,13 @@ export class Inbound implements ContentSink {
     else if (type === BODY_FRAME) assembler?.body(slab, start, end);
     else if (type === HEADER_FRAME) assembler?.header(slab, start, end);
     else this.method(slab, start, end);
+  }
+
+  cancelled(link: Incoming091): void {
+    this.recent = undefined;
+    this.former ??= new Map();
+    this.former.set(link.tag, link);
+    if (this.former.size > MOST_FORMER_CONSUMERS) this.former.delete(this.former.keys().next().value as string);
   }
 
   release(): void {
@@ -143,9 +155,11 @@ export class Inbound implements ContentSink {
   }
 
   private lookUp(reader: ByteReader): Incoming091 {
-    this.recent = this.channel.consumers.get(reader.key(reader.u8()) as string);
-    if (this.recent === undefined) throw protocolViolation('it delivered to a consumer that does not exist');
-    return this.recent;
+    const tag = nameOf(reader.key(reader.u8()));
+    this.recent = this.channel.consumers.get(tag);
+    const link = this.recent ?? this.former?.get(tag);
+    if (link === undefined) throw protocolViolation('it delivered to a consumer that does not exist');
+    return link;
   }
 
   private expectContent(

@@ -88,6 +88,8 @@ export class Incoming091 implements IncomingLink {
     else this.hold(tag);
     if (this.filled !== undefined && this.isFull) this.filled.open();
     if (this.state !== 'closed') this.events.delivered(this, message, tag);
+    // It came after the cancel was answered, when all the others had been given back.
+    else if (this.channel.consumers.get(this.tag) !== this) this.channel.settlements.requeueAll(this);
   }
 
   /** Puts a message back unseen. */
