@@ -1,3 +1,9 @@
+/**
+ * Sends that are encoded and wait for room on the link, within a bound on memory.
+ *
+ * A send that is aborted stays in the queue, marked as withdrawn, until it reaches the front. Its bytes are freed at once
+ * and its `BYTES_PER_SEND` only then.
+ */
 import type { Encoded, Send } from '../session/links.js';
 import { Fifo } from '../support/fifo.js';
 
@@ -8,7 +14,6 @@ function sizeOf({ bytes, properties }: Encoded): number {
   return bytes.length + (properties?.length ?? 0);
 }
 
-/** Sends that are encoded and wait for room on the link, within a bound on memory. */
 export class SendBacklog {
   /** How many are waiting, not counting those withdrawn. */
   size = 0;

@@ -176,7 +176,7 @@ export class ByteReader {
 
 let scratch: Slab | undefined;
 
-/** Runs `read`, which must keep no view, on the bytes. A few are copied sooner than a `DataView` is made for them. */
+/** Runs `read`, which must keep no view. Short input is copied to a scratch slab, which is quicker than wrapping it. */
 export function decodeWith<T>(read: (reader: ByteReader) => T, bytes: Uint8Array): T {
   if (!(bytes instanceof Uint8Array)) throw mismatch('a Uint8Array', bytes);
   if (bytes.length > SMALL_REGION) return read(ByteReader.of(bytes));

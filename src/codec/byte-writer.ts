@@ -14,7 +14,7 @@ export class ByteWriter {
   bytes: Buffer;
   view: DataView;
   offset = 0;
-  /** Elements that take no bytes have been written since the last `checkElements`. */
+  /** An array of nulls was written since the last `checkElements`. Its size says nothing of how many there are. */
   hasEmptyElements = false;
   private capacity: number;
 

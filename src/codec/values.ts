@@ -110,7 +110,7 @@ export function plain(value: Value): Value {
 }
 
 /*
- * Decoded tables and lists hold plain values, so that `headers.attempt === 3` works. Each remembers, out of sight,
+ * Decoded tables and lists hold plain values, so that `headers.attempt === 3` works. Each keeps, under a hidden symbol,
  * the wire types that `typeOf` would not choose again, so that it can be sent on unchanged.
  */
 const WIRE_TYPES = Symbol('wire types');

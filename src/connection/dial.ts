@@ -74,7 +74,7 @@ async function negotiate(
   return wire;
 }
 
-/** Bytes that are not AMQP first show as an absurd frame, and some refusals are only a closed socket. */
+/** Adds the likely cause. Another protocol's bytes read as a frame that is too large, and some brokers just hang up. */
 function explained(error: AmqpError, wire: WireConnection): AmqpError {
   const { vhost } = wire.settings;
   const { code } = error;

@@ -1,3 +1,13 @@
+/**
+ * Everything that a connection writes goes through here.
+ *
+ * Frames are encoded straight into one slab, which goes to the socket when it is large or when the event loop turns.
+ * If the socket takes it all at once, the slab is filled again. If not, the slab is set aside until the socket has
+ * flushed it. Acknowledgements are deferred to the end of the turn, so that many can go as one frame.
+ *
+ * `congested` asks publishers to slow down, and `full` stops them. Answers to the peer are still written then, up to a
+ * limit past which the connection is dropped.
+ */
 import { ByteWriter } from '../codec/byte-writer.js';
 import { Slab } from '../codec/slab.js';
 import type { Batch, Output } from '../session/carrier.js';
@@ -13,7 +23,7 @@ export interface Sink {
 export interface OutboxEvents {
   /** `congested` or `full` has cleared. */
   drained(): void;
-  /** The peer goes on provoking answers that it does not read. */
+  /** The peer keeps sending frames that need an answer, and reads none of the answers. */
   overflowed(): void;
 }
 
@@ -27,7 +37,6 @@ const LONGEST_HOLD_MILLIS = 20;
 
 const NO_SLAB = new Slab(new Uint8Array(0));
 
-/** Frames are encoded straight into one slab, which is written when it is large or when the event loop turns. */
 export class Outbox extends ByteWriter implements Output {
   congested = false;
   full = false;
@@ -36,9 +45,9 @@ export class Outbox extends ByteWriter implements Output {
   private tap: ((chunk: Buffer) => void) | undefined = undefined;
   private sink: Sink | undefined = undefined;
   private readonly events: OutboxEvents;
-  private readonly lent = new Fifo<{ slab: Slab; until: number }>();
+  private readonly unflushed = new Fifo<{ slab: Slab; until: number }>();
   private readonly batches = new Fifo<Batch>();
-  private isArmed = false;
+  private isFlushScheduled = false;
   private settlements = 0;
   private nextPaceCheck = 1;
   private firstSettledAt = 0;
@@ -56,7 +65,7 @@ export class Outbox extends ByteWriter implements Output {
   }
 
   commit(): void {
-    if (!this.isArmed) this.arm();
+    if (!this.isFlushScheduled) this.scheduleFlush();
     if (this.offset >= WRITE_AT) this.write();
   }
 
@@ -75,10 +84,10 @@ export class Outbox extends ByteWriter implements Output {
     if (batch.isDeferred) return;
     batch.isDeferred = true;
     this.batches.push(batch);
-    if (!this.isArmed) this.arm();
+    if (!this.isFlushScheduled) this.scheduleFlush();
   }
 
-  /** Reads the clock at ever longer intervals, so that quick handlers hardly pay for it. */
+  /** Flushes settlements that busy handlers have held for too long. The clock is read ever less often, as it is slow. */
   pace(): void {
     if (++this.settlements < this.nextPaceCheck) return;
     this.nextPaceCheck += Math.min(this.settlements, 64);
@@ -108,14 +117,14 @@ export class Outbox extends ByteWriter implements Output {
     returnSlab(outgrown);
   }
 
-  private arm(): void {
-    this.isArmed = true;
+  private scheduleFlush(): void {
+    this.isFlushScheduled = true;
     setImmediate(this.endTurn);
   }
 
   private readonly endTurn = (): void => {
     this.flush();
-    this.isArmed = false;
+    this.isFlushScheduled = false;
     // An idle connection holds no slab.
     returnSlab(this.slab);
     this.moveTo(NO_SLAB);
@@ -132,7 +141,7 @@ export class Outbox extends ByteWriter implements Output {
     sink.write(chunk, this.afterWrite);
     const backlog = sink.writableLength;
     if (backlog === 0) return;
-    this.lent.push({ slab, until: this.written });
+    this.unflushed.push({ slab, until: this.written });
     this.moveTo(NO_SLAB);
     this.congested ||= backlog > CONGESTED_AT;
     this.full ||= backlog > FULL_AT;
@@ -142,8 +151,8 @@ export class Outbox extends ByteWriter implements Output {
   private readonly afterWrite = (): void => {
     if (this.sink === undefined) return;
     const backlog = this.sink.writableLength;
-    while ((this.lent.peek()?.until ?? Infinity) <= this.written - backlog) {
-      returnSlab(this.lent.shift()?.slab as Slab);
+    while ((this.unflushed.peek()?.until ?? Infinity) <= this.written - backlog) {
+      returnSlab(this.unflushed.shift()?.slab as Slab);
     }
     const hasCleared = (this.full && backlog <= FULL_AT) || (this.congested && backlog <= CONGESTED_AT);
     this.congested = backlog > CONGESTED_AT;

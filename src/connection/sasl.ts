@@ -36,7 +36,7 @@ const builtIn: Mechanism[] = [
   { name: 'EXTERNAL', start: () => ({ initialResponse: '' }) },
 ];
 
-/** Someone who gave a name or a certificate is not let in as nobody. */
+/** ANONYMOUS is tried only if no user name, password or certificate was given. */
 function wanted({ url, options }: Settings, credentials: Credentials): readonly (string | Mechanism)[] {
   const named = url.parameters.getAll('auth_mechanism');
   if (options.mechanisms !== undefined || named.length > 0) return options.mechanisms ?? named;

@@ -1,3 +1,9 @@
+/**
+ * One socket with its frame reader, outbox and heartbeat: the same for both protocols, and for client and broker.
+ *
+ * Node calls `space`, `advance` and `push` from its own read callbacks, where an exception would end the process. So
+ * whatever is thrown while reading becomes one `faulted` event, after which the socket is over and reads are dropped.
+ */
 import { framings } from '../codec/framing.js';
 import type { Protocol } from '../codec/message.js';
 import type { Slab } from '../codec/slab.js';
@@ -6,11 +12,11 @@ import { AmqpError, asAmqpError, messageOf } from '../support/errors.js';
 import { Heartbeat, type HeartbeatSocket } from './heartbeat.js';
 import { Outbox } from './outbox.js';
 import { type TraceEvent, Tracer } from './trace.js';
-import { type Inlet, isTlsFault, type Transport } from './transport.js';
+import { isTlsFault, type ReadTarget, type Transport } from './transport.js';
 
 export interface SocketEvents extends FrameSink {
   drained(): void;
-  /** A frame could not be read, or its handler threw. Nothing more is read: say goodbye, and hang up. */
+  /** A frame could not be read, or its handler threw. Nothing more is read, but a close frame can still be sent. */
   faulted(error: AmqpError): void;
   /** The socket is dead, and not by `hangUp`. */
   broken(error: AmqpError): void;
@@ -21,16 +27,15 @@ const heartbeats: Record<Protocol, Uint8Array> = {
   '1.0': Uint8Array.of(0, 0, 0, 8, 2, 0, 0, 0),
 };
 
-/** Long enough for last words to leave, and short enough not to hold a process up. */
+/** Long enough for the close frame to be sent, and short enough not to hold a process up. */
 const LINGER_MILLIS = 250;
 
 /** Where bytes land once the socket is over. Nothing reads it. */
 const UNREAD = Buffer.alloc(16 * 1024);
 
-const DEAF: SocketEvents = { frame() {}, protocolHeader() {}, drained() {}, faulted() {}, broken() {} };
+const IGNORE_EVENTS: SocketEvents = { frame() {}, protocolHeader() {}, drained() {}, faulted() {}, broken() {} };
 
-/** One socket with its reader, outbox and heartbeat: the same for both protocols, and for client and broker. */
-export class FramedSocket implements Inlet, HeartbeatSocket {
+export class FramedSocket implements ReadTarget, HeartbeatSocket {
   readonly reader: FrameReader;
   readonly outbox: Outbox;
   bytesIn = 0;
@@ -69,7 +74,7 @@ export class FramedSocket implements Inlet, HeartbeatSocket {
       const error = new AmqpError(code, 'connection', `the connection was lost: ${reason}`, {
         cause: cause instanceof Error ? cause : undefined,
       });
-      // Behind any data that is still being handed over.
+      // Data that was read before the break is queued by nextTick too, and must be handled first.
       process.nextTick(() => this.break(error));
     };
     transport.stream.on('error', lost).on('end', lost).on('close', lost);
@@ -137,9 +142,9 @@ export class FramedSocket implements Inlet, HeartbeatSocket {
     if (this.isOver) return;
     if (linger) this.outbox.flush();
     this.isOver = true;
-    this.reader.sink = DEAF;
-    // Only a full collection frees a closed socket, which must not keep the whole connection until then.
-    this.events = DEAF;
+    this.reader.sink = IGNORE_EVENTS;
+    // A closed socket lives until a full garbage collection, and would keep the whole connection alive with it.
+    this.events = IGNORE_EVENTS;
     this.outbox.disconnect();
     this.heartbeat?.stop();
     const stream = this.transport?.stream;

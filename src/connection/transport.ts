@@ -27,12 +27,17 @@ export interface Route {
 }
 
 /** Where a transport puts what it reads. Neither `advance` nor `push` may throw. */
-export type Inlet = Pick<FrameReader, 'space' | 'advance' | 'push'>;
+export type ReadTarget = Pick<FrameReader, 'space' | 'advance' | 'push'>;
 
 /** Artemis drops a connection that sends it a larger WebSocket message. */
 const LARGEST_CHUNK = 64 * 1024;
 
-export async function openTransport(settings: Settings, route: Route, inlet: Inlet, signal: Stop): Promise<Transport> {
+export async function openTransport(
+  settings: Settings,
+  route: Route,
+  target: ReadTarget,
+  signal: Stop,
+): Promise<Transport> {
   const { url, options } = settings;
   const { host, port } = url;
   const reached = (emitter: EventEmitter, event: string): Promise<unknown> =>
@@ -43,10 +48,10 @@ export async function openTransport(settings: Settings, route: Route, inlet: Inl
     if (options.stream !== undefined) {
       stream = (await options.stream({ host, port }, signal.toAbortSignal())).on('error', noop);
       if (signal.aborted) throw abortedError(signal, 'connection');
-      if (tls === undefined) return overForeignStream(stream, inlet);
+      if (tls === undefined) return overForeignStream(stream, target);
       stream = (await import('node:tls')).connect({ host, ...tls, socket: stream }).on('error', noop);
       await reached(stream, 'secureConnect');
-      return overForeignStream(stream, inlet);
+      return overForeignStream(stream, target);
     }
     if (isWebSocket(url)) {
       const { WebSocket, createWebSocketStream } = await import('ws');
@@ -59,12 +64,12 @@ export async function openTransport(settings: Settings, route: Route, inlet: Inl
       });
       stream = createWebSocketStream(socket).on('error', noop);
       await reached(socket, 'open');
-      return overForeignStream(stream, inlet);
+      return overForeignStream(stream, target);
     }
     const onread = {
-      buffer: () => inlet.space(),
+      buffer: () => target.space(),
       callback: (count: number): boolean => {
-        inlet.advance(count);
+        target.advance(count);
         return true;
       },
     };
@@ -88,8 +93,8 @@ function pinnedTo({ address }: Route): { lookup?: net.LookupFunction } {
 }
 
 /** A stream that is not ours may keep the chunks that it is given, and may answer a write before the write returns. */
-function overForeignStream(stream: Duplex, inlet: Inlet): Transport {
-  stream.on('data', (chunk: Uint8Array) => process.nextTick(() => inlet.push(chunk)));
+function overForeignStream(stream: Duplex, target: ReadTarget): Transport {
+  stream.on('data', (chunk: Uint8Array) => process.nextTick(() => target.push(chunk)));
   stream.resume();
   const sink: Sink = {
     get writableLength() {

@@ -1,3 +1,10 @@
+/**
+ * The life of one socket: dial, handshake, sessions by channel number, close. It is never reopened.
+ *
+ * During the handshake, frames are queued, and the protocol's `handshake` awaits them one by one with `next`. After it,
+ * each frame goes straight from the reader to `route`, which hands it to its session. However the connection ends, `end`
+ * runs once: it tells the owner first, and then every session.
+ */
 import type { Protocol } from '../codec/message.js';
 import type { Slab } from '../codec/slab.js';
 import type { Table } from '../codec/values.js';
@@ -30,14 +37,13 @@ export interface WireSession extends ProtocolSession {
 }
 
 /** What the peer sends during the handshake: a protocol header, or a frame. */
-export type Arrival = Buffer | { slab: Slab; start: number; end: number };
+export type HandshakeInput = Buffer | { slab: Slab; start: number; end: number };
 
 const HANDSHAKE_FRAME_SIZE = 128 * 1024;
 const MOST_EARLY_FRAMES = 64;
 
 export const CLIENT_PROPERTIES = { product: 'amqpwire', platform: `Node.js ${process.versions.node}` };
 
-/** The life of one socket: dial, handshake, sessions by channel number, close. It is never reopened. */
 export abstract class WireConnection<S extends WireSession = WireSession> implements ClientCarrier, SocketEvents {
   readonly protocol: Protocol;
   readonly #settings: Settings;
@@ -56,7 +62,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
   private readonly events: WireEvents;
   private readonly firstChannel: number;
   readonly administrator: Administrator;
-  private readonly early = new Fifo<Arrival>();
+  private readonly early = new Fifo<HandshakeInput>();
   private readonly arrived = new Gate();
   private readonly ended = new Pending();
   private hasSentRaw = false;
@@ -118,7 +124,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
   protected abstract createSession(channel: number, lost: Lost): S;
   /** Takes a frame once the handshake is over. */
   protected abstract route(slab: Slab, start: number, end: number): void;
-  /** After any settlements that are still held. */
+  /** Sends any settlements that are still held, and then the close. */
   protected abstract sendClose(fault: AmqpError | undefined): void;
 
   async open(credentials: Credentials, route: Route, signal: Stop): Promise<void> {
@@ -159,7 +165,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
     this.sessions.delete(channel);
   }
 
-  /** After this, the peer's answers to what we never asked are not held against it. */
+  /** The peer may answer these bytes, so from now on a frame that no session expects is ignored. */
   sendRaw(bytes: Uint8Array): void {
     this.hasSentRaw = true;
     this.socket.sendRaw(bytes);
@@ -201,13 +207,13 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
     this.end(error, false);
   }
 
-  /** The next thing that the peer sends during the handshake. What came before a break is still heard. */
-  protected async next(): Promise<Arrival> {
+  /** The next thing that the peer sends during the handshake. Frames that came before a break are still given. */
+  protected async next(): Promise<HandshakeInput> {
     while (this.early.size === 0) {
       if (this.failure !== undefined) throw this.failure;
       await this.arrived.wait();
     }
-    return this.early.shift() as Arrival;
+    return this.early.shift() as HandshakeInput;
   }
 
   /** The number for a new session. There is a free one. */
@@ -246,20 +252,20 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
     for (const session of this.sessions.values()) session.abandon(error);
   }
 
-  private arrive(arrival: Arrival): void {
+  private arrive(input: HandshakeInput): void {
     if (this.early.size >= MOST_EARLY_FRAMES) throw protocolViolation('it floods the handshake with frames');
-    this.early.push(arrival);
+    this.early.push(input);
     this.arrived.open();
   }
 
-  /** Frames that came on the heels of the handshake's last. A close among them says more than the break after it. */
+  /** Routes the frames that were queued behind the handshake's last. A close among them gives the reason for a break. */
   private takeEarlyFrames(): void {
     const { failure } = this;
     this.state = 'open';
     try {
-      for (const arrival of this.early.drain()) {
-        if (arrival instanceof Uint8Array) this.protocolHeader(arrival);
-        else if (this.isOpen) this.route(arrival.slab, arrival.start, arrival.end);
+      for (const input of this.early.drain()) {
+        if (input instanceof Uint8Array) this.protocolHeader(input);
+        else if (this.isOpen) this.route(input.slab, input.start, input.end);
       }
     } catch (error) {
       this.faulted(asAmqpError(error, 'PROTOCOL_VIOLATION', 'connection'));

@@ -1,3 +1,10 @@
+/**
+ * Chunks in, whole frames out, for both protocols.
+ *
+ * The socket reads into `space()`, the unused end of a slab, and `advance` parses the frames where they lie. When the
+ * slab is nearly full, the unfinished frame at its end is copied to a new one, sized to the traffic. The old slab is left
+ * to the garbage collector, since messages may still point into it. If `advance` throws, the reader cannot be used again.
+ */
 import { type Framing, HEADER, measureFrame, SMALLEST_FRAME } from '../codec/framing.js';
 import { Pool, Slab } from '../codec/slab.js';
 
@@ -13,15 +20,11 @@ const LARGEST_SLAB = 1024 * 1024;
 /** A frame that straddles two slabs is copied, so a slab is sized to hold many. */
 const FRAMES_PER_SLAB = 16;
 
-/**
- * Chunks in, whole frames out, for both protocols. Bytes land in a slab and are parsed where they lie.
- * A full slab is left to the garbage collector, since messages may still point into it.
- */
 export class FrameReader {
   framing: Framing;
   maxFrameSize: number;
   sink: FrameSink;
-  /** Off where something must see every frame. */
+  /** Whether the sink may take several frames at once. Off while tracing, which must see each. */
   allowsLookahead = true;
   private readonly pool = new Pool();
   private slab = Slab.allocate(SMALLEST_SLAB, this.pool);
@@ -30,7 +33,7 @@ export class FrameReader {
   /** The size of the frame at `parsed`, once it is known. */
   private awaited = 0;
   private lastRead = 0;
-  /** The latest run of frames to which nothing points. */
+  /** The latest run of frames that the sink has copied out, and whose memory can be read into again. */
   private discardedFrom = 0;
   private discardedTo = 0;
 
@@ -71,7 +74,7 @@ export class FrameReader {
     }
   }
 
-  /** For a sink that knows what comes next: how far the bytes go beyond the frame that it was just given. */
+  /** Where the bytes read so far end, for a sink that parses the frames after the one that it was just given. */
   availableAfter(slab: Slab, end: number): number {
     return slab === this.slab && end === this.parsed && this.allowsLookahead ? this.filled : end;
   }
@@ -109,7 +112,7 @@ export class FrameReader {
     if (this.slab.bytes.length > SMALLEST_SLAB) this.renew(SMALLEST_SLAB);
   }
 
-  /** Reading over discarded frames costs two thirds of what reading into fresh memory does. */
+  /** Reuses the memory of discarded frames if there is enough of it, as that is cheaper than a new slab. */
   private makeRoom(): void {
     const { discardedFrom, parsed } = this;
     const { bytes } = this.slab;

@@ -60,7 +60,7 @@ describe('Confirms', () => {
     const send = new Send(() => {}, undefined);
     confirms.start();
     confirms.published(Object.assign(send, { owner: first, fingerprint: 1 }));
-    expect(confirms.disown(first)).toEqual([send]);
+    expect(confirms.removeSendsOf(first)).toEqual([send]);
     confirms.published(Object.assign(send, { owner: second, fingerprint: 2 }));
     confirms.returned(1, unroutable);
     confirms.answer(1, false, true);

@@ -99,15 +99,15 @@ export function carry(given: AnyMessage, protocol: Protocol): AnyMessage {
     }
   }
   const nameFits = ([name]: [string, unknown]): boolean => protocol === '1.0' || isShort(name);
-  const misfits = Object.entries(message.headers ?? {}).filter(
+  const unsupported = Object.entries(message.headers ?? {}).filter(
     (header) => !nameFits(header) || !fitsIn[protocol](header[1] ?? null),
   );
-  if (misfits.length === 0 && body === undefined && Object.keys(exact).length === 0) return message;
+  if (unsupported.length === 0 && body === undefined && Object.keys(exact).length === 0) return message;
 
   // As on RabbitMQ, annotations are headers on 0-9-1.
   const annotations = Object.entries((exact.annotations ?? {}) as Table);
   const shadowed = Object.entries(message.headers ?? {}).filter(([name]) => annotations.some(([key]) => key === name));
-  if (misfits.length + shadowed.length > 0) exact.headers = Object.fromEntries([...misfits, ...shadowed]);
+  if (unsupported.length + shadowed.length > 0) exact.headers = Object.fromEntries([...unsupported, ...shadowed]);
   const fitted = [...annotations, ...Object.entries(message.headers ?? {})]
     .filter(nameFits)
     .map(([name, value = null]) => [name, fitsIn[protocol](value) ? value : nearest(value)]);

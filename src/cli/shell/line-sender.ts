@@ -14,7 +14,7 @@ interface Flags {
   trace?: boolean;
 }
 
-/** What a line's outcome needs. Without the line itself, the garbage collector has far less to copy. */
+/** What is kept of a line until its outcome. Keeping the line too would slow the garbage collector. */
 interface Sent {
   number: number;
   size: number;

@@ -151,7 +151,7 @@ export function writeTable(writer: ByteWriter, value: unknown, depth = 0): void 
     }
   }
   writer.patchLength(at);
-  // No frame has two tables.
+  // The limit on elements is for a whole frame, which holds at most one outermost table.
   if (depth === 0) checkElements(writer, at, readTable);
 }
 

@@ -23,7 +23,7 @@ export const BASIC_ACK = methodCode('basic.ack');
 export const BODY_SIZE_OFFSET = PAYLOAD_OFFSET + 4;
 export const PROPERTIES_OFFSET = BODY_SIZE_OFFSET + 8;
 export const SMALLEST_HEADER = PROPERTIES_OFFSET + 3;
-/** In a `basic.deliver` frame: where the consumer tag's text starts, and the least that follows it. */
+/** In a `basic.deliver` frame: where the consumer tag's text starts, and the fewest bytes that can follow it. */
 const CONSUMER_TAG_OFFSET = PAYLOAD_OFFSET + 5;
 export const AFTER_CONSUMER_TAG = 12;
 export const ACK_FRAME_SIZE = FRAME_OVERHEAD + 13;

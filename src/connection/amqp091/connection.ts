@@ -142,9 +142,9 @@ export class Connection091 extends WireConnection<Channel> {
   }
 
   private async expect<Kind extends Method['kind']>(...kinds: Kind[]): Promise<Method<Kind>> {
-    const arrival = await this.next();
-    if (arrival instanceof Uint8Array) throw protocolMismatch('0-9-1', arrival);
-    const { slab, start, end } = arrival;
+    const input = await this.next();
+    if (input instanceof Uint8Array) throw protocolMismatch('0-9-1', input);
+    const { slab, start, end } = input;
     const type = frameType(slab.view, start, end);
     if (type === HEARTBEAT_FRAME) return this.expect(...kinds);
     const method =

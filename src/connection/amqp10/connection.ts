@@ -152,17 +152,17 @@ export class Connection10 extends WireConnection<Session10> {
   }
 
   private async expectHeader(header: Uint8Array): Promise<void> {
-    const arrival = await this.next();
-    if (!(arrival instanceof Uint8Array)) throw protocolViolation('a protocol header was due');
-    if (arrival.equals(header)) return;
-    this.declinedSasl = arrival.equals(PROTOCOL_HEADER);
-    throw protocolMismatch('1.0', arrival);
+    const input = await this.next();
+    if (!(input instanceof Uint8Array)) throw protocolViolation('a protocol header was due');
+    if (input.equals(header)) return;
+    this.declinedSasl = input.equals(PROTOCOL_HEADER);
+    throw protocolMismatch('1.0', input);
   }
 
   private async expect<Kind extends Handshake['kind']>(...wanted: Kind[]): Promise<Composite<Kind>> {
-    const arrival = await this.next();
-    if (arrival instanceof Uint8Array) throw protocolMismatch('1.0', arrival);
-    const frame = readFrame(new ByteReader(arrival.slab, arrival.start, arrival.end));
+    const input = await this.next();
+    if (input instanceof Uint8Array) throw protocolMismatch('1.0', input);
+    const frame = readFrame(new ByteReader(input.slab, input.start, input.end));
     if (frame.type === 'heartbeat') return this.expect(...wanted);
     const { performative } = frame;
     if (wanted.includes(performative.kind as Kind)) return performative as unknown as Composite<Kind>;

@@ -261,7 +261,7 @@ export class Channel implements ProtocolSession, Channel091Calls {
     this.isFlowing = false;
     this.settlements.isHeld = true;
     this.calls.fail(error, blamed);
-    const culprit = blamed === BASIC_PUBLISH ? this.confirms.takeCulprit() : undefined;
+    const culprit = blamed === BASIC_PUBLISH ? this.confirms.takeOnlyUnconfirmed() : undefined;
     const owner = culprit?.owner as OutgoingEvents | undefined;
     if (culprit) owner?.settled(culprit, causedBy(error, 'REFUSED', 'message', 'the broker refused the message'));
     for (const link of [...this.publishers]) link.end(error);

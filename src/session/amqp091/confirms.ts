@@ -1,11 +1,19 @@
+/**
+ * A channel's publisher confirms.
+ *
+ * The broker numbers each publish, and answers with an ack or a nack for that number. An unroutable message first comes
+ * back in a `basic.return`, which has no number, and is then acked like any other. So once something is returned, the
+ * unanswered sends are grouped by fingerprint (see fingerprint.ts), and a group's acks are held until all are in. If as
+ * many were returned as acked, all are unroutable. If only some were, nobody can say which, and all are in doubt.
+ */
 import { AmqpError, protocolViolation } from '../../support/errors.js';
 import { noop } from '../../support/waiting.js';
 import { Window } from '../../support/window.js';
 import { type OutgoingEvents, Send } from '../links.js';
 import { UNMATCHABLE } from './fingerprint.js';
 
-/** Unanswered sends that a return cannot tell apart. */
-interface Lookalikes {
+/** Unanswered sends with one fingerprint. A returned message could be any of them. */
+interface MatchingSends {
   fingerprint: number | undefined;
   unanswered: number;
   returns: number;
@@ -18,19 +26,15 @@ function report(send: Send, error: AmqpError | undefined): void {
   (send.owner as OutgoingEvents | undefined)?.settled(send, error);
 }
 
-/**
- * A channel's publisher confirms. The broker returns an unroutable message and then acknowledges it, so an ack is good
- * news only if no return could be that message's. Where some lookalikes came back and others did not, all are in doubt.
- */
 export class Confirms {
   /** The number of the next publish, or 0 outside confirm mode. */
   private sequence = 0;
   private readonly window = new Window<Send>();
   // Empty, and off the per-message path, until something is returned.
-  private readonly groupOf = new Map<number, Lookalikes>();
-  private readonly groups = new Map<number | undefined, Lookalikes>();
+  private readonly groupOf = new Map<number, MatchingSends>();
+  private readonly groups = new Map<number | undefined, MatchingSends>();
   private groupedUpTo = 0;
-  private hasUnwatchedPublishes = false;
+  private hasUnconfirmedPublishes = false;
 
   start(): void {
     this.sequence = 1;
@@ -38,7 +42,7 @@ export class Confirms {
 
   published(send: Send | undefined): void {
     if (send !== undefined) this.window.put(this.sequence, send);
-    else this.hasUnwatchedPublishes = true;
+    else this.hasUnconfirmedPublishes = true;
     if (this.sequence > 0) this.sequence++;
   }
 
@@ -64,12 +68,12 @@ export class Confirms {
   }
 
   /** The only send that can have caused the broker to close the channel, if there is just one. */
-  takeCulprit(): Send | undefined {
-    return this.window.size === 1 && !this.hasUnwatchedPublishes ? this.window.take(this.window.oldest) : undefined;
+  takeOnlyUnconfirmed(): Send | undefined {
+    return this.window.size === 1 && !this.hasUnconfirmedPublishes ? this.window.take(this.window.oldest) : undefined;
   }
 
-  /** Returns the unanswered sends of one link, which may send them again. Stand-ins go on counting as lookalikes. */
-  disown(owner: OutgoingEvents): Send[] {
+  /** Takes out one link's unanswered sends. Each leaves a placeholder, as the broker may still answer or return it. */
+  removeSendsOf(owner: OutgoingEvents): Send[] {
     const sends: Send[] = [];
     const exchange = (send: Send): Send => {
       if (send.owner !== owner) return send;
@@ -88,10 +92,10 @@ export class Confirms {
     if (send === undefined) return;
     const group = number < this.groupedUpTo ? this.groupOf.get(number) : undefined;
     if (group === undefined) report(send, error);
-    else this.settleLookalike(group, number, send, error);
+    else this.settleInGroup(group, number, send, error);
   }
 
-  private settleLookalike(group: Lookalikes, number: number, send: Send, error: AmqpError | undefined): void {
+  private settleInGroup(group: MatchingSends, number: number, send: Send, error: AmqpError | undefined): void {
     this.groupOf.delete(number);
     const isLast = --group.unanswered === 0;
     if (group.returns > 0 && error === undefined) group.held.push(send);
@@ -108,7 +112,7 @@ export class Confirms {
     this.groups.delete(group.fingerprint);
   }
 
-  private join(number: number, fingerprint: number | undefined): Lookalikes {
+  private join(number: number, fingerprint: number | undefined): MatchingSends {
     const group = this.groups.get(fingerprint) ?? {
       fingerprint,
       unanswered: 0,
@@ -122,11 +126,11 @@ export class Confirms {
     return group;
   }
 
-  /** The broker changed the message that it returned, so that it could be any of them. */
-  private mergeGroups(): Lookalikes | undefined {
+  /** For a return that matches no group, because the broker changed the message: it could be any unanswered send. */
+  private mergeGroups(): MatchingSends | undefined {
     const parts = [...this.groups.values()];
     this.groups.clear();
-    let merged: Lookalikes | undefined;
+    let merged: MatchingSends | undefined;
     for (const number of this.groupOf.keys()) merged = this.join(number, undefined);
     if (merged === undefined) return undefined;
     merged.returns = parts.reduce((sum, part) => sum + part.returns, 0);

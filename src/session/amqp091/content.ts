@@ -12,15 +12,15 @@ export interface ContentSink {
   oversized(content: Content): void;
 }
 
-const NOWHERE = new Slab(new Uint8Array(0));
+const NO_SLAB = new Slab(new Uint8Array(0));
 
 /** Gathers a method, a content header and body frames into a message. One for each channel, used again and again. */
 export class Content {
   /** The type of frame that must come next. */
   expected = METHOD_FRAME;
-  methodSlab = NOWHERE;
+  methodSlab = NO_SLAB;
   methodStart = 0;
-  headerSlab = NOWHERE;
+  headerSlab = NO_SLAB;
   headerStart = 0;
   bodySize = 0;
   private missing = 0;
@@ -37,7 +37,7 @@ export class Content {
 
   /** Call with the frame of a method that carries content. */
   begin(slab: Slab, start: number): void {
-    // Storing a young object in an old one costs more than comparing.
+    // The slab is mostly the same as before, and comparing is cheaper than V8's write barrier.
     if (this.methodSlab !== slab) this.methodSlab = slab;
     this.methodStart = start;
     this.expected = HEADER_FRAME;
@@ -71,8 +71,8 @@ export class Content {
   /** Lets go of the last message's slabs, which an idle channel would otherwise pin. */
   release(): void {
     if (this.expected !== METHOD_FRAME) return;
-    this.methodSlab = NOWHERE;
-    this.headerSlab = NOWHERE;
+    this.methodSlab = NO_SLAB;
+    this.headerSlab = NO_SLAB;
   }
 
   private gather(slab: Slab, start: number, end: number): void {

@@ -20,16 +20,16 @@ function mix(view: DataView, start: number, end: number, seed: number): number {
 }
 
 /** Of the exchange and the routing key, two short strings that start at `start`. */
-export function routePrint(view: DataView, start: number): number {
+export function routeHash(view: DataView, start: number): number {
   const keyAt = start + 1 + view.getUint8(start);
   return mix(view, start, keyAt + 1 + view.getUint8(keyAt), 0);
 }
 
-export function headerPrint(view: DataView, frameStart: number, seed: number): number {
+export function headerHash(view: DataView, frameStart: number, seed: number): number {
   const payloadEnd = frameStart + PAYLOAD_OFFSET + view.getUint32(frameStart + 3);
   return mix(view, frameStart + PROPERTIES_OFFSET, payloadEnd, seed);
 }
 
-export function bodyPrint(view: DataView, start: number, size: number, seed: number): number {
+export function bodyHash(view: DataView, start: number, size: number, seed: number): number {
   return mix(view, start, start + Math.min(size, BODY_SAMPLE), Math.imul(seed ^ size, 0x85ebca6b));
 }

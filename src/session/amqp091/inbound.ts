@@ -1,3 +1,10 @@
+/**
+ * The frames that come in on one channel.
+ *
+ * A message is a method, a content header and any number of body frames. Most lie whole in one read, and `takeRun` takes
+ * those straight from the slab, one after another. Any other is put together frame by frame in `Content`. Acks of our
+ * publishes are read in place too, and every other method is decoded and given to the channel.
+ */
 import { BODY_FRAME, HEADER_FRAME, METHOD_FRAME, PAYLOAD_OFFSET } from '../../codec/amqp091/frames.js';
 import { type Method, readMethod } from '../../codec/amqp091/methods.js';
 import {
@@ -17,7 +24,7 @@ import type { Input } from '../carrier.js';
 import { tooLarge } from '../refusals.js';
 import type { Channel } from './channel.js';
 import { Content, type ContentSink } from './content.js';
-import { bodyPrint, headerPrint, routePrint, UNMATCHABLE } from './fingerprint.js';
+import { bodyHash, headerHash, routeHash, UNMATCHABLE } from './fingerprint.js';
 import type { Incoming091 } from './incoming.js';
 import { Message091, payloadReader } from './message.js';
 
@@ -34,7 +41,6 @@ export function decodeMethod(slab: Slab, start: number): Method {
   return method;
 }
 
-/** Sorts one channel's frames: confirms and messages are read in place, and other methods go to the channel decoded. */
 export class Inbound implements ContentSink {
   /** Spares the next delivery a look-up, as it is likely to be for the same consumer. */
   private recent: Incoming091 | undefined = undefined;
@@ -46,7 +52,7 @@ export class Inbound implements ContentSink {
   private readonly input: Input;
   /** Made when a message first comes in pieces. */
   private assembler: Content | undefined = undefined;
-  /** Whom the content now arriving is for, under which tag; or else the method that it follows. */
+  /** For the message now arriving: its consumer and delivery tag, and its method unless that is `basic.deliver`. */
   private link: Incoming091 | undefined = undefined;
   private tag = 0;
   private announced: Method<'basic.return' | 'basic.get-ok'> | undefined = undefined;
@@ -83,10 +89,10 @@ export class Inbound implements ContentSink {
     const { methodSlab, methodStart, headerSlab, headerStart } = content;
     if (announced?.kind === 'basic.return') {
       const textAt = methodStart + ARGUMENTS_OFFSET + 2;
-      const route = routePrint(methodSlab.view, textAt + 1 + methodSlab.view.getUint8(textAt));
+      const route = routeHash(methodSlab.view, textAt + 1 + methodSlab.view.getUint8(textAt));
       this.returned(
         announced,
-        bodyPrint(slab.view, start, end - start, headerPrint(headerSlab.view, headerStart, route)),
+        bodyHash(slab.view, start, end - start, headerHash(headerSlab.view, headerStart, route)),
       );
       return;
     }
@@ -128,7 +134,7 @@ export class Inbound implements ContentSink {
     }
   }
 
-  /** Deliveries mostly come in runs, whose frames need not find their way here one by one. Returns whether any did. */
+  /** Takes every delivery from `first` on that lies whole in three frames. Returns whether there was one. */
   private takeRun(slab: Slab, first: number, limit: number): boolean {
     let start = first;
     while (quick.read(slab.view, start, limit, this.number) && quick.bodySize <= this.maxSize && this.channel.isOpen) {

@@ -17,7 +17,7 @@ import type { Output } from '../carrier.js';
 import type { Target } from '../endpoints.js';
 import type { Encoded, Obstacle, OutgoingEvents, OutgoingLink, Send } from '../links.js';
 import type { Channel } from './channel.js';
-import { bodyPrint, headerPrint, routePrint, UNMATCHABLE } from './fingerprint.js';
+import { bodyHash, headerHash, routeHash, UNMATCHABLE } from './fingerprint.js';
 
 /** Past the method's ids and its reserved field. */
 const ROUTE_OFFSET = PAYLOAD_OFFSET + 6;
@@ -55,10 +55,10 @@ export class Outgoing091 implements OutgoingLink {
   private readonly mandatory: boolean;
   /** The method frame, which is the same for every message that brings no key. */
   private readonly publishFrame: Buffer;
-  private readonly publishPrint: number;
+  private readonly publishHash: number;
   /** All that comes before the body of a bare message. It starts with `publishFrame`. */
   private readonly prefix: Buffer;
-  private readonly prefixPrint: number;
+  private readonly prefixHash: number;
   private readonly headerOffset: number;
   private readonly longestBareBody: number;
 
@@ -87,8 +87,8 @@ export class Outgoing091 implements OutgoingLink {
     const { view } = new Slab(this.prefix);
     this.headerOffset = headerOffset;
     this.publishFrame = this.prefix.subarray(0, headerOffset);
-    this.publishPrint = routePrint(view, ROUTE_OFFSET);
-    this.prefixPrint = headerPrint(view, headerOffset, this.publishPrint);
+    this.publishHash = routeHash(view, ROUTE_OFFSET);
+    this.prefixHash = headerHash(view, headerOffset, this.publishHash);
     // A character may take three bytes. A message that must name its address is never bare.
     this.longestBareBody = route.override === 'to' ? 0 : Math.floor((channel.frameSize - FRAME_OVERHEAD) / 3);
   }
@@ -126,10 +126,10 @@ export class Outgoing091 implements OutgoingLink {
 
   writeEncoded({ bytes, properties, key, isUnmatchable }: Encoded, send: Send): void {
     this.output.send((writer) => {
-      const print = this.writeMethod(key);
+      const hash = this.writeMethod(key);
       const header = beginContentHeader(writer, this.channel.channel);
       writer.raw(properties as Buffer);
-      this.writeRest(header, bytes, print, send);
+      this.writeRest(header, bytes, hash, send);
       if (isUnmatchable) send.fingerprint = UNMATCHABLE;
     }, undefined);
   }
@@ -139,14 +139,15 @@ export class Outgoing091 implements OutgoingLink {
   }
 
   end(error: AmqpError): void {
-    if (this.channel.publishers.delete(this)) this.events.ended(error, this.channel.confirms.disown(this.events));
+    if (this.channel.publishers.delete(this))
+      this.events.ended(error, this.channel.confirms.removeSendsOf(this.events));
   }
 
   private writeAny(message: AnyMessage, send: Send): void {
-    const print = this.writeMethod(this.keyOf(message));
+    const hash = this.writeMethod(this.keyOf(message));
     const header = beginContentHeader(this.output, this.channel.channel);
     writeMessageProperties(this.output, message);
-    this.writeRest(header, checkBody(message.body), print, send);
+    this.writeRest(header, checkBody(message.body), hash, send);
     if (isAlteredInReturn(message)) send.fingerprint = UNMATCHABLE;
   }
 
@@ -158,12 +159,12 @@ export class Outgoing091 implements OutgoingLink {
     const size = output.content(body);
     endFrame(output, bodyFrame);
     setBodySize(output, header, size);
-    this.published(send, bodyFrame, size, this.prefixPrint);
+    this.published(send, bodyFrame, size, this.prefixHash);
   }
 
-  private published(send: Send, bodyFrame: number, size: number, print: number): void {
+  private published(send: Send, bodyFrame: number, size: number, hash: number): void {
     send.owner = this.events;
-    send.fingerprint = bodyPrint(this.output.view, bodyFrame + PAYLOAD_OFFSET, size, print);
+    send.fingerprint = bodyHash(this.output.view, bodyFrame + PAYLOAD_OFFSET, size, hash);
     this.channel.confirms.published(this.confirms ? send : undefined);
   }
 
@@ -181,7 +182,7 @@ export class Outgoing091 implements OutgoingLink {
     const { output } = this;
     if (key === undefined) {
       output.raw(this.publishFrame);
-      return this.publishPrint;
+      return this.publishHash;
     }
     const start = output.offset;
     try {
@@ -189,17 +190,17 @@ export class Outgoing091 implements OutgoingLink {
     } catch (error) {
       throw inField('the routing key', error);
     }
-    return routePrint(output.view, start + ROUTE_OFFSET);
+    return routeHash(output.view, start + ROUTE_OFFSET);
   }
 
-  private writeRest(header: number, body: Uint8Array | string, print: number, send: Send): void {
+  private writeRest(header: number, body: Uint8Array | string, hash: number, send: Send): void {
     const { output, channel } = this;
     endFrame(output, header);
     const bodyFrame = output.offset;
     this.checkHeaderSize(bodyFrame - header);
     const size = writeBody(output, channel.channel, body, channel.frameSize);
     setBodySize(output, header, size);
-    this.published(send, bodyFrame, size, headerPrint(output.view, header, print));
+    this.published(send, bodyFrame, size, headerHash(output.view, header, hash));
   }
 
   private checkHeaderSize(size: number): void {

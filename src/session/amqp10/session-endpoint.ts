@@ -1,3 +1,10 @@
+/**
+ * One end of a 1.0 session, the client's or the embedded broker's.
+ *
+ * It counts transfer frames against both sides' windows, and routes each incoming frame to its link. Each side numbers
+ * its links by itself, so links are kept by our handle and by the peer's, and an attach is matched by name and role.
+ * A breach of a session's rules ends that session alone; any other error is the connection's.
+ */
 import { readComposite } from '../../codec/amqp10/composite.js';
 import { type Composite, kinds, type Performative, RECEIVER } from '../../codec/amqp10/definitions.js';
 import { writeFrame } from '../../codec/amqp10/frames.js';
@@ -50,7 +57,6 @@ export function sendPerformative(
   }, undefined);
 }
 
-/** One end of a session, client's or broker's: its windows, and its links by both sides' handles. */
 export class SessionEndpoint {
   readonly carrier: Carrier;
   readonly channel: number;
@@ -105,7 +111,7 @@ export class SessionEndpoint {
     if (this.state === 'beginning' || this.state === 'mapped') {
       this.send({ kind: 'end', error });
       this.state = 'ending';
-      this.dissolve(reason);
+      this.endLinks(reason);
     }
     return this.unmapped.promise;
   }
@@ -116,7 +122,7 @@ export class SessionEndpoint {
     this.state = 'ended';
     this.carrier.release(this.channel);
     this.unmapped.resolve();
-    if (wasLive) this.dissolve(error);
+    if (wasLive) this.endLinks(error);
   }
 
   /** Accepts go first, so that the peer sees things in the order in which they were done. */
@@ -201,7 +207,7 @@ export class SessionEndpoint {
     } else if (performative.kind === 'begin' || performative.kind === 'open' || performative.kind === 'close') {
       this.events.connectionFrame(performative);
     } else if (this.state !== 'mapped') {
-      // Whatever crossed our end is moot.
+      // The peer sent this before it saw our end, so it no longer matters.
     } else if (performative.kind === 'transfer') {
       const { handle, deliveryId = ABSENT, settled = false, more = false } = performative;
       this.transferLink(handle).onTransfer(deliveryId, settled, more, performative, slab, reader.offset, end);
@@ -259,14 +265,14 @@ export class SessionEndpoint {
     if (wasShut && this.remoteWindow > 0) this.resume();
   }
 
-  /** Of the links still attaching, only the oldest can have caused the end. */
-  private dissolve(error: AmqpError): void {
+  /** The peer takes attaches in order, so only the oldest unanswered one can have caused the end and gets its error. */
+  private endLinks(error: AmqpError): void {
     this.failure = collateral(error);
     this.remoteWindow = 0;
     this.begun.reject(error);
     this.events.ended(error);
-    const [, ...bystanders] = this.attaching.values();
-    for (const link of bystanders) link.onSessionEnd(this.failure);
+    const [, ...laterAttaches] = this.attaching.values();
+    for (const link of laterAttaches) link.onSessionEnd(this.failure);
     for (const link of this.links.values()) link.onSessionEnd(error);
   }
 }
