@@ -1,6 +1,6 @@
 import type { Protocol } from '../codec/message.js';
 import type { ConnectionState, ConnectOptions, Recovery } from '../connection/connect-options.js';
-import { type Dialled, dial } from '../connection/dial.js';
+import { type Dial, type Dialled, dial } from '../connection/dial.js';
 import { recoveryOf, type Settings, settingsFor, timeoutOf } from '../connection/options.js';
 import { probeQueueType } from '../connection/queue-type.js';
 import type { WireConnection, WireEvents } from '../connection/wire-connection.js';
@@ -212,7 +212,8 @@ export class Supervisor implements SessionHost {
       trace: trace && ((event) => this.guard('trace', () => trace(event))),
     };
     const protocol = this.wire?.protocol ?? this.#options.protocol;
-    const dialled = await dial(settings, { protocol, events, credentials: (of) => this.credentials.fetch(of) }, signal);
+    const credentials: Dial['credentials'] = (of) => this.credentials.fetch(of);
+    const dialled = await dial(settings, { protocol, dialect: this.wire?.dialect, events, credentials }, signal);
     onLost = lost;
     if (!dialled.wire.isOpen) throw dialled.wire.failure;
     return dialled;

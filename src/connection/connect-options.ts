@@ -28,8 +28,12 @@ export interface ConnectOptions<P extends Protocol = Protocol> {
   /** A callback is asked before each dial, and again before what it gave expires. */
   credentials?: Credentials | (() => Credentials | Promise<Credentials>) | undefined;
   /** The SASL mechanisms to try, in order. On 1.0, an empty list skips SASL. */
-  mechanisms?: readonly ('PLAIN' | 'ANONYMOUS' | 'EXTERNAL' | Mechanism)[] | undefined;
+  mechanisms?:
+    | readonly ('SCRAM-SHA-512' | 'SCRAM-SHA-256' | 'PLAIN' | 'ANONYMOUS' | 'EXTERNAL' | Mechanism)[]
+    | undefined;
   vhost?: string | undefined;
+  /** 1.0: the host name that is told to the broker, in place of the vhost or the URL's host. */
+  hostname?: string | undefined;
   /** Shown in the broker's list of connections. */
   name?: string | undefined;
   /** 1.0: identifies this client, and so its durable subscriptions. Random unless told. */
@@ -38,6 +42,8 @@ export interface ConnectOptions<P extends Protocol = Protocol> {
   properties?: Table | undefined;
   /** For `amqps://` and `wss://`. */
   tls?: TlsOptions | undefined;
+  /** For `ws://` and `wss://`: the WebSocket subprotocol. `amqp` unless told. */
+  subprotocol?: string | undefined;
   /** Makes the stream to talk over, in place of dialling. `amqps://` puts TLS on top. Called for each dial. */
   stream?: ((to: { host: string; port: number }, signal: AbortSignal) => Duplex | Promise<Duplex>) | undefined;
   /** Seconds. A peer that is silent for twice this is dead. 30 unless told; 0 turns it off. */

@@ -1,12 +1,14 @@
 import type { Protocol } from '../codec/message.js';
-import { type AmqpError, causedBy } from '../support/errors.js';
+import type { Dialect } from '../dialects/dialect.js';
+import { VHOST_PREFIX } from '../dialects/rabbitmq.js';
+import { AmqpError, causedBy } from '../support/errors.js';
 import { type Signal, Stop } from '../support/signal.js';
 import { within } from '../support/waiting.js';
 import { raceAddresses } from './addresses.js';
-import { Connection10 } from './amqp10/connection.js';
+import { type Approach, Connection10 } from './amqp10/connection.js';
 import { Connection091 } from './amqp091/connection.js';
 import type { Settings } from './options.js';
-import type { Credentials } from './sasl.js';
+import { type Credentials, needsProof } from './sasl.js';
 import type { Route } from './transport.js';
 import { hostAndPort } from './url.js';
 import type { WireConnection, WireEvents } from './wire-connection.js';
@@ -18,6 +20,8 @@ export interface Dialled {
 
 export interface Dial {
   protocol: Protocol | undefined;
+  /** That of the last connection, if there was one. */
+  dialect: Dialect | undefined;
   credentials(settings: Settings): Promise<Credentials>;
   events: WireEvents;
 }
@@ -63,15 +67,30 @@ async function negotiate(
       if (protocol !== undefined || !isRefusal) throw explained(error as AmqpError, wire);
     }
   }
-  let wire = new Connection10(settings, events, settings.options.mechanisms?.length !== 0);
-  try {
-    await wire.open(credentials, route, signal);
-  } catch (error) {
-    if (!wire.declinedSasl) throw explained(error as AmqpError, wire);
-    wire = new Connection10(settings, events, false);
-    await wire.open(credentials, route, signal);
+  const approach = firstApproach(settings, how);
+  for (let corrections = 0; ; corrections++) {
+    const wire = new Connection10(settings, events, approach);
+    try {
+      await wire.open(credentials, route, signal);
+      return wire;
+    } catch (error) {
+      const { correction } = wire;
+      if (correction === undefined || corrections === 2 || signal.aborted) throw explained(error as AmqpError, wire);
+      if (correction.usesSasl === false && needsProof(settings, credentials)) {
+        throw new AmqpError('LOGIN_REFUSED', 'connection', 'the broker wants no login, so it cannot prove itself');
+      }
+      Object.assign(approach, correction);
+    }
   }
-  return wire;
+}
+
+/**
+ * A 1.0 broker says what it is only after we have named the vhost. RabbitMQ's form comes first, because RabbitMQ takes
+ * any other for its default vhost, and does not say what it is when it refuses that.
+ */
+function firstApproach({ options }: Settings, { dialect }: Dial): Approach {
+  const { vhostPrefix } = dialect ?? { vhostPrefix: VHOST_PREFIX, ...options.dialect };
+  return { usesSasl: options.mechanisms?.length !== 0, vhostPrefix };
 }
 
 /** Adds the likely cause. Another protocol's bytes read as a frame that is too large, and some brokers just hang up. */

@@ -1,7 +1,7 @@
 import { MAX_FRAME_SIZE } from '../codec/framing.js';
 import { DIALECT_FIELDS } from '../dialects/index.js';
 import { invalidArgument } from '../support/errors.js';
-import { checkChoice, checkKeys, checkRange } from '../support/options.js';
+import { checkChoice, checkKeys, checkRange, checkTypes } from '../support/options.js';
 import { MAX_TIMER } from '../support/waiting.js';
 import type { ConnectOptions, Recovery } from './connect-options.js';
 import { type BrokerUrl, isWebSocket, parseUrl, TLS_PARAMETERS } from './url.js';
@@ -11,10 +11,12 @@ const optionNames: (keyof ConnectOptions)[] = [
   'credentials',
   'mechanisms',
   'vhost',
+  'hostname',
   'name',
   'containerId',
   'properties',
   'tls',
+  'subprotocol',
   'stream',
   'heartbeat',
   'connectTimeout',
@@ -48,6 +50,7 @@ export function settingsFor(text: string, options: ConnectOptions): Settings {
   checkKeys('connection options', options, optionNames, 'connection');
   checkChoice('protocol', options.protocol ?? '1.0', ['0-9-1', '1.0'], 'connection');
   checkKeys('the dialect', options.dialect ?? {}, DIALECT_FIELDS, 'connection');
+  checkTypes(options, 'string', ['hostname', 'subprotocol'], 'connection');
   const url = parseUrl(text);
   const usesTls = options.tls !== undefined || TLS_PARAMETERS.some((name) => url.parameters.has(name));
   if (usesTls && !isSecure(url)) {
@@ -58,6 +61,9 @@ export function settingsFor(text: string, options: ConnectOptions): Settings {
   }
   if (options.stream !== undefined && isWebSocket(url)) {
     throw invalidArgument('a stream of your own carries AMQP itself; use amqp:// or amqps:// with it', 'connection');
+  }
+  if (options.subprotocol !== undefined && !/^[\w!#$%&'*+.^`|~-]+$/.test(options.subprotocol)) {
+    throw invalidArgument('subprotocol must be one word, such as amqp', 'connection');
   }
   // In a URL, 0 leaves the frame size to the broker.
   if (url.parameters.get('frame_max') === '0') url.parameters.delete('frame_max');

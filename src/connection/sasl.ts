@@ -1,5 +1,6 @@
 import { AmqpError, invalidArgument } from '../support/errors.js';
 import type { Settings } from './options.js';
+import { scram } from './scram.js';
 
 export interface Credentials {
   username?: string | undefined;
@@ -20,15 +21,26 @@ export interface Mechanism {
 export interface SaslExchange {
   initialResponse?: Uint8Array | string | undefined;
   respond?(challenge: Buffer): Response;
-  /** 1.0: sees the data that came with success, and may throw if it does not prove the server. */
+  /** Called on success, with any data that came with it (1.0). It may throw if the server has not proved itself. */
   finish?(additionalData: Buffer | undefined): void | Promise<void>;
 }
 
+function orGuest({ username = 'guest', password = username === 'guest' ? 'guest' : '' }: Credentials) {
+  if (`${username}${password}`.includes('\0')) throw invalidArgument('credentials cannot hold a NUL', 'connection');
+  return { username, password };
+}
+
+/** Strongest first. */
+const SCRAM = ['SCRAM-SHA-512', 'SCRAM-SHA-256'];
+const BY_PASSWORD = [...SCRAM, 'PLAIN'];
+
 const builtIn: Mechanism[] = [
+  { name: 'SCRAM-SHA-512', start: (credentials) => scram('sha512', orGuest(credentials)) },
+  { name: 'SCRAM-SHA-256', start: (credentials) => scram('sha256', orGuest(credentials)) },
   {
     name: 'PLAIN',
-    start({ username = 'guest', password = username === 'guest' ? 'guest' : '' }) {
-      if (`${username}${password}`.includes('\0')) throw invalidArgument('credentials cannot hold a NUL', 'connection');
+    start(credentials) {
+      const { username, password } = orGuest(credentials);
       return { initialResponse: `\0${username}\0${password}` };
     },
   },
@@ -40,16 +52,21 @@ const builtIn: Mechanism[] = [
 function wanted({ url, options }: Settings, credentials: Credentials): readonly (string | Mechanism)[] {
   const named = url.parameters.getAll('auth_mechanism');
   if (options.mechanisms !== undefined || named.length > 0) return options.mechanisms ?? named;
-  if (credentials.username !== undefined || credentials.password !== undefined) return ['PLAIN'];
+  if (credentials.username !== undefined || credentials.password !== undefined) return BY_PASSWORD;
   const hasCertificate = options.tls?.cert ?? options.tls?.pfx ?? url.parameters.get('certfile');
-  return hasCertificate ? ['EXTERNAL', 'PLAIN'] : ['ANONYMOUS', 'PLAIN'];
+  return [hasCertificate ? 'EXTERNAL' : 'ANONYMOUS', ...BY_PASSWORD];
+}
+
+/** Someone who allows only SCRAM wants the broker's proof, which a broker that skips the login never gives. */
+export function needsProof(settings: Settings, credentials: Credentials): boolean {
+  return wanted(settings, credentials).every((choice) => SCRAM.includes(resolve(choice).name));
 }
 
 function resolve(choice: string | Mechanism): Mechanism {
   const mechanism = typeof choice === 'string' ? builtIn.find(({ name }) => name === choice.toUpperCase()) : choice;
   if (mechanism !== undefined) return mechanism;
   throw invalidArgument(
-    `${choice} is not built in; use PLAIN, ANONYMOUS or EXTERNAL, or pass a mechanism`,
+    `${choice} is not built in; use ${builtIn.map(({ name }) => name).join(', ')}, or pass a mechanism`,
     'connection',
   );
 }

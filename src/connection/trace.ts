@@ -14,7 +14,8 @@ export interface TraceEvent {
   frame: DecodedFrame | { type: 'undecodable'; problem: string };
 }
 
-const SECRET_FIELDS = ['response', 'initialResponse', 'newSecret'];
+/** What a SCRAM server sends is enough to test guesses at the password. */
+const SECRET_FIELDS = ['response', 'initialResponse', 'newSecret', 'challenge', 'additionalData'];
 const BLANK = Buffer.alloc(8, '(hidden)');
 
 function blankSecrets(frame: DecodedFrame): DecodedFrame {

@@ -56,7 +56,7 @@ export async function openTransport(
     if (isWebSocket(url)) {
       const { WebSocket, createWebSocketStream } = await import('ws');
       const address = `${url.scheme}://${hostAndPort(url)}${url.path}`;
-      const socket = new WebSocket(address, 'amqp', {
+      const socket = new WebSocket(address, options.subprotocol ?? 'amqp', {
         ...pinnedTo(route),
         ...(tls as object),
         perMessageDeflate: false,

@@ -67,6 +67,8 @@ export interface Dialect {
   /** 0-9-1: the type of queue that it names in refusing a stream offset. */
   queueTypeIn?(brokerText: string): QueueType | undefined;
 
+  /** 1.0: what goes before a vhost's name to make the host name in `open`. */
+  readonly vhostPrefix?: string | undefined;
   /** 1.0: the address of a queue. */
   queue(name: string): Terminus;
   /** 1.0: the address of an exchange, or of a topic. */

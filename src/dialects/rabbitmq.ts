@@ -14,6 +14,8 @@ export const RABBITMQ_FACTS: DeliveryFacts = {
 export const OFFSET_ARGUMENT = 'x-stream-offset';
 export const OFFSET_FILTER = 'rabbitmq:stream-offset-spec';
 
+export const VHOST_PREFIX = 'vhost:';
+
 const isPassing = saysAnyOf(
   /home node|is down|stopped by supervisor|has crashed|in exclusive use|limit \(\d+\) is reached/i,
 );
@@ -35,6 +37,7 @@ export function rabbitmq(version = ''): Dialect {
     settlesLate: true,
     smallestFrameSize: isAtLeast(4, 1) ? 8192 : undefined,
     queueTypeIn: (text) => /rabbit_(classic|quorum)_queue$/.exec(text)?.[1] as QueueType | undefined,
+    vhostPrefix: VHOST_PREFIX,
     queue,
     exchange(name, key = '') {
       if (name === '') return queue(key);

@@ -13,7 +13,7 @@ export function checkKeys(what: string, given: object, known: readonly string[],
 /** A flag such as `null` or `'false'` would otherwise be read by its truthiness. */
 export function checkTypes<T>(
   given: T,
-  type: 'boolean' | 'function',
+  type: 'boolean' | 'function' | 'string',
   names: (keyof T & string)[],
   scope: ErrorScope,
 ): void {

@@ -76,6 +76,7 @@ export class Connection091 extends WireConnection<Channel> {
       this.send({ kind: 'connection.secure-ok', response: await login.respond(tune.challenge) });
       tune = await this.expect('connection.secure', 'connection.tune');
     }
+    await login.finish(undefined);
     this.tune(tune);
     this.send({ kind: 'connection.open', virtualHost: settings.vhost ?? '/' });
     await this.expect('connection.open-ok');

@@ -25,18 +25,30 @@ type Handshake = SaslPerformative | Performative;
 
 const SASL_OUTCOMES = ['ok', 'auth', 'sys', 'sys-perm', 'sys-temp'];
 
+/** What a client must choose before the peer has said anything. */
+export interface Approach {
+  usesSasl: boolean;
+  vhostPrefix: string | undefined;
+}
+
+function hostnameFor({ url, vhost, options }: Settings, vhostPrefix: string | undefined): string {
+  if (options.hostname !== undefined || vhost === undefined) return options.hostname ?? url.host;
+  // A URL's `/%2f` asks for the default vhost, which only brokers with a prefix call `/`.
+  return !vhostPrefix && vhost === '/' ? url.host : `${vhostPrefix ?? ''}${vhost}`;
+}
+
 export class Connection10 extends WireConnection<Session10> {
-  /** The peer answered our SASL header with a plain one: it wants no login. */
-  declinedSasl = false;
-  private readonly usesSasl: boolean;
+  /** Set if the handshake failed because this peer needs another approach. */
+  correction: Partial<Approach> | undefined = undefined;
+  private readonly approach: Approach;
   /** Each side numbers its channels by itself, and a frame carries its sender's number. */
   private readonly byRemoteChannel: (Session10 | undefined)[] = [];
   /** The peer's channels on which a session has ended. A late frame there is dropped, and harms no other session. */
   private readonly endedChannels = new Set<number | undefined>();
 
-  constructor(settings: Settings, events: WireEvents, usesSasl: boolean) {
+  constructor(settings: Settings, events: WireEvents, approach: Approach) {
     super('1.0', 0, settings, events);
-    this.usesSasl = usesSasl;
+    this.approach = approach;
   }
 
   async updateSecret(secret: string): Promise<void> {
@@ -47,9 +59,9 @@ export class Connection10 extends WireConnection<Session10> {
   }
 
   protected async handshake(credentials: Credentials): Promise<void> {
-    const { url, vhost, options, frameSize, heartbeat, channelMax } = this.settings;
-    const hostname = vhost === undefined ? url.host : `vhost:${vhost}`;
-    if (this.usesSasl) await this.logIn(credentials, hostname);
+    const { options, frameSize, heartbeat, channelMax } = this.settings;
+    const hostname = hostnameFor(this.settings, this.approach.vhostPrefix);
+    if (this.approach.usesSasl) await this.logIn(credentials, hostname);
     this.socket.sendRaw(PROTOCOL_HEADER);
     const open: Composite<'open'> = {
       kind: 'open',
@@ -64,11 +76,19 @@ export class Connection10 extends WireConnection<Session10> {
     this.socket.sendRaw(encodeFrame({ type: 'amqp', channel: 0, performative: open }));
     await this.expectHeader(PROTOCOL_HEADER);
     const remote = await this.expect('open');
+    this.identify(remote.properties ?? {});
+    const { vhostPrefix } = this.dialect;
+    if (hostnameFor(this.settings, vhostPrefix) !== hostname) {
+      this.correction = { vhostPrefix };
+      this.sendClose(undefined);
+      // Until it answers, the peer may hold our container id.
+      await this.next();
+      throw new AmqpError('CONNECT_FAILED', 'connection', 'the broker names its vhosts in another way');
+    }
     // The convention for refusing: open, say so, and give the reason in a close.
     if (remote.properties?.['amqp:connection-establishment-failed'] === true) await this.expect();
     const { maxFrameSize = Infinity, idleTimeOut = 0 } = remote;
     if (maxFrameSize < MIN_FRAME_SIZE) throw protocolViolation(`it takes frames of only ${maxFrameSize} bytes`);
-    this.identify(remote.properties ?? {});
     this.frameSize = Math.min(frameSize, maxFrameSize);
     this.channelMax = Math.min(channelMax, remote.channelMax ?? channelMax);
     this.socket.reader.maxFrameSize = frameSize;
@@ -155,7 +175,7 @@ export class Connection10 extends WireConnection<Session10> {
     const input = await this.next();
     if (!(input instanceof Uint8Array)) throw protocolViolation('a protocol header was due');
     if (input.equals(header)) return;
-    this.declinedSasl = input.equals(PROTOCOL_HEADER);
+    if (input.equals(PROTOCOL_HEADER)) this.correction = { usesSasl: false };
     throw protocolMismatch('1.0', input);
   }
 

@@ -17,6 +17,8 @@ import type { Session10 } from './session.js';
 
 export const UNSETTLED = 0;
 export const SETTLED = 1;
+/** A receiver may use only those that the source lists. Without `rejected`, its one way to refuse is to detach. */
+export const OUTCOMES = ['accepted', 'rejected', 'released', 'modified'].map((outcome) => `amqp:${outcome}:list`);
 
 function terminusOf(target: Target, dialect: Dialect): Terminus {
   if ('queue' in target) return dialect.queue(target.queue);
@@ -89,7 +91,7 @@ export class Outgoing10 implements OutgoingLink {
     const remote = await this.sender.attach({
       name: linkName ?? `sender-${crypto.randomUUID()}`,
       sndSettleMode: this.confirms ? UNSETTLED : SETTLED,
-      source: { kind: 'source' },
+      source: { kind: 'source', outcomes: OUTCOMES },
       target: { kind: 'target', ...this.terminus, dynamic, expiryPolicy: dynamic && 'link-detach' },
       properties: linkProperties,
     });

@@ -9,10 +9,9 @@ import { checkKeys } from '../../support/options.js';
 import type { Filter, Source } from '../endpoints.js';
 import type { IncomingSpec } from '../links.js';
 import type { AttachFields } from './link-endpoint.js';
-import { SETTLED, UNSETTLED } from './outgoing.js';
+import { OUTCOMES, SETTLED, UNSETTLED } from './outgoing.js';
 
 const UNSETTLED_STATE = 2;
-const OUTCOMES = ['accepted', 'rejected', 'released', 'modified'].map((outcome) => `amqp:${outcome}:list`);
 const FILTER_NAMES = ['selector', 'sql', 'properties', 'headers', 'values', 'matchUnfiltered', 'custom'];
 
 function nodeOf(source: Source, dialect: Dialect): Partial<Composite<'source'>> {
