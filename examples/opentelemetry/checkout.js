@@ -3,7 +3,7 @@
 import { trace } from '@opentelemetry/api';
 import { NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
 import { connect, sharedQueue } from 'amqpwire';
-import { contextManager } from './instrument.js';
+import { instrument } from 'amqpwire/opentelemetry';
 
 const { AMQP_URL = 'amqp://localhost', QUEUE: queue = 'invoices' } = process.env;
 
@@ -18,7 +18,8 @@ const printer = {
   async shutdown() {},
 };
 const provider = new NodeTracerProvider({ spanProcessors: [new SimpleSpanProcessor(printer)] });
-provider.register({ contextManager });
+provider.register();
+instrument();
 const tracer = trace.getTracer('shop');
 
 const connection = await connect(AMQP_URL);

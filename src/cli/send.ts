@@ -7,6 +7,7 @@ export function sendCommand(): Command {
     .description('publish an argument, a file or the lines of standard input; exits 0 only if all are confirmed')
     .argument('[body]', 'one message; without it or --file, each line of standard input is one')
     .option('--key <key>', 'the routing key, with --exchange')
+    .option('--no-mandatory', 'succeed even if the message reaches no queue')
     .option('--file <path>', 'send a whole file, or - for all of standard input, as one message')
     .option('--exact', 'keep empty lines, carriage returns and a byte order mark')
     .option('--json', 'each line is a whole message, as receive --json prints it')

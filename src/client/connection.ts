@@ -8,15 +8,13 @@ import { type AmqpError, closedError } from '../support/errors.js';
 import { within } from '../support/waiting.js';
 import type { CallOptions, CloseOptions } from './api/common.js';
 import type { Connection, ConnectionMembers, Health, Problem } from './api/connection.js';
-import type { ConnectionEvent } from './api/diagnostics.js';
 import type { Session, SessionOptions } from './api/session.js';
-import { connectionChannel } from './diagnostics.js';
 import { problem } from './health.js';
 import { Supervisor } from './supervisor.js';
 
 const encoders = { '0-9-1': encode091, '1.0': encode10 };
 
-/** Connects to a broker, or to the first of a list that answers. Only later breaks are retried. */
+/** Connects to a broker, or to the first of a list that answers. Without `waitFor`, only later breaks are retried. */
 export async function connect<P extends Protocol = Protocol>(
   url: string | readonly string[],
   options: ConnectOptions<P> = {},
@@ -31,9 +29,7 @@ class ClientConnection implements ConnectionMembers {
   readonly #supervisor: Supervisor;
 
   constructor(urls: readonly string[], options: ConnectOptions) {
-    this.#supervisor = new Supervisor(urls, options, (event, error) => {
-      connectionChannel.publish({ connection: this as Connection, event, error } satisfies ConnectionEvent);
-    });
+    this.#supervisor = new Supervisor(this as Connection, urls, options);
   }
 
   get protocol(): Protocol {
@@ -62,6 +58,10 @@ class ClientConnection implements ConnectionMembers {
 
   get frameSize(): number {
     return this.#supervisor.wire.frameSize;
+  }
+
+  get maxMessageSize(): number {
+    return this.#supervisor.wire.maxMessageSize;
   }
 
   get blocked(): string | undefined {

@@ -81,7 +81,7 @@ function checkOptions(options: AnyConsumeOptions, protocol: Protocol): void {
     if (used !== undefined) throw invalidArgument(`the ${used} option needs AMQP ${owner}`, 'link');
   }
   checkTypes(options, 'boolean', ['exclusive', 'settleSecond', 'browse'], 'link');
-  checkTypes(options, 'function', ['decode', 'onError'], 'link');
+  checkTypes(options, 'function', ['onError'], 'link');
   checkChoice('settle', options.settle ?? 'auto', ['auto', 'manual', 'none'], 'link');
   checkChoice('credit', options.credit ?? 'auto', ['auto', 'manual'], 'link');
   if (options.retry !== undefined && typeof options.retry.handle !== 'function') {

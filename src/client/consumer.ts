@@ -14,13 +14,15 @@ import { checkRange } from '../support/options.js';
 import { onAbort, type Signal, Stop } from '../support/signal.js';
 import { Gate, noop, untilDeadline, within } from '../support/waiting.js';
 import type { CallOptions } from './api/common.js';
-import type { Problem } from './api/connection.js';
-import type { Consumer, ConsumerCloseOptions, Decoder } from './api/consumer.js';
+import type { Connection, Problem } from './api/connection.js';
+import type { Consumer, ConsumerCloseOptions } from './api/consumer.js';
 import type { Failure } from './api/delivery.js';
+import type { Decoder } from './api/formats.js';
 import type { QueueDeclaration } from './api/session.js';
 import { type AnyConsumeOptions, type ConsumerSettings, consumerSettings, isDeclaration } from './consumer-options.js';
 import { ClientDelivery } from './delivery.js';
 import { Failures } from './failure/failures.js';
+import { decoderOf } from './formats.js';
 import { problem } from './health.js';
 import type { LinkHost } from './host.js';
 import { QueueTypeInquiry } from './queue-type-inquiry.js';
@@ -60,7 +62,8 @@ export abstract class ClientConsumer implements Consumer {
     this.host = host;
     this.source = source;
     this.options = options;
-    this.decode = options.decode;
+    this.decode =
+      options.decode === undefined ? undefined : decoderOf(options.decode, host.connection.handle.maxMessageSize);
     this.presettled = options.settle === 'none' || 'directReplyTo' in source;
     this.consumed = new ConsumedQueue(host, source, (error) => this.report(error));
     this.position = new StreamPosition(host.connection, options);
@@ -84,6 +87,10 @@ export abstract class ClientConsumer implements Consumer {
 
   get protocol(): Protocol {
     return this.host.connection.protocol;
+  }
+
+  get connection(): Connection {
+    return this.host.connection.handle;
   }
 
   get closed(): Promise<AmqpError | undefined> {

@@ -1,6 +1,7 @@
 import type { Source } from '../session/endpoints.js';
 import { invalidArgument } from '../support/errors.js';
 import type { ConsumeOptions, Handler } from './api/consumer.js';
+import type { DeliveryEvent } from './api/diagnostics.js';
 import type { QueueDeclaration } from './api/session.js';
 import { ClientConsumer } from './consumer.js';
 import type { ClientDelivery } from './delivery.js';
@@ -76,8 +77,9 @@ export class HandlerConsumer extends ClientConsumer {
 
   private runObserved(delivery: ClientDelivery): unknown {
     let result: unknown;
-    deliveryChannel.runStores({ consumer: this, delivery }, () => {
-      result = this.handler.call(undefined, delivery);
+    const event: DeliveryEvent = { connection: this.connection, consumer: this, delivery, handler: this.handler };
+    deliveryChannel.runStores(event, () => {
+      result = event.handler?.call(undefined, delivery);
     });
     return result;
   }

@@ -7,12 +7,15 @@ import type { QueueType, Topology } from '../dialects/topology.js';
 import type { Source } from '../session/endpoints.js';
 import type { AmqpError } from '../support/errors.js';
 import type { Signal } from '../support/signal.js';
+import type { Connection } from './api/connection.js';
 import type { Session } from './api/session.js';
 import type { EndedLinks } from './health.js';
 import type { TopologyRecord } from './recovery/topology-record.js';
 
 /** The calls that take a signal wait out any break first. */
 export interface SessionHost {
+  /** What the user holds. */
+  readonly handle: Connection;
   readonly protocol: Protocol;
   readonly broker: BrokerInfo;
   readonly dialect: Dialect;

@@ -33,14 +33,15 @@ export type {
   ConsumeOptions,
   Consumer,
   ConsumerCloseOptions,
-  Decoder,
   Handler,
   MessageStream,
   MessagesOptions,
 } from './api/consumer.js';
 export type { Delivery, Failure, FailurePolicy } from './api/delivery.js';
 export type { ConnectionEvent, DeliveryEvent, OutcomeEvent, PublishEvent, SettleEvent } from './api/diagnostics.js';
+export type { Decoder, Decoding, Encoder, Format } from './api/formats.js';
 export type { ReceivedMessage } from './api/message.js';
-export type { OnOutcome, Publisher, PublisherOptions } from './api/publisher.js';
+export type { OnOutcome, Publisher, PublisherOptions, SendOptions, ValueMessage } from './api/publisher.js';
 export type { QueueDeclaration, Session, SessionOptions } from './api/session.js';
 export { connect } from './connection.js';
+export { decode, json, text } from './formats.js';

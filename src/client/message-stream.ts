@@ -90,7 +90,8 @@ export class ClientMessageStream<T = unknown> extends ClientConsumer implements 
 
   private handOut(delivery: ClientDelivery): boolean {
     if (!this.prepare(delivery)) return false;
-    if (deliveryChannel.hasSubscribers) deliveryChannel.publish({ consumer: this, delivery });
+    if (deliveryChannel.hasSubscribers)
+      deliveryChannel.publish({ connection: this.connection, consumer: this, delivery, handler: undefined });
     if (this.presettled) delivery.settle('accept');
     this.inHand = delivery;
     this.handedOutAt = Date.now();

@@ -1,12 +1,29 @@
 import { invalidArgument } from '../support/errors.js';
 import { checkKeys, checkRange, checkTypes } from '../support/options.js';
-import type { PublisherOptions } from './api/publisher.js';
+import type { Encoding } from './api/formats.js';
+import type { EncodeOptions, PublisherOptions } from './api/publisher.js';
 
-const optionNames = ['maxInFlight', 'maxBufferedBytes', 'confirm', 'atLeastOnce', 'name', 'properties', 'signal'];
+export type AnyPublisherOptions = PublisherOptions & Partial<EncodeOptions<Encoding<unknown>>>;
 
-export function checkPublisherOptions(options: PublisherOptions): Record<'maxInFlight' | 'maxBufferedBytes', number> {
+const optionNames = [
+  'maxInFlight',
+  'maxBufferedBytes',
+  'confirm',
+  'mandatory',
+  'atLeastOnce',
+  'encode',
+  'gzip',
+  'name',
+  'properties',
+  'signal',
+];
+
+export function checkPublisherOptions(
+  options: AnyPublisherOptions,
+): Record<'maxInFlight' | 'maxBufferedBytes', number> {
   checkKeys('publisher options', options, optionNames, 'link');
-  checkTypes(options, 'boolean', ['confirm', 'atLeastOnce'], 'link');
+  checkTypes(options, 'boolean', ['confirm', 'mandatory', 'atLeastOnce', 'gzip'], 'link');
+  if (options.gzip && options.encode === undefined) throw invalidArgument('gzip needs encode', 'link');
   const { maxInFlight = 1000, maxBufferedBytes = 256 * 2 ** 20 } = options;
   if (options.atLeastOnce && options.confirm === false) throw invalidArgument('atLeastOnce needs confirms', 'link');
   return {

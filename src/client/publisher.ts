@@ -10,11 +10,12 @@ import { checkSignal, onAbort, type Signal } from '../support/signal.js';
 import { Gate, noop, untilDeadline } from '../support/waiting.js';
 import type { CallOptions, CloseOptions } from './api/common.js';
 import type { Problem } from './api/connection.js';
-import type { OnOutcome, Publisher, PublisherOptions } from './api/publisher.js';
+import type { OnOutcome, Publisher, PublisherOptions, SendOptions } from './api/publisher.js';
 import { announce, publishChannel } from './diagnostics.js';
+import { encoderOf } from './formats.js';
 import { problem } from './health.js';
 import type { LinkHost } from './host.js';
-import { checkPublisherOptions } from './publisher-options.js';
+import { type AnyPublisherOptions, checkPublisherOptions } from './publisher-options.js';
 import { fieldsToSend } from './received-message.js';
 import { Lifecycle } from './recovery/lifecycle.js';
 import { SendBacklog } from './send-backlog.js';
@@ -29,6 +30,8 @@ export class ClientPublisher implements Publisher {
   private readonly options: PublisherOptions;
   private readonly maxInFlight: number;
   private readonly atLeastOnce: boolean;
+  private readonly mandatory: boolean;
+  private readonly encode: ((message: AnyMessage) => AnyMessage) | undefined;
   private readonly lifecycle: Lifecycle<OutgoingLink>;
   private readonly backlog: SendBacklog;
   private refusals: SendRefusals | undefined = undefined;
@@ -42,7 +45,7 @@ export class ClientPublisher implements Publisher {
   private unconfirmed: UnconfirmedSends | undefined = undefined;
   private expiry: NodeJS.Timeout | undefined = undefined;
 
-  constructor(host: LinkHost, target: Target, options: PublisherOptions) {
+  constructor(host: LinkHost, target: Target, options: AnyPublisherOptions) {
     checkTarget(target);
     const { maxInFlight, maxBufferedBytes } = checkPublisherOptions(options);
     this.host = host;
@@ -50,6 +53,9 @@ export class ClientPublisher implements Publisher {
     this.options = options;
     this.maxInFlight = maxInFlight;
     this.atLeastOnce = options.atLeastOnce === true;
+    this.mandatory = options.mandatory !== false;
+    const { encode, gzip = false } = options;
+    this.encode = encode === undefined ? undefined : encoderOf(encode, gzip, host.connection.handle.maxMessageSize);
     this.backlog = new SendBacklog(maxBufferedBytes);
     this.lifecycle = new Lifecycle(
       {
@@ -92,8 +98,8 @@ export class ClientPublisher implements Publisher {
     return this.heldBy === undefined;
   }
 
-  send(message: Message, options?: CallOptions): Promise<void> {
-    const send = new Send(settlePromise, undefined);
+  send(message: Message, options?: SendOptions): Promise<void> {
+    const send = new Send(settlePromise, undefined, options?.mandatory ?? this.mandatory);
     try {
       if (options?.signal) this.submitUntil(options.signal, message, send);
       else this.submit(message, send);
@@ -109,7 +115,7 @@ export class ClientPublisher implements Publisher {
   }
 
   write<T = undefined>(message: Message, onOutcome: OnOutcome<T>, context?: T): boolean {
-    return this.submit(message, new Send(onOutcome, context)) && this.writable;
+    return this.submit(message, new Send(onOutcome, context, this.mandatory)) && this.writable;
   }
 
   async ready({ signal }: CallOptions = {}): Promise<void> {
@@ -198,9 +204,14 @@ export class ClientPublisher implements Publisher {
 
   /** Returns false if the message is turned away. */
   private submit(given: AnyMessage, send: Send): boolean {
-    let message = fieldsToSend(given);
-    const isBare = checkFields(message) && !publishChannel.hasSubscribers;
-    if (publishChannel.hasSubscribers) message = announce(this, message, send);
+    const message = this.encode === undefined ? fieldsToSend(given) : this.encode(given);
+    const isBare = checkFields(message);
+    if (!publishChannel.hasSubscribers) return this.dispatch(message, send, isBare);
+    const event = { connection: this.host.connection.handle, publisher: this, message };
+    return announce(event, send, (announced) => this.dispatch(announced, send, false));
+  }
+
+  private dispatch(message: AnyMessage, send: Send, isBare: boolean): boolean {
     if (this.lifecycle.isEnding) return this.refuse(send, 'closed');
     if (this.backlog.size > 0 || !this.hasRoom()) return this.enqueue(this.link.encode(message), send);
     if (this.atLeastOnce) {

@@ -9,7 +9,6 @@ import { type Signal, Stop } from '../support/signal.js';
 import { noop, untilDeadline, within } from '../support/waiting.js';
 import type { CallOptions, CloseOptions } from './api/common.js';
 import type { ConsumeOptions, Handler, MessagesOptions } from './api/consumer.js';
-import type { PublisherOptions } from './api/publisher.js';
 import type { QueueDeclaration, Session, SessionOptions } from './api/session.js';
 import type { ClientConsumer } from './consumer.js';
 import { ClientDelivery, type DeliveryOwner } from './delivery.js';
@@ -17,6 +16,7 @@ import { HandlerConsumer } from './handler-consumer.js';
 import type { LinkHost, SessionHost } from './host.js';
 import { ClientMessageStream } from './message-stream.js';
 import { ClientPublisher } from './publisher.js';
+import type { AnyPublisherOptions } from './publisher-options.js';
 import { Lifecycle } from './recovery/lifecycle.js';
 import { shutDown } from './shutdown.js';
 import { TopologyCalls } from './topology-calls.js';
@@ -85,7 +85,7 @@ export class ClientSession extends TopologyCalls implements Session {
     return this.lifecycle.closed;
   }
 
-  async publisher(target: Target, options: PublisherOptions = {}): Promise<ClientPublisher> {
+  async publisher(target: Target, options: AnyPublisherOptions = {}): Promise<ClientPublisher> {
     if (options.atLeastOnce && this.options.transactional) {
       throw invalidArgument('atLeastOnce cannot be used in a transaction, which a break rolls back', 'link');
     }

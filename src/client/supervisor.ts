@@ -9,10 +9,13 @@ import type { QueueType, Topology } from '../dialects/topology.js';
 import type { Source } from '../session/endpoints.js';
 import type { Lost } from '../session/links.js';
 import { type AmqpError, causedBy, closedError, invalidArgument } from '../support/errors.js';
+import { checkRange } from '../support/options.js';
 import { onAbort, type Signal } from '../support/signal.js';
-import { noop } from '../support/waiting.js';
-import type { Problem } from './api/connection.js';
+import { MAX_TIMER, noop } from '../support/waiting.js';
+import type { Connection, Problem } from './api/connection.js';
+import type { ConnectionEvent } from './api/diagnostics.js';
 import type { SessionOptions } from './api/session.js';
+import { connectionChannel } from './diagnostics.js';
 import { EndedLinks } from './health.js';
 import type { SessionHost } from './host.js';
 import { CredentialSource } from './recovery/credentials.js';
@@ -27,6 +30,7 @@ const REST_MILLIS = 60_000;
 
 /** Keeps a connection up over a list of URLs, and holds the sessions that outlive each socket. */
 export class Supervisor implements SessionHost {
+  readonly handle: Connection;
   readonly timeout: number;
   readonly recovery: Recovery | undefined;
   readonly record = new TopologyRecord();
@@ -38,17 +42,16 @@ export class Supervisor implements SessionHost {
   readonly #options: ConnectOptions;
   readonly #candidates: Settings[];
   private readonly sessions = new Set<ClientSession>();
-  private readonly announce: (what: ConnectionState | 'blocked' | 'unblocked', error?: AmqpError) => void;
   readonly #refusedAt = new Map<Settings, number>();
   /** Declares things again on the live connection. */
   private restoration: Restoration | undefined = undefined;
   /** `onStateChange` is not told of the first opening, which `connect` itself announces. */
   private hasAnnounced = false;
 
-  constructor(urls: readonly string[], options: ConnectOptions, announce: Supervisor['announce']) {
+  constructor(handle: Connection, urls: readonly string[], options: ConnectOptions) {
     if (urls.length === 0) throw invalidArgument('the list of broker URLs is empty', 'connection');
     this.#options = options;
-    this.announce = announce;
+    this.handle = handle;
     this.#candidates = urls.map((url) => settingsFor(url, options));
     this.timeout = timeoutOf(options);
     this.recovery = recoveryOf(options);
@@ -100,7 +103,11 @@ export class Supervisor implements SessionHost {
   }
 
   async start(): Promise<void> {
-    await this.lifecycle.start({ doing: 'connecting', scope: 'connection', signal: this.#options.signal });
+    const { signal, waitFor = 0 } = this.#options;
+    const wait = { doing: 'connecting', scope: 'connection', signal } as const;
+    if (waitFor === 0) return void (await this.lifecycle.start(wait));
+    const timeout = waitFor === Infinity ? undefined : checkRange('waitFor', waitFor, 0, MAX_TIMER, 'connection');
+    await this.lifecycle.startPatiently({ ...wait, timeout }, this.recovery ?? (recoveryOf({}) as Recovery));
   }
 
   async openSession(options: SessionOptions = {}): Promise<ClientSession> {
@@ -234,6 +241,10 @@ export class Supervisor implements SessionHost {
   private stopTending(): void {
     this.credentials.stop();
     this.restoration?.stop();
+  }
+
+  private announce(event: ConnectionEvent['event'], error?: AmqpError): void {
+    connectionChannel.publish({ connection: this.handle, event, error } satisfies ConnectionEvent);
   }
 
   private announceState(state: ConnectionState, error: AmqpError | undefined): void {

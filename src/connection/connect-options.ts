@@ -48,6 +48,8 @@ export interface ConnectOptions<P extends Protocol = Protocol> {
   stream?: ((to: { host: string; port: number }, signal: AbortSignal) => Duplex | Promise<Duplex>) | undefined;
   /** Seconds. A peer that is silent for twice this is dead. 30 unless told; 0 turns it off. */
   heartbeat?: number | undefined;
+  /** How long to keep trying for a first connection, or `Infinity`. Left out, each URL is tried once. */
+  waitFor?: number | undefined;
   /** For dialling and the handshake, for each URL. 10 s unless told. */
   connectTimeout?: number | undefined;
   /** For each call that waits on the broker, other than a send. 30 s unless told. */

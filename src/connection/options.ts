@@ -19,6 +19,7 @@ const optionNames: (keyof ConnectOptions)[] = [
   'subprotocol',
   'stream',
   'heartbeat',
+  'waitFor',
   'connectTimeout',
   'timeout',
   'frameSize',

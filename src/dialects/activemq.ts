@@ -4,6 +4,7 @@ import { generic, jmsAddresses, saysAnyOf } from './generic.js';
 /** ActiveMQ Classic. */
 export const activemq: Dialect = {
   ...generic,
+  messagingSystem: 'activemq',
   ...jmsAddresses('ActiveMQ', /[,?*>]|^\s|\s$/, (kind, name) => `${kind}://${name}`),
   // It holds a container id until it notices that the old socket is dead.
   isPassing: saysAnyOf(/already connected/i),

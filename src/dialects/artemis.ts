@@ -4,6 +4,7 @@ import { generic, jmsAddresses } from './generic.js';
 
 export const artemis: Dialect = {
   ...generic,
+  messagingSystem: 'activemq',
   ...jmsAddresses('Artemis', /::|[?*#]/, (_kind, name) => name),
   // It echoes filters that it then ignores.
   lacks: ['echo', 'settleSecond', 'streamFilters'],

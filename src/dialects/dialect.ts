@@ -48,6 +48,8 @@ export interface ManagementLinks {
 }
 
 export interface Dialect {
+  /** Its name in OpenTelemetry's `messaging.system`. */
+  readonly messagingSystem: string;
   /** Whether the broker's words name a state that will pass, though their code would mean a lasting refusal. */
   isPassing(brokerText: string): boolean;
   /** Headers and annotations that some broker acts on. A parked copy carries them under another name. */

@@ -37,6 +37,7 @@ function unquoted(text: string): string {
 
 /** For a broker that we do not know, and the base of those that we do. It assumes the specifications and no more. */
 export const generic: Dialect = {
+  messagingSystem: 'amqp',
   isPassing: saysAnyOf(/is down/i),
   // Those of every broker, as a message may be moved from one to another.
   activeHeaders: ['CC', 'x-cc', '_AMQ_DUPL_ID', 'x-deduplication-header', 'x-delivery-count', 'x-stream-offset'],

@@ -29,6 +29,7 @@ export function rabbitmq(version = ''): Dialect {
     major > wantedMajor || (major === wantedMajor && minor >= wantedMinor);
   return {
     ...generic,
+    messagingSystem: 'rabbitmq',
     isPassing,
     deliveryFacts: RABBITMQ_FACTS,
     directReplyTo: isAtLeast(4, 2) ? ['0-9-1', '1.0'] : ['0-9-1'],

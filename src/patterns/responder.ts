@@ -10,6 +10,7 @@ import type {
   QueueDeclaration,
   Source,
 } from '../client/index.js';
+import { decode } from '../client/index.js';
 import { AmqpError } from '../support/errors.js';
 import { underOneDeadline } from '../support/waiting.js';
 import { errorReply } from './remote-error.js';
@@ -36,9 +37,9 @@ export async function openResponder<T = unknown, P extends Protocol = Protocol>(
   options?: ResponderOptions<T, P>,
 ): Promise<Responder> {
   if (typeof handler !== 'function') throw new AmqpError('INVALID_ARGUMENT', 'link', 'a handler must be a function');
-  const { decode, ...rest } = (options ?? {}) as ResponderOptions<T>;
+  const { decode: decoding, ...rest } = (options ?? {}) as ResponderOptions<T>;
   const run = (request: Delivery<T>) => {
-    if (decode !== undefined) request.value = decode(request.message.body, request.message);
+    if (decoding !== undefined) request.value = decode(request.message, decoding, connection.maxMessageSize);
     return handler(request) as Reply | Promise<Reply>;
   };
 

@@ -30,10 +30,13 @@ export class Send {
   owner: unknown = undefined;
   /** It was in flight at a break, so the broker may have it already. */
   wasSent = false;
+  /** Reaching no queue is a failure. */
+  readonly mandatory: boolean;
   /** 0-9-1: what a returned message is matched by. */
   fingerprint = 0;
 
-  constructor(onOutcome: OnOutcome<never>, context: unknown) {
+  constructor(onOutcome: OnOutcome<never>, context: unknown, mandatory = true) {
+    this.mandatory = mandatory;
     this.onOutcome = onOutcome;
     this.context = context;
   }

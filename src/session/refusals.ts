@@ -1,5 +1,7 @@
 import { AmqpError } from '../support/errors.js';
 
+export const UNROUTABLE_ADVICE = 'If nobody need be listening, send with mandatory: false';
+
 /** For a call that was cut short by another call's refusal. */
 export function collateral(cause: AmqpError): AmqpError {
   if (cause.scope === 'connection' || cause.code === 'CLOSED') return cause;

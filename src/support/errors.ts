@@ -49,6 +49,8 @@ export interface ErrorDetails {
   cause?: unknown;
 }
 
+const BRAND = Symbol.for('amqpwire.AmqpError');
+
 /** The one error class. Branch on `code`; the message is for people and may change. */
 export class AmqpError extends Error {
   readonly code: ErrorCode;
@@ -58,6 +60,13 @@ export class AmqpError extends Error {
   readonly brokerCode: number | string | undefined;
   /** The broker's own words. */
   readonly brokerText: string | undefined;
+
+  /** A program may load both the ES module and the CommonJS build, and an error of either is one of both. */
+  static override [Symbol.hasInstance](value: unknown): value is AmqpError {
+    // biome-ignore lint/complexity/noThisInStatic: a subclass must not claim every AmqpError
+    if (this !== AmqpError) return Function.prototype[Symbol.hasInstance].call(this, value);
+    return typeof value === 'object' && value !== null && BRAND in value;
+  }
 
   constructor(code: ErrorCode, scope: ErrorScope, message: string, details: ErrorDetails = {}) {
     super(message, details.cause === undefined ? undefined : { cause: details.cause });
@@ -70,6 +79,7 @@ export class AmqpError extends Error {
   }
 }
 AmqpError.prototype.name = 'AmqpError';
+Object.defineProperty(AmqpError.prototype, BRAND, { value: true });
 
 export function codecError(message: string): AmqpError {
   return new AmqpError('CODEC', 'message', message);

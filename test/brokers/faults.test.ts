@@ -114,9 +114,7 @@ describe.skipIf(!rabbitmq.managed).each(PROTOCOLS)('RabbitMQ over %s', (protocol
   });
 
   test('publishers on other sessions follow a server-named queue that went with its session', async () => {
-    const user = await newUser();
-    await user.permit({ write: '^amq\\.default$' });
-    const { connection, session } = await watched(user.url, { protocol });
+    const { connection, session, errors } = await watched((await newUser()).url, { protocol });
     const { name: queue } = await session.declareQueue('', { autoDelete: true });
     const bodies = [];
     const consumer = await session.consume({ queue }, (delivery) => void bodies.push(textOf(delivery)));
@@ -133,10 +131,23 @@ describe.skipIf(!rabbitmq.managed).each(PROTOCOLS)('RabbitMQ over %s', (protocol
         await busy.send({ body: `${lane}.${count}` }).catch(({ code }) => failures.add(code));
       }
     });
-    // Publishing without permission ends the session. The consumer may be back before its queue has gone.
+    // RabbitMQ ends a session over each of these. The consumer may be back before its queue has gone.
+    const unknownLink = {
+      kind: 'flow',
+      handle: 99,
+      nextIncomingId: 0,
+      incomingWindow: 9,
+      nextOutgoingId: 0,
+      outgoingWindow: 9,
+    };
+    const fault =
+      protocol === '1.0'
+        ? { type: 'amqp', performative: unknownLink }
+        : { type: 'method', method: { kind: 'basic.ack', deliveryTag: 999_999_999 } };
     for (let tries = 0; tries < 20 && consumer.address === first; tries++) {
-      const publishing = session.publisher({ exchange: 'amq.fanout', key: 'k' });
-      await expect(publishing.then((publisher) => publisher.send({ body: '' }))).rejects.toThrow('refused');
+      errors.length = 0;
+      connection.sendFrame({ ...fault, channel: session.channel });
+      await eventually(() => expect(errors.map(({ scope }) => scope)).toContain('session'));
       await consumer.ready();
     }
     isBusy = false;

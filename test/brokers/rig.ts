@@ -52,7 +52,12 @@ export class Rig {
 
   async connect(options = {}, url = this.broker.url) {
     const onError = (error) => this.errors.push(error);
-    const connection = await connect(url, { protocol: this.protocol, onError, ...options });
+    const connection = await connect(url, {
+      protocol: this.protocol,
+      recovery: { refusalTimeout: 0 },
+      onError,
+      ...options,
+    });
     this.connections.push(connection);
     return connection;
   }

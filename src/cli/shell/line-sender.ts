@@ -32,7 +32,9 @@ export function withAdvice(error: unknown, { queue }: Flags, place = ''): unknow
   return new AmqpError(
     error.code,
     error.scope,
-    place + error.message + (isMissing ? '; --declare makes the queue' : ''),
+    place +
+      error.message.replace('mandatory: false', '--no-mandatory') +
+      (isMissing ? '; --declare makes the queue' : ''),
   );
 }
 

@@ -7,6 +7,8 @@ export interface PrinterOptions {
   peek: boolean;
   count: number;
   prefetch: number;
+  /** Milliseconds without a message after which the last ones are accepted, though the broker may then send too many. */
+  holdFor: number;
   /** Milliseconds without a message after which to stop. */
   timeout: number | undefined;
   duration: number | undefined;
@@ -19,8 +21,6 @@ export interface Ending {
 }
 
 const TICK = 25;
-/** Well within RabbitMQ's consumer timeout. */
-const QUIET_TO_ACCEPT = 10 * 60_000;
 /** How long a command that is meant to end waits out a break. */
 const LONGEST_BREAK = 60_000;
 const BATCH_BYTES = 2 ** 20;
@@ -49,7 +49,7 @@ export class Printer {
 
   /** Resolves when the count or a time is reached, or something has failed. */
   async run(isAttached: () => boolean): Promise<Ending> {
-    const { peek, timeout = Infinity, duration } = this.options;
+    const { peek, timeout = Infinity, duration, holdFor } = this.options;
     // Ticks are counted, so that neither a slow reader, a break nor a suspended process passes for an empty queue.
     let brokenFor = 0;
     const ticker = setInterval(() => {
@@ -59,7 +59,7 @@ export class Printer {
       }
       this.quietFor = this.isWriting || brokenFor > 0 ? 0 : this.quietFor + TICK;
       if (this.quietFor >= timeout) this.stop();
-      else if (this.quietFor >= QUIET_TO_ACCEPT && !peek) for (const delivery of this.held.splice(0)) delivery.accept();
+      else if (this.quietFor >= holdFor && !peek) for (const delivery of this.held.splice(0)) delivery.accept();
     }, TICK);
     const timer = duration === undefined ? undefined : setTimeout(() => this.stop(), duration);
     await new Promise<void>((resolve) => {

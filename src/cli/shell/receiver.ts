@@ -34,6 +34,8 @@ export interface ReceiveFlags extends BrokerFlags {
 
 const MAX_PREFETCH = 65_535;
 const PEEK_TIMEOUT = 1000;
+/** Well within RabbitMQ's consumer timeout. */
+const LONGEST_HOLD = 10 * 60_000;
 
 function checkFlags({ queue, exchange, key, address, declare, peek, force, count = 0 }: ReceiveFlags): void {
   if ((queue ?? exchange ?? address) === undefined)
@@ -68,7 +70,7 @@ export async function receive(flags: ReceiveFlags): Promise<void> {
   const { peek = false, json = false, count = peek ? MAX_PREFETCH : Infinity, duration } = flags;
   const prefetch = peek ? count : Math.min(count, flags.prefetch ?? 1000);
   const timeout = flags.timeout ?? (peek ? PEEK_TIMEOUT : undefined);
-  const printer = new Printer({ json, peek, count, prefetch, timeout, duration }, openOutput());
+  const output = openOutput();
 
   const connection = await dial(flags, 'receive', 'the last messages may be printed again');
   let endProgress: (() => void) | undefined;
@@ -78,6 +80,9 @@ export async function receive(flags: ReceiveFlags): Promise<void> {
     const canBrowse = session.protocol === '1.0' && !session.dialect.lacks.includes('browse');
     const browse = peek && canBrowse && flags.exchange === undefined;
     if (peek && !canBrowse && !flags.force) await checkPeekIsFree(session, flags);
+    // ActiveMQ sends no more while too many are held. Like Artemis, it does not count what a close gives back.
+    const holdFor = canBrowse ? 200 : LONGEST_HOLD;
+    const printer = new Printer({ json, peek, count, prefetch, holdFor, timeout, duration }, output);
     const onError = (error: AmqpError) => warn(error.message);
     const options = { settle: 'manual', prefetch, offset, onError, ...(browse && { browse }) } as const;
     const consumer = await session.consume(sourceOf(flags, hasTopics), (delivery) => printer.take(delivery), options);

@@ -14,6 +14,7 @@ export interface SendFlags extends BrokerFlags, MessageFlags {
   file?: string;
   exact?: boolean;
   resend: boolean;
+  mandatory: boolean;
 }
 
 const MAX_IN_FLIGHT = 4096;
@@ -58,7 +59,12 @@ export async function send(argument: string | undefined, flags: SendFlags): Prom
     );
     const session = await connection.openSession();
     if (flags.declare) await declaredIfMissing(flags.queue as string).declare(session);
-    const options = { maxInFlight: MAX_IN_FLIGHT, maxBufferedBytes: 2 * MAX_INPUT, atLeastOnce: flags.resend };
+    const options = {
+      maxInFlight: MAX_IN_FLIGHT,
+      maxBufferedBytes: 2 * MAX_INPUT,
+      atLeastOnce: flags.resend,
+      mandatory: flags.mandatory,
+    };
     return [await session.publisher(target, options), composerFor(template, flags, connection.protocol)];
   };
   try {

@@ -34,6 +34,8 @@ export interface ConnectionMembers extends Closable {
   readonly dialect: Dialect;
   /** The largest frame that is sent. */
   readonly frameSize: number;
+  /** The largest message that is received, also once it is unzipped. */
+  readonly maxMessageSize: number;
   /** 0-9-1: the reason for the broker's resource alarm, while it has one. */
   readonly blocked: string | undefined;
 

@@ -4,12 +4,10 @@ import type { Filter, LinkState, Source, StreamOffset } from '../../session/endp
 import type { AmqpError } from '../../support/errors.js';
 import type { CallOptions, Closable, CloseOptions } from './common.js';
 import type { Delivery, FailurePolicy } from './delivery.js';
-import type { ReceivedMessage } from './message.js';
+import type { Decoding } from './formats.js';
 import type { QueueDeclaration } from './session.js';
 
 export type Handler<T = unknown> = (delivery: Delivery<T>) => unknown;
-
-export type Decoder<T> = (body: Buffer, message: ReceivedMessage) => T;
 
 interface CommonOptions<T> {
   /** How many deliveries may be unsettled at once. `concurrency` + 15 unless told. */
@@ -20,7 +18,7 @@ interface CommonOptions<T> {
    */
   settle?: 'auto' | 'manual' | 'none' | undefined;
   /** Fills `delivery.value`. A message on which it throws goes to the retry policy, not to the handler. */
-  decode?: Decoder<T> | undefined;
+  decode?: Decoding<T> | undefined;
   /** Decides what becomes of a message that fails. Left out, it goes back to its queue after `retryDelay`. */
   retry?: FailurePolicy | undefined;
   /** That delay in milliseconds, which doubles with each failure of a message. From 200 to 30,000 unless told. */

@@ -11,9 +11,10 @@ import type {
 } from '../../dialects/topology.js';
 import type { Source, Target } from '../../session/endpoints.js';
 import type { CallOptions, Closable } from './common.js';
-import type { ConsumeOptions, Consumer, Decoder, Handler, MessageStream, MessagesOptions } from './consumer.js';
+import type { ConsumeOptions, Consumer, Handler, MessageStream, MessagesOptions } from './consumer.js';
 import type { Delivery } from './delivery.js';
-import type { Publisher, PublisherOptions } from './publisher.js';
+import type { Decoding, Encoder, Format, Schema } from './formats.js';
+import type { EncodeOptions, Publisher, PublisherOptions, ValueMessage } from './publisher.js';
 
 export interface SessionOptions extends CallOptions {
   /** Sends and accepts take effect only at `commit`. A send then resolves once it is part of the transaction. */
@@ -60,13 +61,18 @@ export interface Session<P extends Protocol = Protocol> extends Declarations, Cl
   /** The number of the session's first channel, which its first publisher or consumer takes. None during a break. */
   readonly channel: number | undefined;
 
+  publisher<T>(
+    target: Target,
+    options: EncodeOptions<Format<T> | Schema<T, unknown>>,
+  ): Promise<Publisher<P, ValueMessage<T, P>>>;
+  publisher<T>(target: Target, options: EncodeOptions<Encoder<T>>): Promise<Publisher<P, ValueMessage<T, P>>>;
   publisher(target: Target, options?: PublisherOptions): Promise<Publisher<P>>;
 
   /** Runs the handler on each delivery, and accepts the delivery when the handler has finished. */
   consume<T>(
     source: Source | QueueDeclaration,
     handler: Handler<T>,
-    options: ConsumeOptions<T, P> & { decode: Decoder<T> },
+    options: ConsumeOptions<T, P> & { decode: Decoding<T> },
   ): Promise<Consumer<P>>;
   consume(
     source: Source | QueueDeclaration,
@@ -77,7 +83,7 @@ export interface Session<P extends Protocol = Protocol> extends Declarations, Cl
   /** Deliveries for `for await`. It starts consuming at once, and if that fails, the loop throws. */
   messages<T>(
     source: Source | QueueDeclaration,
-    options: MessagesOptions<T, P> & { decode: Decoder<T> },
+    options: MessagesOptions<T, P> & { decode: Decoding<T> },
   ): MessageStream<T, P>;
   messages(source: Source | QueueDeclaration, options?: MessagesOptions<unknown, P>): MessageStream<unknown, P>;
 

@@ -12,8 +12,15 @@
 import type { Recovery } from '../../connection/connect-options.js';
 import type { Lost } from '../../session/links.js';
 import { collateral } from '../../session/refusals.js';
-import { delay } from '../../support/backoff.js';
-import { type AmqpError, abortedError, asAmqpError, closedError, type ErrorScope } from '../../support/errors.js';
+import { type Backoff, delay } from '../../support/backoff.js';
+import {
+  type AmqpError,
+  abortedError,
+  asAmqpError,
+  causedBy,
+  closedError,
+  type ErrorScope,
+} from '../../support/errors.js';
 import { type Signal, Stop } from '../../support/signal.js';
 import { CLOSE_TIMEOUT, expireDuring, Gate, Pending, sleep, type Wait, within } from '../../support/waiting.js';
 import type { CloseOptions } from '../api/common.js';
@@ -46,10 +53,16 @@ export interface Owner<T> {
   announceLoss?(error: AmqpError): void;
   /** In a microtask after each change of state. */
   changed?(state: State, error: AmqpError | undefined): void;
-  /** The broker has refused to let it back, for a reason not heard before in this break. It will be tried again. */
+  /** An attempt has failed for a reason that the user has not heard of. Another will follow. */
   refused?(error: AmqpError): void;
   /** It has closed without being asked to. */
   gaveUp(error: AmqpError): void;
+}
+
+/** Which failed attempts are followed by another, and how soon. */
+interface Retry {
+  backoff: Backoff;
+  applies(error: AmqpError): boolean;
 }
 
 /** What dies younger than this is not reopened at once. */
@@ -104,19 +117,22 @@ export class Lifecycle<T> {
   }
 
   /** The first opening. Only the loss of something larger, which recovers by itself, is waited out. */
-  async start(wait: Wait): Promise<T> {
+  start(wait: Wait): Promise<T> {
     const isLargerLoss = ({ scope, code, retryable }: AmqpError): boolean =>
       scope !== this.owner.scope &&
       retryable &&
       (scope === 'connection' || (scope === 'session' && code === 'CLOSED_BY_PEER'));
-    try {
-      return await within(wait, () =>
-        this.keepTrying(0, (error) => this.reopening !== undefined && isLargerLoss(error)),
-      );
-    } catch (error) {
-      this.end(error as AmqpError);
-      throw error;
-    }
+    return this.startWith(wait, this.reopening && { backoff: this.reopening, applies: isLargerLoss });
+  }
+
+  /** A first opening that keeps trying, as recovery does, until the wait runs out. */
+  startPatiently(wait: Wait, reopening: Reopening): Promise<T> {
+    const retry = this.persistence(reopening);
+    // No wait mends a mistake in the options.
+    return this.startWith(wait, {
+      ...retry,
+      applies: (error) => error.code !== 'INVALID_ARGUMENT' && retry.applies(error),
+    });
   }
 
   /** The open thing, after waiting out any break. */
@@ -168,17 +184,29 @@ export class Lifecycle<T> {
     if (this.owner.changed !== undefined) queueMicrotask(() => this.owner.changed?.(state, error));
   }
 
-  private async keepTrying(firstStep: number, shouldRetry: (error: AmqpError) => boolean): Promise<T> {
+  private async startWith(wait: Wait, retry: Retry | undefined): Promise<T> {
+    try {
+      return await within(wait, () => this.keepTrying(0, retry));
+    } catch (thrown) {
+      const { code, scope, message } = thrown as AmqpError;
+      const hasCause = code === 'TIMEOUT' && this.error !== undefined && this.error !== thrown;
+      const error = hasCause ? causedBy(this.error, code, scope, message) : (thrown as AmqpError);
+      this.end(error);
+      throw error;
+    }
+  }
+
+  private async keepTrying(firstStep: number, retry: Retry | undefined): Promise<T> {
     const attempts = new Stop();
     this.attempts = attempts;
     for (let step = firstStep; ; step++) {
-      if (step > 0) await sleep(delay(this.reopening as Reopening, step), attempts);
+      if (step > 0 && retry !== undefined) await sleep(delay(retry.backoff, step), attempts);
       try {
         return await this.attempt(attempts);
       } catch (thrown) {
         if (this.isClosed) throw this.closedError;
         const error = asAmqpError(thrown, 'CONNECT_FAILED', this.owner.scope);
-        if (!shouldRetry(error)) throw error;
+        if (!retry?.applies(error)) throw error;
       }
     }
   }
@@ -234,30 +262,33 @@ export class Lifecycle<T> {
     return Math.max(this.flaps - 1, this.owner.scope === 'connection' ? 1 : 0);
   }
 
-  /** An outage is waited out for ever, and a run of refusals for `refusalTimeout`. */
   private async recover(firstStep: number): Promise<void> {
-    const reported = new Set<string>();
-    let refusedSince: number | undefined;
-    const shouldRetry = (error: AmqpError): boolean => {
-      if (this.reopening === undefined) return false;
-      this.error = error;
-      if (error.retryable) {
-        refusedSince = undefined;
-        return true;
-      }
-      // The first refusal is always put to the test, as it may have been meant for a neighbour.
-      if (refusedSince !== undefined && Date.now() - refusedSince >= this.reopening.refusalTimeout) return false;
-      refusedSince ??= Date.now();
-      if (!reported.has(error.code)) this.owner.refused?.(error);
-      reported.add(error.code);
-      return true;
-    };
+    const { reopening } = this;
     try {
-      await this.keepTrying(firstStep, shouldRetry);
+      await this.keepTrying(firstStep, reopening && this.persistence(reopening));
     } catch (error) {
       if (this.isClosed) return;
       this.end(error as AmqpError);
       this.owner.gaveUp(error as AmqpError);
     }
+  }
+
+  /** Waits out an outage for ever, and a run of refusals for `refusalTimeout`. */
+  private persistence(reopening: Reopening): Retry {
+    const reported = new Set<string>();
+    let refusedSince: number | undefined;
+    const applies = (error: AmqpError): boolean => {
+      this.error = error;
+      // The first refusal is always put to the test, as it may have been meant for a neighbour.
+      const isOver = refusedSince !== undefined && Date.now() - refusedSince >= reopening.refusalTimeout;
+      if (!error.retryable && isOver) return false;
+      refusedSince = error.retryable ? undefined : (refusedSince ?? Date.now());
+      // After a break, the user has heard of the outage already.
+      if (reported.has(error.code) || (error.retryable && this.loss !== undefined)) return true;
+      reported.add(error.code);
+      this.owner.refused?.(error);
+      return true;
+    };
+    return { backoff: reopening, applies };
   }
 }

@@ -21,7 +21,7 @@ import { nameOf } from '../../codec/names.js';
 import type { Slab } from '../../codec/slab.js';
 import { AmqpError, codecError, protocolViolation } from '../../support/errors.js';
 import type { Input } from '../carrier.js';
-import { tooLarge } from '../refusals.js';
+import { tooLarge, UNROUTABLE_ADVICE } from '../refusals.js';
 import type { Channel } from './channel.js';
 import { Content, type ContentSink } from './content.js';
 import { bodyHash, headerHash, routeHash, UNMATCHABLE } from './fingerprint.js';
@@ -199,10 +199,15 @@ export class Inbound implements ContentSink {
       exchange === ''
         ? `there is no queue '${routingKey}'`
         : `exchange '${exchange}' routes key '${routingKey}' to no queue`;
-    const error = new AmqpError('UNROUTABLE', 'message', `the broker returned the message: ${where}`, {
-      brokerCode,
-      brokerText,
-    });
+    const error = new AmqpError(
+      'UNROUTABLE',
+      'message',
+      `the broker returned the message: ${where}. ${UNROUTABLE_ADVICE}`,
+      {
+        brokerCode,
+        brokerText,
+      },
+    );
     this.channel.returned(fingerprint, error);
   }
 }

@@ -106,7 +106,7 @@ export class Outgoing091 implements OutgoingLink {
     const { output } = this;
     const start = output.offset;
     try {
-      const body = isBare ? checkBody(message.body) : '';
+      const body = isBare && send.mandatory ? checkBody(message.body) : '';
       if (body.length > 0 && body.length <= this.longestBareBody) this.writeBare(body, send);
       else this.writeAny(message, send);
     } catch (error) {
@@ -200,7 +200,9 @@ export class Outgoing091 implements OutgoingLink {
     this.checkHeaderSize(bodyFrame - header);
     const size = writeBody(output, channel.channel, body, channel.frameSize);
     setBodySize(output, header, size);
-    this.published(send, bodyFrame, size, headerHash(output.view, header, hash));
+    // The method ends in its flags. What cannot be returned must not look like something that can.
+    if (!send.mandatory) output.view.setUint8(header - 2, 0);
+    this.published(send, bodyFrame, size, headerHash(output.view, header, send.mandatory ? hash : ~hash));
   }
 
   private checkHeaderSize(size: number): void {

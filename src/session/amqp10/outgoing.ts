@@ -10,7 +10,7 @@ import { checkName } from '../../support/options.js';
 import type { Output } from '../carrier.js';
 import type { Target } from '../endpoints.js';
 import type { Encoded, Obstacle, OutgoingEvents, OutgoingLink, OutgoingSpec, Send } from '../links.js';
-import { tooLarge } from '../refusals.js';
+import { tooLarge, UNROUTABLE_ADVICE } from '../refusals.js';
 import { peerError } from './errors.js';
 import { SenderEndpoint } from './sender-endpoint.js';
 import type { Session10 } from './session.js';
@@ -66,7 +66,7 @@ export class Outgoing10 implements OutgoingLink {
     this.confirms = spec.confirm;
     this.sender = new SenderEndpoint(session.endpoint, {
       resumed: events.resumed,
-      outcome: (send, state) => events.settled(send, state === ACCEPTED ? undefined : this.errorOf(state)),
+      outcome: (send, state) => events.settled(send, state === ACCEPTED ? undefined : this.errorOf(state, send)),
       stopped: events.ended,
     });
   }
@@ -204,7 +204,7 @@ export class Outgoing10 implements OutgoingLink {
     return this.recentAddress;
   }
 
-  private errorOf(state: DeliveryState | undefined): AmqpError | undefined {
+  private errorOf(state: DeliveryState | undefined, { mandatory }: Send): AmqpError | undefined {
     const outcome = state?.kind === 'transactional-state' ? state.outcome : state;
     switch (outcome?.kind) {
       case 'accepted':
@@ -220,8 +220,13 @@ export class Outgoing10 implements OutgoingLink {
       }
       case 'released':
       case 'modified':
+        if (this.session.dialect.releasesUnroutable && !mandatory) return undefined;
         return this.session.dialect.releasesUnroutable
-          ? new AmqpError('UNROUTABLE', 'message', 'the broker released the message, as it reached no queue')
+          ? new AmqpError(
+              'UNROUTABLE',
+              'message',
+              `the broker released the message, as it reached no queue. ${UNROUTABLE_ADVICE}`,
+            )
           : new AmqpError('REFUSED', 'message', `the broker did not take the message: it was ${outcome.kind}`);
       default:
         return new AmqpError('IN_DOUBT', 'message', 'the broker settled the message without an outcome');
