@@ -293,7 +293,7 @@ export abstract class ClientConsumer implements Consumer {
     const { connection } = this.host;
     const wait = { doing: "asking for a queue's type", scope: 'link', timeout: connection.timeout } as const;
     this.inquiry ??= new QueueTypeInquiry(
-      () => within(wait, () => connection.queueType(this.linkSource as Source, new Stop())),
+      () => within(wait, () => connection.queueType(this.linkSource as Source, new AbortController().signal)),
       () => {
         if (this.queueType !== undefined && this.queueType !== 'stream') this.position.forget();
         this.updateFlow();

@@ -205,20 +205,20 @@ export class ClientPublisher implements Publisher {
   /** Returns false if the message is turned away. */
   private submit(given: AnyMessage, send: Send): boolean {
     const message = this.encode === undefined ? fieldsToSend(given) : this.encode(given);
-    const isBare = checkFields(message);
-    if (!publishChannel.hasSubscribers) return this.dispatch(message, send, isBare);
+    const isBodyOnly = checkFields(message);
+    if (!publishChannel.hasSubscribers) return this.dispatch(message, send, isBodyOnly);
     const event = { connection: this.host.connection.handle, publisher: this, message };
     return announce(event, send, (announced) => this.dispatch(announced, send, false));
   }
 
-  private dispatch(message: AnyMessage, send: Send, isBare: boolean): boolean {
+  private dispatch(message: AnyMessage, send: Send, isBodyOnly: boolean): boolean {
     if (this.lifecycle.isEnding) return this.refuse(send, 'closed');
     if (this.backlog.size > 0 || !this.hasRoom()) return this.enqueue(this.link.encode(message), send);
     if (this.atLeastOnce) {
       send.encoded = this.link.encode(message);
       this.link.writeEncoded(send.encoded, send);
     } else {
-      this.link.write(message, send, isBare);
+      this.link.write(message, send, isBodyOnly);
     }
     this.written(send);
     return true;

@@ -210,7 +210,7 @@ export class ClientSession extends TopologyCalls implements Session {
     const abandoned = new Stop();
     try {
       const wait = { doing, scope: 'session', timeout: this.host.timeout, signal: options.signal } as const;
-      return await within(wait, () => work(abandoned));
+      return await within(wait, () => work(abandoned.signal));
     } catch (error) {
       abandoned.abort();
       throw error;

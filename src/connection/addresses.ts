@@ -8,7 +8,7 @@
 import dns from 'node:dns';
 import net from 'node:net';
 import { AmqpError, type ErrorCode } from '../support/errors.js';
-import { onAbort, type Signal, Stop } from '../support/signal.js';
+import { onAbort } from '../support/signal.js';
 import type { Settings } from './options.js';
 import { dialError, type Route } from './transport.js';
 import { hostAndPort } from './url.js';
@@ -33,13 +33,13 @@ function addressesOf({ url, options: { stream, tls } }: Settings): Promise<(dns.
 /** Resolves to the first attempt that succeeds. One that succeeds later is given to `discard`. */
 export async function raceAddresses<T>(
   settings: Settings,
-  signal: Signal,
-  attempt: (route: Route, signal: Stop) => Promise<T>,
+  signal: AbortSignal,
+  attempt: (route: Route, signal: AbortSignal) => Promise<T>,
   discard: (late: T) => void,
 ): Promise<T> {
   const untried = await addressesOf(settings);
   const share = settings.connectTimeout / untried.length;
-  const running = new Set<Stop>();
+  const running = new Set<AbortController>();
   let timer: NodeJS.Timeout | undefined;
   let failure: AmqpError | undefined;
   let isOver = false;
@@ -60,7 +60,7 @@ export async function raceAddresses<T>(
       if (untried.length > 0 && !isOver) timer = setTimeout(next, millis);
     };
     const next = (): void => {
-      const stop = new Stop();
+      const stop = new AbortController();
       const route = { address: untried.shift(), connected: () => nextIn(share) };
       running.add(stop);
       nextIn(Math.min(HEAD_START_MILLIS, share));
@@ -79,7 +79,7 @@ export async function raceAddresses<T>(
         if (isFinal || untried.length + running.size === 0) giveUp(failure);
         else if (untried.length > 0) next();
       };
-      attempt(route, stop).then(won, lost);
+      attempt(route, stop.signal).then(won, lost);
     };
     const abandon = (): void => giveUp(new AmqpError('ABORTED', 'connection', 'connecting was abandoned'));
     const unwatch = onAbort(signal, abandon);

@@ -1,7 +1,6 @@
 import type { Topology } from '../dialects/topology.js';
 import type { Lost, ProtocolSession } from '../session/links.js';
 import { type AmqpError, abortedError } from '../support/errors.js';
-import type { Signal } from '../support/signal.js';
 import { noop, Pending, within } from '../support/waiting.js';
 
 export interface SessionSource {
@@ -30,7 +29,7 @@ export class Administrator {
     this.timeout = timeout;
   }
 
-  run<T>(task: Task<T>, signal?: Signal): Promise<T> {
+  run<T>(task: Task<T>, signal?: AbortSignal): Promise<T> {
     return this.inTurn(() => this.perform(task, signal));
   }
 
@@ -38,7 +37,7 @@ export class Administrator {
    * For a call that nothing is ordered after. RabbitMQ holds a session up for a minute over a queue whose node is down,
    * so a slow one is left to finish on the session that it has, and `onStuck` is called.
    */
-  runOrStandAside<T>(task: Task<T>, signal?: Signal, onStuck: () => void = noop): Promise<T> {
+  runOrStandAside<T>(task: Task<T>, signal?: AbortSignal, onStuck: () => void = noop): Promise<T> {
     const result = new Pending<T>();
     void this.inTurn(async () => {
       const finished = this.perform(task, signal).then(result.resolve, result.reject);
@@ -67,7 +66,7 @@ export class Administrator {
     return result;
   }
 
-  private async perform<T>(task: Task<T>, signal: Signal | undefined): Promise<T> {
+  private async perform<T>(task: Task<T>, signal: AbortSignal | undefined): Promise<T> {
     if (signal?.aborted) throw abortedError(signal, 'session');
     const opening = this.open();
     const wait = { doing: 'waiting for the broker to answer', scope: 'session', timeout: this.timeout } as const;

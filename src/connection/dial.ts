@@ -2,7 +2,6 @@ import type { Protocol } from '../codec/message.js';
 import type { Dialect } from '../dialects/dialect.js';
 import { VHOST_PREFIX } from '../dialects/rabbitmq.js';
 import { AmqpError, causedBy } from '../support/errors.js';
-import { type Signal, Stop } from '../support/signal.js';
 import { within } from '../support/waiting.js';
 import { raceAddresses } from './addresses.js';
 import { type Approach, Connection10 } from './amqp10/connection.js';
@@ -27,15 +26,15 @@ export interface Dial {
 }
 
 /** Connects to one URL, within its timeout. */
-export async function dial(settings: Settings, how: Dial, signal: Signal): Promise<Dialled> {
-  const abandoned = new Stop();
+export async function dial(settings: Settings, how: Dial, signal: AbortSignal): Promise<Dialled> {
+  const abandoned = new AbortController();
   const wait = { doing: `connecting to ${hostAndPort(settings.url)}`, timeout: settings.connectTimeout, signal };
   try {
     return await within({ ...wait, scope: 'connection' }, async () => {
       const credentials = await how.credentials(settings);
       const wire = await raceAddresses(
         settings,
-        abandoned,
+        abandoned.signal,
         (route, stop) => negotiate(settings, how, credentials, route, stop),
         (late) => void late.close(AbortSignal.abort()),
       );
@@ -53,7 +52,7 @@ async function negotiate(
   how: Dial,
   credentials: Credentials,
   route: Route,
-  signal: Stop,
+  signal: AbortSignal,
 ): Promise<WireConnection> {
   const { protocol, events } = how;
   if (protocol !== '1.0') {

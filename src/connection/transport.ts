@@ -8,7 +8,6 @@ import type { ConnectionOptions as TlsOptions } from 'node:tls';
 import type { FrameReader } from '../frame-reader/frame-reader.js';
 import { AmqpError, abortedError, asAmqpError, invalidArgument, messageOf } from '../support/errors.js';
 import { checkChoice } from '../support/options.js';
-import type { Stop } from '../support/signal.js';
 import { noop, within } from '../support/waiting.js';
 import { isSecure, type Settings } from './options.js';
 import type { Sink } from './outbox.js';
@@ -36,7 +35,7 @@ export async function openTransport(
   settings: Settings,
   route: Route,
   target: ReadTarget,
-  signal: Stop,
+  signal: AbortSignal,
 ): Promise<Transport> {
   const { url, options } = settings;
   const { host, port } = url;
@@ -46,7 +45,7 @@ export async function openTransport(
   try {
     const tls = isSecure(url) ? await tlsOptions(settings) : undefined;
     if (options.stream !== undefined) {
-      stream = (await options.stream({ host, port }, signal.toAbortSignal())).on('error', noop);
+      stream = (await options.stream({ host, port }, signal)).on('error', noop);
       if (signal.aborted) throw abortedError(signal, 'connection');
       if (tls === undefined) return overForeignStream(stream, target);
       stream = (await import('node:tls')).connect({ host, ...tls, socket: stream }).on('error', noop);

@@ -16,7 +16,7 @@ import type { Lost, ProtocolSession } from '../session/links.js';
 import { AmqpError, abortedError, asAmqpError, closedError, protocolViolation } from '../support/errors.js';
 import { Fifo } from '../support/fifo.js';
 import { IdTable, inTurn } from '../support/id-table.js';
-import { onAbort, type Signal, type Stop } from '../support/signal.js';
+import { onAbort } from '../support/signal.js';
 import { Gate, Pending, untilDeadline } from '../support/waiting.js';
 import { Administrator } from './administrator.js';
 import { type Settings, timeoutOf } from './options.js';
@@ -127,7 +127,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
   /** Sends any settlements that are still held, and then the close. */
   protected abstract sendClose(fault: AmqpError | undefined): void;
 
-  async open(credentials: Credentials, route: Route, signal: Stop): Promise<void> {
+  async open(credentials: Credentials, route: Route, signal: AbortSignal): Promise<void> {
     const unwatch = onAbort(signal, () => this.end(closedError('connection'), false));
     try {
       this.socket.attach(await openTransport(this.settings, route, this.socket, signal));
@@ -157,7 +157,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
     return session;
   }
 
-  administer<T>(task: (topology: Topology) => Promise<T>, signal?: Signal): Promise<T> {
+  administer<T>(task: (topology: Topology) => Promise<T>, signal?: AbortSignal): Promise<T> {
     return this.administrator.run(task, signal);
   }
 
@@ -171,7 +171,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
     this.socket.sendRaw(bytes);
   }
 
-  async close(deadline: Signal): Promise<void> {
+  async close(deadline: AbortSignal): Promise<void> {
     const closed = closedError('connection');
     if (this.state === 'open') {
       this.sendClose(undefined);

@@ -52,8 +52,8 @@ export interface OutgoingLink {
   readonly writable: boolean;
   /** Why the caller should slow down. A busy socket is named here well before `writable` turns false. */
   readonly obstacle: Obstacle | undefined;
-  /** Encodes straight into the outbox. If this throws, nothing was written. A bare message has only a body. */
-  write(message: AnyMessage, send: Send, isBare: boolean): void;
+  /** Encodes straight into the outbox. If this throws, nothing was written. On 0-9-1, a message with only a body has a quicker path. */
+  write(message: AnyMessage, send: Send, isBodyOnly: boolean): void;
   /** Works even once the link is dead. */
   encode(message: AnyMessage): Encoded;
   writeEncoded(encoded: Encoded, send: Send): void;

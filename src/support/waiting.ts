@@ -1,5 +1,5 @@
 import { AmqpError, abortedError, type ErrorScope } from './errors.js';
-import { checkSignal, onAbort, type Signal, Stop } from './signal.js';
+import { checkSignal, onAbort } from './signal.js';
 
 export function noop(): void {}
 
@@ -23,7 +23,7 @@ export interface Wait {
   doing: string;
   scope: ErrorScope;
   timeout?: number | undefined;
-  signal?: Signal | undefined;
+  signal?: AbortSignal | undefined;
 }
 
 /** Starts `work` and waits for it, until the timeout or the signal. It is not started if the signal has fired. */
@@ -37,7 +37,7 @@ export function within<T>({ doing, scope, timeout, signal }: Wait, work: () => P
       unwatch();
       settle(value);
     };
-    const unwatch = onAbort(signal, () => finish(reject, abortedError(signal as Signal, scope)));
+    const unwatch = onAbort(signal, () => finish(reject, abortedError(signal as AbortSignal, scope)));
     const expire = (): void =>
       finish(reject, new AmqpError('TIMEOUT', scope, `timed out after ${timeout} ms ${doing}`));
     const timer = timeout === undefined ? undefined : setTimeout(expire, timeout);
@@ -49,7 +49,7 @@ export function within<T>({ doing, scope, timeout, signal }: Wait, work: () => P
 }
 
 /** Resolves after `millis`, or sooner if the signal fires. */
-export function sleep(millis: number, signal: Signal): Promise<void> {
+export function sleep(millis: number, signal: AbortSignal): Promise<void> {
   return within({ doing: 'sleeping', scope: 'link', timeout: millis, signal }, () => new Promise<void>(noop)).catch(
     noop,
   );
@@ -64,7 +64,7 @@ export class Gate {
   }
 
   /** Resolves at the next `open`, or when the signal fires. */
-  wait(signal?: Signal): Promise<void> {
+  wait(signal?: AbortSignal): Promise<void> {
     return new Promise((resolve) => {
       if (signal?.aborted) return resolve();
       this.waiters ??= new Set();
@@ -92,7 +92,11 @@ type Limits = Pick<Wait, 'timeout' | 'signal'>;
 export const CLOSE_TIMEOUT = 10_000;
 
 /** Waits for `work`, and meanwhile fires `deadline` if the timeout passes or the signal fires. */
-export async function expireDuring(work: Promise<void>, deadline: Stop, { timeout, signal }: Limits): Promise<void> {
+export async function expireDuring(
+  work: Promise<void>,
+  deadline: AbortController,
+  { timeout, signal }: Limits,
+): Promise<void> {
   const expire = (): void => deadline.abort();
   const timer = timeout === undefined ? undefined : setTimeout(expire, Math.min(timeout, MAX_TIMER));
   const unwatch = onAbort(signal, expire);
@@ -110,12 +114,12 @@ export function underOneDeadline(
   { timeout = CLOSE_TIMEOUT, signal }: Limits,
   steps: (options: { timeout: number; signal: AbortSignal }) => Promise<void>,
 ): Promise<void> {
-  const deadline = new Stop();
-  return expireDuring(steps({ timeout, signal: deadline.toAbortSignal() }), deadline, { timeout, signal });
+  const deadline = new AbortController();
+  return expireDuring(steps({ timeout, signal: deadline.signal }), deadline, { timeout, signal });
 }
 
 /** Waits for `work` to end in any way, but not past the deadline. */
-export function untilDeadline(deadline: Signal, work: Promise<unknown> | undefined): Promise<unknown> {
+export function untilDeadline(deadline: AbortSignal, work: Promise<unknown> | undefined): Promise<unknown> {
   const ended = Promise.resolve(work).catch(noop);
   return within({ doing: 'closing', scope: 'link', signal: deadline }, () => ended).catch(noop);
 }

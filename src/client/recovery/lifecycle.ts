@@ -81,8 +81,8 @@ export class Lifecycle<T> {
   private readonly reopening: Reopening | undefined;
   private readonly changes = new Gate();
   private readonly ended = new Pending<AmqpError | undefined>();
-  private attempts: Stop | undefined = undefined;
-  private closing: { deadline: Stop; done: Promise<void> } | undefined = undefined;
+  private attempts: AbortController | undefined = undefined;
+  private closing: { deadline: AbortController; done: Promise<void> } | undefined = undefined;
   private openedAt = 0;
   private flaps = 0;
 
@@ -157,7 +157,7 @@ export class Lifecycle<T> {
       const [deadline, done] = [new Stop(), new Pending()];
       this.closing = { deadline, done: done.promise };
       this.beginClosing();
-      steps(deadline).then(done.resolve, done.reject);
+      steps(deadline.signal).then(done.resolve, done.reject);
     }
     const { deadline, done } = this.closing;
     return expireDuring(done, deadline, { timeout: timeout ?? (isFirst ? CLOSE_TIMEOUT : undefined), signal });
@@ -200,9 +200,9 @@ export class Lifecycle<T> {
     const attempts = new Stop();
     this.attempts = attempts;
     for (let step = firstStep; ; step++) {
-      if (step > 0 && retry !== undefined) await sleep(delay(retry.backoff, step), attempts);
+      if (step > 0 && retry !== undefined) await sleep(delay(retry.backoff, step), attempts.signal);
       try {
-        return await this.attempt(attempts);
+        return await this.attempt(attempts.signal);
       } catch (thrown) {
         if (this.isClosed) throw this.closedError;
         const error = asAmqpError(thrown, 'CONNECT_FAILED', this.owner.scope);

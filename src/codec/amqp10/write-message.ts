@@ -28,12 +28,6 @@ export function writeMessage(writer: ByteWriter, message: AnyMessage, to: AnyMes
   checkElements(writer, start, readMessage);
 }
 
-/** For a message that is known to have only a body. */
-export function writeBareMessage(writer: ByteWriter, message: AnyMessage): void {
-  writeHeader(writer, message);
-  writeData(writer, message.body);
-}
-
 export function endsInBytes(message: AnyMessage): message is AnyMessage & { body: Uint8Array } {
   return message.body instanceof Uint8Array && !hasOtherBody(message) && message.footer === undefined;
 }

@@ -4,7 +4,6 @@ import { BASIC_PUBLISH } from '../../codec/amqp091/unrolled.js';
 import type { Slab } from '../../codec/slab.js';
 import type { Topology } from '../../dialects/topology.js';
 import { type AmqpError, causedBy, closedError, invalidArgument } from '../../support/errors.js';
-import { Stop } from '../../support/signal.js';
 import { Pending, sleep } from '../../support/waiting.js';
 import type { ClientCarrier } from '../carrier.js';
 import type {
@@ -44,7 +43,7 @@ export class Channel implements ProtocolSession, Channel091Calls {
   /** False once closing, and while the broker is taking every delivery back. */
   maySettle = true;
   /** Fires when the channel can no longer be used. */
-  readonly ended = new Stop();
+  readonly ended = new AbortController();
   private readonly inbound: Inbound;
   private readonly lost: Lost;
   private readonly closed = new Pending();
@@ -171,7 +170,7 @@ export class Channel implements ProtocolSession, Channel091Calls {
   async close(): Promise<void> {
     if (this.state === 'open') this.settlements.writeAll();
     if (this.settlements.areAtRisk && this.carrier.dialect.settlesLate)
-      await sleep(this.settlements.settlingMillis, this.ended);
+      await sleep(this.settlements.settlingMillis, this.ended.signal);
     if (this.state === 'open') {
       this.send({ kind: 'channel.close', replyCode: 200 });
       this.state = 'closing';

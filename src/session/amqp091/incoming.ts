@@ -177,7 +177,7 @@ export class Incoming091 implements IncomingLink {
     if (this.isConsuming && !this.presettled && settlesLate && timeout > 0 && !this.isFull) {
       const filled = new Gate();
       this.filled = filled;
-      await within({ doing: 'waiting', scope: 'link', timeout, signal: ended }, () => filled.wait()).catch(noop);
+      await within({ doing: 'waiting', scope: 'link', timeout, signal: ended.signal }, () => filled.wait()).catch(noop);
     }
     this.cancel();
     settlements.cancelsAhead--;

@@ -56,11 +56,11 @@ export class Outgoing091 implements OutgoingLink {
   /** The method frame, which is the same for every message that brings no key. */
   private readonly publishFrame: Buffer;
   private readonly publishHash: number;
-  /** All that comes before the body of a bare message. It starts with `publishFrame`. */
+  /** All that comes before the body of a message that has no other field. It starts with `publishFrame`. */
   private readonly prefix: Buffer;
   private readonly prefixHash: number;
   private readonly headerOffset: number;
-  private readonly longestBareBody: number;
+  private readonly longestLoneBody: number;
 
   constructor(
     channel: Channel,
@@ -89,8 +89,8 @@ export class Outgoing091 implements OutgoingLink {
     this.publishFrame = this.prefix.subarray(0, headerOffset);
     this.publishHash = routeHash(view, ROUTE_OFFSET);
     this.prefixHash = headerHash(view, headerOffset, this.publishHash);
-    // A character may take three bytes. A message that must name its address is never bare.
-    this.longestBareBody = route.override === 'to' ? 0 : Math.floor((channel.frameSize - FRAME_OVERHEAD) / 3);
+    // A character may take three bytes. A message that must name its address has more than a body.
+    this.longestLoneBody = route.override === 'to' ? 0 : Math.floor((channel.frameSize - FRAME_OVERHEAD) / 3);
   }
 
   get writable(): boolean {
@@ -102,12 +102,12 @@ export class Outgoing091 implements OutgoingLink {
     return this.output.congested ? 'socket' : undefined;
   }
 
-  write(message: AnyMessage, send: Send, isBare: boolean): void {
+  write(message: AnyMessage, send: Send, isBodyOnly: boolean): void {
     const { output } = this;
     const start = output.offset;
     try {
-      const body = isBare && send.mandatory ? checkBody(message.body) : '';
-      if (body.length > 0 && body.length <= this.longestBareBody) this.writeBare(body, send);
+      const body = isBodyOnly && send.mandatory ? checkBody(message.body) : '';
+      if (body.length > 0 && body.length <= this.longestLoneBody) this.writeBodyOnly(body, send);
       else this.writeAny(message, send);
     } catch (error) {
       output.offset = start;
@@ -151,7 +151,7 @@ export class Outgoing091 implements OutgoingLink {
     if (isAlteredInReturn(message)) send.fingerprint = UNMATCHABLE;
   }
 
-  private writeBare(body: Uint8Array | string, send: Send): void {
+  private writeBodyOnly(body: Uint8Array | string, send: Send): void {
     const { output, prefix } = this;
     const header = output.offset + this.headerOffset;
     output.raw(prefix);

@@ -1,6 +1,6 @@
 import type { DeliveryState } from '../../codec/amqp10/definitions.js';
 import { ACCEPTED, TRANSFER_SIZE } from '../../codec/amqp10/unrolled.js';
-import { endsInBytes, writeBareMessage, writeHead, writeMessage } from '../../codec/amqp10/write-message.js';
+import { endsInBytes, writeHead, writeMessage } from '../../codec/amqp10/write-message.js';
 import { encodeWith } from '../../codec/byte-writer.js';
 import type { AnyMessage } from '../../codec/message.js';
 import type { Table } from '../../codec/values.js';
@@ -103,7 +103,7 @@ export class Outgoing10 implements OutgoingLink {
     throw unsupported('the broker made no dynamic target');
   }
 
-  write(message: AnyMessage, send: Send, isBare: boolean): void {
+  write(message: AnyMessage, send: Send): void {
     const { output, sender } = this;
     if (this.session.transactions !== undefined || (message.body?.length ?? 0) > this.session.carrier.frameSize) {
       this.writeApart(message, send);
@@ -111,8 +111,7 @@ export class Outgoing10 implements OutgoingLink {
     }
     const start = sender.startTransfer(!this.confirms);
     try {
-      if (isBare && this.exchange === undefined && !this.isRelay) writeBareMessage(output, message);
-      else writeMessage(output, this.inDialect(message), this.addressOf(message));
+      writeMessage(output, this.inDialect(message), this.addressOf(message));
       this.checkSize(output.offset - start - TRANSFER_SIZE);
     } catch (error) {
       output.offset = start;

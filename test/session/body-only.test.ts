@@ -1,4 +1,4 @@
-/** A message with only a body takes a short path, which must write what the general one does. */
+/** A message with only a body takes a short path on 0-9-1, which must write what the general one does. */
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { watch } from '../support/scripted-peer.js';
