@@ -11,7 +11,7 @@ import type { CreditControl, IncomingLink, Lost } from '../session/links.js';
 import { AmqpError, causedBy, invalidArgument } from '../support/errors.js';
 import { Fifo } from '../support/fifo.js';
 import { checkRange } from '../support/options.js';
-import { onAbort, type Signal, Stop } from '../support/signal.js';
+import { onAbort } from '../support/signal.js';
 import { Gate, noop, untilDeadline, within } from '../support/waiting.js';
 import type { CallOptions } from './api/common.js';
 import type { Connection, Problem } from './api/connection.js';
@@ -197,7 +197,7 @@ export abstract class ClientConsumer implements Consumer {
   }
 
   /** The first half of closing: stops deliveries, and waits for the work in hand. */
-  async finish(deadline: Signal): Promise<void> {
+  async finish(deadline: AbortSignal): Promise<void> {
     this.lifecycle.beginClosing();
     this.updateFlow();
     await untilDeadline(deadline, this.lifecycle.current?.stop());
@@ -319,7 +319,7 @@ export abstract class ClientConsumer implements Consumer {
     else link?.resume();
   }
 
-  private async attach(lost: Lost, signal: Signal): Promise<IncomingLink> {
+  private async attach(lost: Lost, signal: AbortSignal): Promise<IncomingLink> {
     const { connection } = this.host;
     const { loss, wasRefused } = this.lifecycle;
     await this.host.group(signal);

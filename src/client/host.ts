@@ -6,7 +6,6 @@ import type { BrokerInfo, Dialect } from '../dialects/dialect.js';
 import type { QueueType, Topology } from '../dialects/topology.js';
 import type { Source } from '../session/endpoints.js';
 import type { AmqpError } from '../support/errors.js';
-import type { Signal } from '../support/signal.js';
 import type { Connection } from './api/connection.js';
 import type { Session } from './api/session.js';
 import type { EndedLinks } from './health.js';
@@ -24,13 +23,13 @@ export interface SessionHost {
   readonly record: TopologyRecord;
   readonly endedLinks: EndedLinks;
   /** The live connection, with a channel number free if one can be freed. */
-  channelSource(signal: Signal): Promise<ChannelSource>;
-  administer<T>(task: (topology: Topology) => Promise<T>, signal: Signal): Promise<T>;
-  queueType(source: Source, signal: Signal): Promise<QueueType | undefined>;
+  channelSource(signal: AbortSignal): Promise<ChannelSource>;
+  administer<T>(task: (topology: Topology) => Promise<T>, signal: AbortSignal): Promise<T>;
+  queueType(source: Source, signal: AbortSignal): Promise<QueueType | undefined>;
   /** Declares the queue again, with its bindings, if it is auto-delete or exclusive. Never rejects. */
   restoreTemporary(queue: string): Promise<void>;
   /** Resolves when the queue can be named without holding a session up. Rejects if that may take a while yet. */
-  awaitQueue(queue: string, signal: Signal): Promise<void>;
+  awaitQueue(queue: string, signal: AbortSignal): Promise<void>;
   openSession(): Promise<Session>;
   report(error: AmqpError): void;
   forget(session: Session): void;
@@ -41,7 +40,7 @@ export interface LinkHost {
   readonly connection: SessionHost;
   readonly session: Session;
   /** Waits out any break. */
-  group(signal: Signal): Promise<SessionGroup>;
+  group(signal: AbortSignal): Promise<SessionGroup>;
   has(handle: object): boolean;
   /** Returns false if the handle was already forgotten. */
   forget(handle: object): boolean;

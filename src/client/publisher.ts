@@ -6,7 +6,7 @@ import { type AnyMessage, checkFields, type Message } from '../codec/message.js'
 import { checkTarget, describeEndpoint, type Target } from '../session/endpoints.js';
 import { type Encoded, type Lost, type Obstacle, type OutgoingLink, Send } from '../session/links.js';
 import { AmqpError, abortedError, asAmqpError, causedBy } from '../support/errors.js';
-import { checkSignal, onAbort, type Signal } from '../support/signal.js';
+import { checkSignal, onAbort } from '../support/signal.js';
 import { Gate, noop, untilDeadline } from '../support/waiting.js';
 import type { CallOptions, CloseOptions } from './api/common.js';
 import type { Problem } from './api/connection.js';
@@ -165,13 +165,13 @@ export class ClientPublisher implements Publisher {
   }
 
   /** The first half of closing: takes no more messages, and waits for the outcomes of the rest. */
-  async finish(deadline: Signal): Promise<void> {
+  async finish(deadline: AbortSignal): Promise<void> {
     this.lifecycle.beginClosing();
     this.progress.open();
     await this.flushUntil(deadline).catch(noop);
   }
 
-  async flushUntil(signal: Signal | undefined): Promise<void> {
+  async flushUntil(signal: AbortSignal | undefined): Promise<void> {
     while (!this.isFlushed) {
       if (signal?.aborted) throw abortedError(signal, 'link');
       await this.progress.wait(signal);
@@ -334,7 +334,7 @@ export class ClientPublisher implements Publisher {
     this.conclude(send, send.wasSent ? inDoubt(cause) : notSent(cause));
   }
 
-  private async attach(lost: Lost, signal: Signal): Promise<OutgoingLink> {
+  private async attach(lost: Lost, signal: AbortSignal): Promise<OutgoingLink> {
     const group = await this.host.group(signal);
     const { confirm = true, name, properties } = this.options;
     const { record } = this.host.connection;

@@ -5,7 +5,6 @@ import type { Source, Target } from '../session/endpoints.js';
 import type { Lost, Transaction } from '../session/links.js';
 import { AmqpError, causedBy, invalidArgument } from '../support/errors.js';
 import { checkKeys, checkRange, checkTypes } from '../support/options.js';
-import { type Signal, Stop } from '../support/signal.js';
 import { noop, untilDeadline, within } from '../support/waiting.js';
 import type { CallOptions, CloseOptions } from './api/common.js';
 import type { ConsumeOptions, Handler, MessagesOptions } from './api/consumer.js';
@@ -197,7 +196,7 @@ export class ClientSession extends TopologyCalls implements Session {
   }
 
   /** Ends at once. `reason` is left out when the user asked for it. */
-  async end(reason: AmqpError | undefined, deadline?: Signal): Promise<void> {
+  async end(reason: AmqpError | undefined, deadline?: AbortSignal): Promise<void> {
     const links = Promise.all([...this.consumers, ...this.publishers].map((handle) => handle.end(reason)));
     const group = this.lifecycle.end(reason);
     if (deadline !== undefined && !deadline.aborted) await untilDeadline(deadline, links);
@@ -205,9 +204,9 @@ export class ClientSession extends TopologyCalls implements Session {
     await group?.close();
   }
 
-  protected async call<T>(doing: string, options: CallOptions, work: (signal: Signal) => Promise<T>): Promise<T> {
+  protected async call<T>(doing: string, options: CallOptions, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
     if (this.lifecycle.isClosed) throw this.lifecycle.closedError;
-    const abandoned = new Stop();
+    const abandoned = new AbortController();
     try {
       const wait = { doing, scope: 'session', timeout: this.host.timeout, signal: options.signal } as const;
       return await within(wait, () => work(abandoned.signal));
@@ -217,7 +216,7 @@ export class ClientSession extends TopologyCalls implements Session {
     }
   }
 
-  private async attach(lost: Lost, signal: Signal): Promise<SessionGroup> {
+  private async attach(lost: Lost, signal: AbortSignal): Promise<SessionGroup> {
     const group = new SessionGroup(await this.host.channelSource(signal), lost, this.sharedPrefetch);
     await group.open(this.options.transactional === true);
     return group;
@@ -237,7 +236,7 @@ export class ClientSession extends TopologyCalls implements Session {
   private callGroup<T>(
     doing: string,
     options: CallOptions,
-    work: (group: SessionGroup, abandoned: Signal) => Promise<T>,
+    work: (group: SessionGroup, abandoned: AbortSignal) => Promise<T>,
   ): Promise<T> {
     return this.call(doing, options, async (signal) => work(await this.lifecycle.get(signal), signal));
   }

@@ -1,4 +1,3 @@
-import type { Signal } from '../support/signal.js';
 import { untilDeadline } from '../support/waiting.js';
 import type { ClientSession } from './session.js';
 
@@ -9,7 +8,7 @@ import type { ClientSession } from './session.js';
  * 3. The links close, which returns what is unsettled, and then the sessions.
  * `sessions` is asked again at each step, as a handler may open more.
  */
-export async function shutDown(sessions: () => ClientSession[], deadline: Signal): Promise<void> {
+export async function shutDown(sessions: () => ClientSession[], deadline: AbortSignal): Promise<void> {
   const finished = new Set<object>();
   for (;;) {
     const left = sessions().flatMap(({ consumers }) => [...consumers].filter((consumer) => !finished.has(consumer)));

@@ -10,7 +10,7 @@ import type { Source } from '../session/endpoints.js';
 import type { Lost } from '../session/links.js';
 import { type AmqpError, causedBy, closedError, invalidArgument } from '../support/errors.js';
 import { checkRange } from '../support/options.js';
-import { onAbort, type Signal } from '../support/signal.js';
+import { onAbort } from '../support/signal.js';
 import { MAX_TIMER, noop } from '../support/waiting.js';
 import type { Connection, Problem } from './api/connection.js';
 import type { ConnectionEvent } from './api/diagnostics.js';
@@ -123,7 +123,7 @@ export class Supervisor implements SessionHost {
     }
   }
 
-  async channelSource(signal: Signal): Promise<WireConnection> {
+  async channelSource(signal: AbortSignal): Promise<WireConnection> {
     const wire = await this.lifecycle.get(signal);
     for (const session of wire.channelsFree > 1 ? [] : [...this.sessions]) {
       if (wire.channelsFree > 1) break;
@@ -133,11 +133,11 @@ export class Supervisor implements SessionHost {
     return wire;
   }
 
-  async administer<T>(task: (topology: Topology) => Promise<T>, signal: Signal): Promise<T> {
+  async administer<T>(task: (topology: Topology) => Promise<T>, signal: AbortSignal): Promise<T> {
     return (await this.lifecycle.get(signal)).administer(task, signal);
   }
 
-  async queueType(source: Source, signal: Signal): Promise<QueueType | undefined> {
+  async queueType(source: Source, signal: AbortSignal): Promise<QueueType | undefined> {
     const wire = await this.channelSource(signal);
     return probeQueueType(wire, source);
   }
@@ -146,7 +146,7 @@ export class Supervisor implements SessionHost {
     if (this.record.isTemporary(queue)) await this.restoration?.run(this.record.replay({ consumerOf: queue }));
   }
 
-  async awaitQueue(queue: string, signal: Signal): Promise<void> {
+  async awaitQueue(queue: string, signal: AbortSignal): Promise<void> {
     const { dialect, administrator } = await this.lifecycle.get(signal);
     if (!dialect.waitsForDownQueues) return;
     const probe = administrator.runOrStandAside(
@@ -172,7 +172,7 @@ export class Supervisor implements SessionHost {
     }
   }
 
-  async close(deadline: Signal): Promise<void> {
+  async close(deadline: AbortSignal): Promise<void> {
     if (this.lifecycle.isClosed) return;
     await shutDown(() => [...this.sessions], deadline);
     await this.lifecycle.current?.close(deadline);
@@ -183,7 +183,7 @@ export class Supervisor implements SessionHost {
   }
 
   /** Tries each URL once, from the one after the last in use. */
-  private async connect(lost: Lost, signal: Signal): Promise<WireConnection> {
+  private async connect(lost: Lost, signal: AbortSignal): Promise<WireConnection> {
     const first = this.#candidates.indexOf(this.wire?.settings) + 1;
     const inTurn = [...this.#candidates.slice(first), ...this.#candidates.slice(0, first)];
     const refusals = new Map<Settings, AmqpError>();
@@ -210,7 +210,7 @@ export class Supervisor implements SessionHost {
     throw outage;
   }
 
-  private async dial(settings: Settings, lost: Lost, signal: Signal): Promise<Dialled> {
+  private async dial(settings: Settings, lost: Lost, signal: AbortSignal): Promise<Dialled> {
     const { trace } = this.#options;
     let onLost: Lost = noop;
     const events: WireEvents = {
@@ -226,7 +226,7 @@ export class Supervisor implements SessionHost {
     return dialled;
   }
 
-  private async prepare({ wire, credentials }: Dialled, signal: Signal): Promise<WireConnection> {
+  private async prepare({ wire, credentials }: Dialled, signal: AbortSignal): Promise<WireConnection> {
     this.credentials.keepFresh(wire, credentials);
     if (this.recovery === undefined) return wire;
     this.restoration?.stop();

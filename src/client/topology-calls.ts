@@ -13,7 +13,6 @@ import type {
 } from '../dialects/topology.js';
 import { invalidArgument } from '../support/errors.js';
 import { checkChoice, checkKeys, checkName } from '../support/options.js';
-import type { Signal } from '../support/signal.js';
 import type { CallOptions } from './api/common.js';
 import type { SessionHost } from './host.js';
 
@@ -63,7 +62,11 @@ export abstract class TopologyCalls {
   }
 
   /** Runs `work` under the timeout and the caller's signal. The signal that it is given fires on either. */
-  protected abstract call<T>(doing: string, options: CallOptions, work: (signal: Signal) => Promise<T>): Promise<T>;
+  protected abstract call<T>(
+    doing: string,
+    options: CallOptions,
+    work: (signal: AbortSignal) => Promise<T>,
+  ): Promise<T>;
 
   async declareQueue(name = '', options: QueueOptions & CallOptions = {}): Promise<QueueInfo> {
     checkKeys(

@@ -1,6 +1,5 @@
 import type { Source } from '../../session/endpoints.js';
 import { type AmqpError, asAmqpError, causedBy, invalidArgument } from '../../support/errors.js';
-import type { Signal } from '../../support/signal.js';
 import type { QueueDeclaration } from '../api/session.js';
 import { isDeclaration } from '../consumer-options.js';
 import type { LinkHost } from '../host.js';
@@ -22,7 +21,7 @@ export class ConsumedQueue {
     this.report = report;
   }
 
-  async prepare({ loss, error, wasRefused }: Break, signal: Signal): Promise<Source> {
+  async prepare({ loss, error, wasRefused }: Break, signal: AbortSignal): Promise<Source> {
     const { connection } = this.host;
     if (loss !== undefined && this.name !== undefined) {
       // A temporary queue goes when the broker sees its consumer go, which may be after the connection is back.

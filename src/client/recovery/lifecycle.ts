@@ -21,7 +21,6 @@ import {
   closedError,
   type ErrorScope,
 } from '../../support/errors.js';
-import { type Signal, Stop } from '../../support/signal.js';
 import { CLOSE_TIMEOUT, expireDuring, Gate, Pending, sleep, type Wait, within } from '../../support/waiting.js';
 import type { CloseOptions } from '../api/common.js';
 
@@ -43,7 +42,7 @@ export type Reopening = Omit<Recovery, 'sendTimeout'>;
 export interface Owner<T> {
   scope: ErrorScope;
   /** Makes the thing afresh. If it calls `lost` with a `CLOSED` error, we closed it ourselves, to have it replaced. */
-  open(lost: Lost, signal: Signal): Promise<T>;
+  open(lost: Lost, signal: AbortSignal): Promise<T>;
   /** Closes one that came when it was no longer wanted. */
   discard(thing: T): void;
   opened?(thing: T): void;
@@ -136,7 +135,7 @@ export class Lifecycle<T> {
   }
 
   /** The open thing, after waiting out any break. */
-  async get(signal?: Signal): Promise<T> {
+  async get(signal?: AbortSignal): Promise<T> {
     while (this.current === undefined) {
       if (this.isClosed) throw this.closedError;
       if (signal?.aborted) throw abortedError(signal, this.owner.scope);
@@ -151,10 +150,10 @@ export class Lifecycle<T> {
   }
 
   /** Runs the steps of a close once, under one deadline. A later call with a timeout or a signal can bring that forward. */
-  close({ timeout, signal }: CloseOptions, steps: (deadline: Signal) => Promise<void>): Promise<void> {
+  close({ timeout, signal }: CloseOptions, steps: (deadline: AbortSignal) => Promise<void>): Promise<void> {
     const isFirst = this.closing === undefined;
     if (this.closing === undefined) {
-      const [deadline, done] = [new Stop(), new Pending()];
+      const [deadline, done] = [new AbortController(), new Pending()];
       this.closing = { deadline, done: done.promise };
       this.beginClosing();
       steps(deadline.signal).then(done.resolve, done.reject);
@@ -197,7 +196,7 @@ export class Lifecycle<T> {
   }
 
   private async keepTrying(firstStep: number, retry: Retry | undefined): Promise<T> {
-    const attempts = new Stop();
+    const attempts = new AbortController();
     this.attempts = attempts;
     for (let step = firstStep; ; step++) {
       if (step > 0 && retry !== undefined) await sleep(delay(retry.backoff, step), attempts.signal);
@@ -211,7 +210,7 @@ export class Lifecycle<T> {
     }
   }
 
-  private async attempt(signal: Signal): Promise<T> {
+  private async attempt(signal: AbortSignal): Promise<T> {
     if (signal.aborted) throw this.closedError;
     let adopted: T | undefined;
     let lostWhileOpening: AmqpError | undefined;

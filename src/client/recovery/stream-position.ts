@@ -6,7 +6,6 @@ import { Typed } from '../../codec/values.js';
 import { OFFSET_ARGUMENT, OFFSET_FILTER } from '../../dialects/rabbitmq.js';
 import type { Source, StreamOffset } from '../../session/endpoints.js';
 import type { AmqpError } from '../../support/errors.js';
-import type { Signal } from '../../support/signal.js';
 import type { AnyConsumeOptions } from '../consumer-options.js';
 import type { ClientDelivery } from '../delivery.js';
 import type { SessionHost } from '../host.js';
@@ -30,7 +29,7 @@ export class StreamPosition {
   }
 
   /** Forgets the deliveries so far, and resolves to the offset that a new link should ask for. */
-  async rewind(source: Source, signal: Signal): Promise<StreamOffset | undefined> {
+  async rewind(source: Source, signal: AbortSignal): Promise<StreamOffset | undefined> {
     if (!this.isStream) await this.findStart(source, signal);
     const [first] = this.unsettled;
     const offset = (first ?? this.latest)?.offset;
@@ -78,7 +77,7 @@ export class StreamPosition {
     if (this.isStream) this.unsettled.delete(delivery);
   }
 
-  private async findStart(source: Source, signal: Signal): Promise<void> {
+  private async findStart(source: Source, signal: AbortSignal): Promise<void> {
     const { connection, options } = this;
     this.start = options.offset;
     if (this.start === undefined && connection.dialect.hasStreams) {
@@ -92,7 +91,7 @@ export class StreamPosition {
   }
 
   /** The broker is asked only after a break, and once, as it may log the question as an error. */
-  private async knowsStream(source: Source, signal: Signal): Promise<boolean> {
+  private async knowsStream(source: Source, signal: AbortSignal): Promise<boolean> {
     const declared = 'queue' in source ? this.connection.record.isStream(source.queue) : undefined;
     if (declared !== undefined) return declared;
     if (!this.isUnsure || this.firstAttachedAt === undefined || !('queue' in source || 'address' in source))
