@@ -1,9 +1,11 @@
-// Installs the package as users do, from a tarball and from the repository's last commit, and uses each install.
+// Installs the package as users do, from a tarball and from the repository's last commit, and uses each install:
+// on Node, under Jest, in an esbuild bundle, and on Bun and Deno.
 import { execFileSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
+import { tryRuntimes } from './check-package/runtimes.js';
 
 const run = (cwd, command, ...args) =>
   execFileSync(command, args, { cwd, encoding: 'utf8', stdio: ['ignore', 'pipe', 'inherit'] });
@@ -32,10 +34,13 @@ import { createRequire } from 'node:module';
 const require = createRequire(import.meta.url);
 const entries = { '': 'connect', '/codec': 'FrameDecoder', '/broker': 'startBroker', '/workload': 'runWorkload' };
 for (const [entry, name] of Object.entries(entries)) {
-  const imported = await import('amqpwire' + entry);
-  assert.equal(typeof imported[name], 'function');
-  assert.equal(require('amqpwire' + entry)[name], imported[name]);
+  assert.equal(typeof (await import('amqpwire' + entry))[name], 'function');
+  assert.equal(typeof require('amqpwire' + entry)[name], 'function');
 }
+const builds = [(await import('amqpwire')).AmqpError, require('amqpwire').AmqpError];
+assert.notEqual(builds[0], builds[1]);
+for (const Made of builds) for (const Asked of builds) assert(new Made('CLOSED', 'link', '') instanceof Asked);
+assert(!(new Error('') instanceof builds[0]));
 `;
 
 function tryInstall(folder, source) {
@@ -62,6 +67,7 @@ try {
   execFileSync(tool('publint'), ['run', '--strict', tarball], { stdio: 'inherit' });
   execFileSync(tool('attw'), [tarball, '--format', 'ascii', '--no-emoji'], { stdio: 'inherit' });
   tryInstall(join(scratch, 'from-tarball'), tarball);
+  await tryRuntimes(join(scratch, 'from-tarball'));
   tryInstall(join(scratch, 'from-git'), `git+${pathToFileURL('.')}`);
 } finally {
   rmSync(scratch, { recursive: true, force: true });
