@@ -1,5 +1,5 @@
 // Installs, starts and stops real brokers on loopback. Programs import ./brokers/index.js instead.
-import { ALL_BROKERS, install, kindOf, start, status, stop, USUAL_BROKERS } from './brokers/index.js';
+import { ALL_BROKERS, install, kindOf, start, status, stop, TESTED_BROKERS, USUAL_BROKERS } from './brokers/index.js';
 
 const describe = (broker) =>
   Object.keys(broker ?? {})
@@ -8,7 +8,7 @@ const describe = (broker) =>
     .join(' ') || 'stopped';
 
 const commands = {
-  install: { byDefault: USUAL_BROKERS, act: install },
+  install: { byDefault: TESTED_BROKERS, act: install },
   start: { byDefault: USUAL_BROKERS, act: async (name) => describe(await start(name)) },
   stop: { byDefault: ALL_BROKERS, act: async (name) => describe(await stop(name)) },
   status: { byDefault: ALL_BROKERS, act: (name) => describe(status(name)) },

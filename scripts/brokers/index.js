@@ -2,13 +2,25 @@
 import { existsSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { activemq, activemqMirror, artemis } from './java.js';
-import * as rabbitmq from './rabbitmq.js';
+import { activemq, activemqMirror, artemis, qpid } from './java.js';
+import { rabbitmq } from './rabbitmq.js';
 import { end, isRunning } from './system.js';
 
-const kinds = new Map(Object.entries({ rabbitmq, activemq, artemis, 'activemq-mirror': activemqMirror }));
+const kinds = new Map(
+  Object.entries({
+    rabbitmq: rabbitmq(),
+    activemq,
+    artemis,
+    qpid,
+    'rabbitmq-3.13': rabbitmq('3.13.7'),
+    'rabbitmq-4.1': rabbitmq('4.1.3'),
+    'activemq-mirror': activemqMirror,
+  }),
+);
 export const ALL_BROKERS = [...kinds.keys()];
+/** These run throughout the broker tests. The other tested ones run only during the files that ask for them. */
 export const USUAL_BROKERS = ['rabbitmq', 'activemq', 'artemis'];
+export const TESTED_BROKERS = [...USUAL_BROKERS, 'qpid', 'rabbitmq-3.13', 'rabbitmq-4.1'];
 
 export function kindOf(name) {
   if (!kinds.has(name)) throw new Error(`There is no broker called "${name}". Choose from ${ALL_BROKERS.join(', ')}.`);

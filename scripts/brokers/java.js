@@ -1,4 +1,4 @@
-// ActiveMQ Classic and Artemis: jars listed in a pom.xml, run by a one-file launcher from an XML configuration.
+// The brokers in Java: jars listed in a pom.xml, run by a one-file launcher from a configuration file.
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
@@ -65,3 +65,6 @@ export const artemis = javaBroker('artemis', 'artemis/broker.xml', {
   wsUrl: ['ws', 'amqp'],
   wssUrl: ['wss', 'tls'],
 });
+
+// With its login as shipped, which takes PLAIN only over TLS. Its memory store would refuse durable messages.
+export const qpid = javaBroker('qpid', 'qpid/config.json', { url: ['amqp', 'amqp'] });

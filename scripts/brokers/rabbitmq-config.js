@@ -5,11 +5,21 @@ const LOOPBACK_DISTRIBUTION = `-start_epmd false -kernel inet_dist_use_interface
 // Erlang's schedulers spin while they wait for work, which takes CPU from the client under test.
 const NO_BUSY_WAIT = '+sbwt none +sbwtdcpu none +sbwtdio none';
 
+const PLUGINS = ['rabbitmq_management', 'rabbitmq_auth_mechanism_ssl', 'rabbitmq_auth_backend_oauth2'];
+const VERSION_4_SETTINGS = `
+auth_mechanisms.3 = ANONYMOUS
+session_max_per_connection = 2100
+link_max_per_session = 2100
+`;
+
 /** The files that configure a node, by name. */
-export function configFiles({ ports, certificates, tokenKey }, members, extraConfig) {
+export function configFiles({ version, ports, certificates, tokenKey }, members, extraConfig) {
   const peers = members.map((member, i) => `cluster_formation.classic_config.nodes.${i + 1} = ${member.nodeName}`);
+  // Before version 4, AMQP 1.0 is a plugin, and there is no ANONYMOUS.
+  const isVersion3 = version.startsWith('3.');
+  const plugins = isVersion3 ? [...PLUGINS, 'rabbitmq_amqp1_0'] : PLUGINS;
   return {
-    enabled_plugins: '[rabbitmq_management, rabbitmq_auth_mechanism_ssl, rabbitmq_auth_backend_oauth2].\n',
+    enabled_plugins: `[${plugins.join(', ')}].\n`,
     'rabbitmq.conf': `
 listeners.tcp.1 = ${HOST}:${ports.amqp}
 listeners.ssl.1 = ${HOST}:${ports.tls}
@@ -22,15 +32,11 @@ ssl_cert_login_from = common_name
 
 auth_mechanisms.1 = PLAIN
 auth_mechanisms.2 = AMQPLAIN
-auth_mechanisms.3 = ANONYMOUS
 auth_mechanisms.4 = EXTERNAL
 auth_mechanisms.5 = RABBIT-CR-DEMO
 auth_backends.1 = internal
 auth_backends.2 = rabbit_auth_backend_oauth2
-
-session_max_per_connection = 2100
-link_max_per_session = 2100
-
+${isVersion3 ? '' : VERSION_4_SETTINGS}
 management.tcp.ip = ${HOST}
 management.tcp.port = ${ports.management}
 management.disable_stats = true

@@ -9,10 +9,15 @@ import { end, freePorts, HOST, isListening, launch, run, until } from './system.
 const VERSION = '4.2.5';
 const SECOND_VHOST = 'team/blue';
 
-export function install() {
+/** A single node of one version. */
+export function rabbitmq(version = VERSION) {
+  return { install: () => install(version), start: (folder) => start(folder, { version }) };
+}
+
+export function install(version = VERSION) {
   return installFromConda(
-    `rabbitmq-${VERSION}`,
-    [`rabbitmq-server=${VERSION}`],
+    `rabbitmq-${version}`,
+    [`rabbitmq-server=${version}`],
     'It installs RabbitMQ: put it on the PATH, or set AMQPWIRE_RABBITMQ_URL to a RabbitMQ 4.2 of your own.',
   );
 }
@@ -22,9 +27,10 @@ export async function start(folder, options) {
 }
 
 /** Starts `size` nodes as one cluster. `config` is added to each one's rabbitmq.conf. */
-export async function startCluster(folder, size, { config = '' } = {}) {
+export async function startCluster(folder, size, { config = '', version = VERSION } = {}) {
   const common = {
-    home: await install(),
+    version,
+    home: await install(version),
     certificates: await makeCertificates(join(folder, 'tls')),
     tokenKey: randomBytes(32).toString('base64url'),
     vhost: SECOND_VHOST,

@@ -2,8 +2,8 @@ import { createHmac, randomUUID } from 'node:crypto';
 import { mkdtempSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { inject } from 'vitest';
-import { discard } from '../../scripts/brokers/index.js';
+import { beforeAll, inject } from 'vitest';
+import { discard, start, status, stop } from '../../scripts/brokers/index.js';
 import { activemqMirror } from '../../scripts/brokers/java.js';
 import { api, boot, ctl, startCluster } from '../../scripts/brokers/rabbitmq.js';
 import { end } from '../../scripts/brokers/system.js';
@@ -13,6 +13,18 @@ const shared = (name) => ({ name, available: false, managed: false, ...inject('b
 export const rabbitmq = administered(shared('rabbitmq'));
 export const activemq = shared('activemq');
 export const artemis = shared('artemis');
+
+/** Any tested broker. Unless it is running already, it runs only during the calling file or `describe`, and has its `url` then. */
+export function useBroker(name) {
+  const broker = shared(name);
+  beforeAll(async () => {
+    if (!broker.managed) return;
+    const wasRunning = status(name) !== undefined;
+    Object.assign(broker, await start(name));
+    return wasRunning ? undefined : () => stop(name);
+  });
+  return broker;
+}
 
 export const uniqueName = (prefix = 'test') => `${prefix}-${randomUUID().slice(0, 13)}`;
 

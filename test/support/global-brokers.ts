@@ -1,17 +1,19 @@
-import { kindOf, start, status, stop, USUAL_BROKERS } from '../../scripts/brokers/index.js';
+import { kindOf, start, status, stop, TESTED_BROKERS, USUAL_BROKERS } from '../../scripts/brokers/index.js';
 
-/** Finds or starts each chosen broker; afterwards stops those that it started. */
+/** Finds or starts each chosen broker that is a usual one; afterwards stops those that it started. */
 export default async function setup(project) {
-  const names = process.env.AMQPWIRE_BROKERS?.toLowerCase().match(/[^\s,]+/g) ?? USUAL_BROKERS;
+  const names = process.env.AMQPWIRE_BROKERS?.toLowerCase().match(/[^\s,]+/g) ?? TESTED_BROKERS;
   names.forEach(kindOf);
   const brokers = {};
   const started: string[] = [];
   const stopStarted = () => Promise.all(started.map(stop));
   try {
     for (const name of names) {
-      const url = process.env[`AMQPWIRE_${name.toUpperCase()}_URL`];
-      if (!url && !status(name)) started.push(name);
-      brokers[name] = { available: true, managed: !url, ...(url ? { url } : await start(name)) };
+      const url = process.env[`AMQPWIRE_${name.toUpperCase().replace(/\W/g, '_')}_URL`];
+      brokers[name] = { available: true, managed: !url, url };
+      if (url || !USUAL_BROKERS.includes(name)) continue;
+      if (!status(name)) started.push(name);
+      Object.assign(brokers[name], await start(name));
     }
   } catch (error) {
     await stopStarted();

@@ -6,7 +6,7 @@
 
   <bean class="org.springframework.context.support.PropertySourcesPlaceholderConfigurer"/>
 
-  <broker xmlns="http://activemq.apache.org/schema/core" brokerName="test" dataDirectory="data" useJmx="false">
+  <broker xmlns="http://activemq.apache.org/schema/core" brokerName="test" dataDirectory="data" useJmx="false" schedulerSupport="true">
     <plugins>
       <simpleAuthenticationPlugin anonymousAccessAllowed="true">
         <users>

@@ -7,14 +7,14 @@
   <version>0</version>
   <dependencies>
     <dependency>
-      <groupId>org.apache.activemq</groupId>
+      <groupId>org.apache.artemis</groupId>
       <artifactId>artemis-server</artifactId>
-      <version>2.42.0</version>
+      <version>2.57.0</version>
     </dependency>
     <dependency>
-      <groupId>org.apache.activemq</groupId>
+      <groupId>org.apache.artemis</groupId>
       <artifactId>artemis-amqp-protocol</artifactId>
-      <version>2.42.0</version>
+      <version>2.57.0</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
