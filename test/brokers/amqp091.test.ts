@@ -134,7 +134,7 @@ feature('what only 1.0 has is refused', only, async (rig) => {
   const session = await rig.session();
   const publisher = await session.publisher({ queue });
   await fails(publisher.send({ body: '', subject: 'x' }), 'INVALID_ARGUMENT');
-  await fails(publisher.send({ body: '', timestamp: new Date(1500) }), 'INVALID_ARGUMENT');
+  await fails(publisher.send({ body: '', headers: { at: new Date(1500) } }), 'INVALID_ARGUMENT');
   await fails(session.publisher({ dynamic: true }), 'UNSUPPORTED');
   await fails(
     session.consume({ queue }, () => {}, { filter: { selector: 'a = 1' } }),

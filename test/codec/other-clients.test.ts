@@ -2,11 +2,11 @@
 import fc from 'fast-check';
 import rhea from 'rhea';
 import { describe, expect, it } from 'vitest';
+import { DecodedMessage } from '../../src/client/received-message.js';
 import { writeMessage } from '../../src/codec/amqp10/write-message.js';
 import { encodeWith } from '../../src/codec/byte-writer.js';
 import { Slab } from '../../src/codec/slab.js';
 import { amqp10, amqp091, wire } from '../../src/codec.js';
-import { ReceivedMessage } from '../../src/index.js';
 import { Message10 } from '../../src/session/amqp10/message.js';
 import * as any from '../../src/testing/index.js';
 import { expectSame, internal } from './support.js';
@@ -159,7 +159,7 @@ describe('rhea', () => {
           const read = rhea.message.decode(encodeWith((writer) => writeMessage(writer, ours, ours.to), undefined));
           expect({ ...read, body: read.body.content }).toEqual({ ...theirs, body });
           const bytes = rhea.message.encode({ ...theirs, body: rhea.message.data_section(body) });
-          expect(new ReceivedMessage(new Message10(new Slab(bytes), 0, bytes.length, false)).toObject()).toEqual(ours);
+          expect(new DecodedMessage(new Message10(new Slab(bytes), 0, bytes.length, false)).toObject()).toEqual(ours);
         },
       ),
     );

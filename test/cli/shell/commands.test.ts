@@ -81,7 +81,8 @@ describe('on either protocol', () =>
         const flags = ['--json', '--drop', 'userId', '--priority', '2', '-H', 'b=two'];
         await site.cli(['send', record, '--queue', queue, ...flags]).ended;
         const [{ message }] = await site.take(queue, 1);
-        expect(message).toMatchObject({ userId: undefined, priority: 2, headers: { a: 1, b: 'two' } });
+        expect(message.userId).toBeUndefined();
+        expect(message).toMatchObject({ priority: 2, headers: { a: 1, b: 'two' } });
       });
 
       test('a broker that cannot be reached is exit code 4', async () => {
