@@ -342,7 +342,7 @@ export abstract class ClientConsumer implements Consumer {
         this.delivered(link, message, receipt);
       const link = await group.openIncoming(spec, { delivered, lost }, wasRefused);
       this.position.attached(startedAt);
-      if (spec.isPaused && this.isFull && !this.isPaused) this.withhold();
+      if (spec.isPaused && this.isFull) this.withhold();
       return link;
     } catch (refusal) {
       this.position.refused(refusal as AmqpError);
