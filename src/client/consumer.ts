@@ -334,6 +334,7 @@ export abstract class ClientConsumer implements Consumer {
       prefetch: this.settings.prefetch,
       isPaused: loss !== undefined && (this.isPaused || this.isFull || this.lifecycle.isEnding),
       isAutoDelete: 'queue' in named && connection.record.isAutoDelete(named.queue),
+      isSingleActive: 'queue' in named && connection.record.isSingleActive(named.queue),
     };
     this.linkSource = spec.source;
     const startedAt = new Date();

@@ -117,6 +117,8 @@ export interface IncomingSpec {
   isPaused: boolean;
   /** The queue is known to go with its last consumer. */
   isAutoDelete?: boolean | undefined;
+  /** The queue is known to serve one consumer at a time, and to pass to the next when that one is cancelled. */
+  isSingleActive?: boolean | undefined;
   offset?: StreamOffset | undefined;
   priority?: number | undefined;
   /** 0-9-1: consumer arguments. 1.0: link properties. */

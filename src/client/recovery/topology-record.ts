@@ -64,6 +64,10 @@ export class TopologyRecord {
     return this.queues.get(queue)?.spec.autoDelete === true;
   }
 
+  isSingleActive(queue: string): boolean {
+    return this.queues.get(queue)?.spec.arguments['x-single-active-consumer'] === true;
+  }
+
   /** Whether the queue goes with its last consumer or with its connection. */
   isTemporary(queue: string): boolean {
     return this.isAutoDelete(queue) || this.queues.get(queue)?.spec.exclusive === true;

@@ -179,6 +179,18 @@ export class Channel implements ProtocolSession, Channel091Calls {
     return this.closed.promise;
   }
 
+  /** Whether the channel could close with no harm to anything but this consumer. */
+  servesOnly(link: Incoming091): boolean {
+    const hasOthers = this.publishers.size > 0 || this.consumers.size > 1 || this.lastQueueGot !== undefined;
+    return this.isOpen && this.consumers.has(link.tag) && !hasOthers && this.transactions === undefined;
+  }
+
+  /** Closes the channel for its only link's sake. Its owner did not ask for that, and so hears of it as a loss. */
+  async retire(): Promise<void> {
+    await this.close();
+    this.lost(closedError('session'));
+  }
+
   /** The connection is gone. */
   abandon(error: AmqpError): void {
     this.fail(error, undefined);

@@ -46,6 +46,7 @@ export class Incoming091 implements IncomingLink {
   private readonly method: MethodInput<'basic.consume'>;
   private readonly prefetch: number;
   private readonly isAutoDelete: boolean;
+  private readonly isSingleActive: boolean;
   private readonly mostUnsettled: number;
   private state: 'open' | 'stopped' | 'closed' = 'open';
   private isConsuming = false;
@@ -60,7 +61,7 @@ export class Incoming091 implements IncomingLink {
   constructor(
     channel: Channel,
     method: MethodInput<'basic.consume'>,
-    { prefetch, isPaused, isAutoDelete = false }: Pick<IncomingSpec, 'prefetch' | 'isPaused' | 'isAutoDelete'>,
+    spec: Pick<IncomingSpec, 'prefetch' | 'isPaused' | 'isAutoDelete' | 'isSingleActive'>,
     events: IncomingEvents,
   ) {
     this.channel = channel;
@@ -70,11 +71,12 @@ export class Incoming091 implements IncomingLink {
     this.tag = method.consumerTag ?? '';
     this.tagBytes = Buffer.from(this.tag);
     this.presettled = method.noAck === true;
-    this.prefetch = prefetch;
-    this.isAutoDelete = isAutoDelete;
+    this.prefetch = spec.prefetch;
+    this.isAutoDelete = spec.isAutoDelete === true;
+    this.isSingleActive = spec.isSingleActive === true;
     // A reply address exists only while it is consumed.
-    this.isPaused = isPaused && this.address !== DIRECT_REPLY_TO;
-    this.mostUnsettled = prefetch + PREFETCH_SLACK;
+    this.isPaused = spec.isPaused && this.address !== DIRECT_REPLY_TO;
+    this.mostUnsettled = spec.prefetch + PREFETCH_SLACK;
   }
 
   start(): Promise<unknown> {
@@ -131,6 +133,7 @@ export class Incoming091 implements IncomingLink {
 
   stop(): Promise<void> {
     if (this.state === 'open') this.state = 'stopped';
+    if (this.leavesWithChannel) return Promise.resolve();
     this.stopped ??= this.cancelInOrder();
     return this.stopped;
   }
@@ -139,6 +142,7 @@ export class Incoming091 implements IncomingLink {
     if (this.state === 'closed') return;
     this.state = 'closed';
     const { channel } = this;
+    if (this.leavesWithChannel) await channel.retire();
     // Requeued any sooner, they would only come back here.
     await this.stop();
     if (channel.consumers.get(this.tag) === this) channel.forgetConsumer(this);
@@ -158,6 +162,14 @@ export class Incoming091 implements IncomingLink {
     if (this.state === 'closed') return;
     void this.close();
     this.events.lost(error);
+  }
+
+  /**
+   * A cancel would make the next consumer of a single-active-consumer queue the active one at once, and it would overtake
+   * all that this one still holds. Closing the channel gives that back and passes the queue on in one step.
+   */
+  private get leavesWithChannel(): boolean {
+    return this.isSingleActive && this.isConsuming && !this.presettled && this.channel.servesOnly(this);
   }
 
   /** As the broker sees it. */
