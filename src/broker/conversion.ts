@@ -19,7 +19,7 @@ const ENCODED_BODY = 'amqp-1.0';
 const UUID_URN = /^urn:uuid:([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})$/i;
 
 /** The sections of a 1.0 message that come before its body. */
-export interface Preamble {
+export interface LeadingSections {
   header: Composite<'header'>;
   annotations: Table;
   properties: Composite<'properties'>;
@@ -27,8 +27,8 @@ export interface Preamble {
 }
 
 /** Leaves the reader at the body. */
-export function readPreamble(reader: ByteReader): Preamble {
-  const preamble: Preamble = {
+export function readLeadingSections(reader: ByteReader): LeadingSections {
+  const sections: LeadingSections = {
     header: { kind: 'header' },
     annotations: {},
     properties: { kind: 'properties' },
@@ -36,12 +36,12 @@ export function readPreamble(reader: ByteReader): Preamble {
   };
   while (reader.remaining > 0 && peekSection(reader) < DATA) {
     const section = readSection(reader);
-    if (section.kind === 'header') preamble.header = section;
-    else if (section.kind === 'message-annotations') preamble.annotations = section.value;
-    else if (section.kind === 'properties') preamble.properties = section;
-    else if (section.kind === 'application-properties') preamble.headers = section.value;
+    if (section.kind === 'header') sections.header = section;
+    else if (section.kind === 'message-annotations') sections.annotations = section.value;
+    else if (section.kind === 'properties') sections.properties = section;
+    else if (section.kind === 'application-properties') sections.headers = section.value;
   }
-  return preamble;
+  return sections;
 }
 
 export function peekSection(reader: ByteReader): number {
@@ -51,19 +51,23 @@ export function peekSection(reader: ByteReader): number {
   return code;
 }
 
-/** What a headers exchange matches. */
-export function headersOf({ protocol, page, start, end }: Message): Table {
+export function headersAndTtlOf({ protocol, page, start, end }: Message): { headers: Table; ttl: number | undefined } {
   const reader = new ByteReader(page.slab, start, end);
-  return (protocol === '1.0' ? readPreamble(reader) : readProperties(reader)).headers ?? {};
+  if (protocol === '1.0') {
+    const { headers, header } = readLeadingSections(reader);
+    return { headers, ttl: header.ttl };
+  }
+  const { headers = {}, expiration } = readProperties(reader);
+  return { headers, ttl: expiration === undefined ? undefined : Number(expiration) };
 }
 
 /** The body may be a view of the message's page. */
 export function as091({ protocol, page, start, split, end }: Message): { properties: BasicProperties; body: Buffer } {
   const reader = new ByteReader(page.slab, start, end);
   if (protocol === '0-9-1') return { properties: readProperties(reader), body: page.slab.slice(split, end) };
-  const { header, annotations, properties, headers: applicationProperties } = readPreamble(reader);
-  const { 'x-basic-type': type, ...extensions } = pick(annotations, isExtension);
-  const headers = tableFor091({ ...withWireTypes(applicationProperties), ...extensions });
+  const { header, annotations, properties, headers: applicationProperties } = readLeadingSections(reader);
+  const { 'x-basic-type': type, 'x-cc': CC, ...extensions } = pick(annotations, isExtension);
+  const headers = tableFor091({ ...withWireTypes(applicationProperties), ...extensions, ...(CC && { CC }) });
   const id = (name: string, value: Value = null): string | undefined => {
     const text = typeOf(value) === 'uuid' ? `urn:uuid:${value}` : typeOf(value) === 'ulong' ? String(value) : value;
     if (text !== null && short(text) === undefined) headers[name] = valueFor091(text);
@@ -99,11 +103,11 @@ function ifText(value: string | Uint8Array | undefined): string | undefined {
 }
 
 /** `bare` may be a view of the message's page. */
-export function as10(message: Message): Pick<Preamble, 'header' | 'annotations'> & { bare: Buffer } {
+export function as10(message: Message): Pick<LeadingSections, 'header' | 'annotations'> & { bare: Buffer } {
   const { protocol, page, start, split, end } = message;
   const reader = new ByteReader(page.slab, start, split);
   const rest = page.slab.slice(split, end);
-  if (protocol === '1.0') return { ...readPreamble(reader), bare: rest };
+  if (protocol === '1.0') return { ...readLeadingSections(reader), bare: rest };
   const { headers = {}, expiration, replyTo, type, userId, ...basic } = readProperties(reader);
   const isEncoded = type === ENCODED_BODY && areSections(rest);
   const simple = pick(headers, (name, value) => !isExtension(name) && !['map', 'list'].includes(typeOf(value)));
@@ -129,7 +133,11 @@ export function as10(message: Message): Pick<Preamble, 'header' | 'annotations'>
       priority: basic.priority,
       ttl: expiration === undefined ? undefined : Math.min(Number(expiration), 0xffff_ffff),
     },
-    annotations: { ...tableFor10(pick(headers, isExtension)), 'x-basic-type': isEncoded ? undefined : type },
+    annotations: {
+      ...tableFor10(pick(headers, isExtension)),
+      'x-basic-type': isEncoded ? undefined : type,
+      ...(headers.CC && tableFor10({ 'x-cc': headers.CC })),
+    },
     bare: isEncoded ? Buffer.concat([encodeSections(sections), rest]) : encodeSections(sections),
   };
 }

@@ -1,10 +1,17 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Table } from '../codec/values.js';
-import type { ExchangeSpec } from '../dialects/topology.js';
 import type { Queue } from './queue.js';
 
 export const EXCHANGE_TYPES = ['direct', 'fanout', 'topic', 'headers'];
 export const HEADER_MATCHES = ['all', 'any', 'all-with-x', 'any-with-x'];
+
+export interface ExchangeSpec {
+  type: string;
+  durable: boolean;
+  autoDelete: boolean;
+  internal: boolean;
+  arguments: Table;
+}
 
 export interface Binding {
   destination: Queue | Exchange;
@@ -15,11 +22,14 @@ export interface Binding {
 export class Exchange {
   readonly name: string;
   readonly spec: ExchangeSpec;
+  /** The exchange that gets the messages which match no binding. */
+  readonly alternate: string | undefined;
   readonly bindingsByKey = new Map<string, Binding[]>();
 
-  constructor(name: string, spec: ExchangeSpec) {
+  constructor(name: string, spec: ExchangeSpec, policy: Table) {
     this.name = name;
     this.spec = spec;
+    this.alternate = (spec.arguments['alternate-exchange'] ?? policy['alternate-exchange']) as string | undefined;
   }
 
   bind(binding: Binding): void {
@@ -28,7 +38,7 @@ export class Exchange {
     this.bindingsByKey.set(binding.key, bindings);
   }
 
-  /** Returns whether any went. */
+  /** Returns whether it removed any. */
   unbind(matches: (binding: Binding) => boolean, keys: Iterable<string>): boolean {
     let hasChanged = false;
     for (const key of keys) {

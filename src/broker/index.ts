@@ -1,3 +1,2 @@
-export type { Broker, QueuedMessage, QueueSnapshot } from './api.js';
-export type { BrokerOptions } from './options.js';
+export type { Broker, BrokerOptions, QueuedMessage, QueueSnapshot } from './api.js';
 export { startBroker, startBrokerThread } from './start.js';

@@ -18,10 +18,10 @@ export function takeSnapshot(queue: Queue, now: number): EncodedSnapshot {
   return {
     name: queue.name,
     arguments: new Uint8Array(encodeTable(queue.spec.arguments)),
-    consumerCount: queue.consumers.length,
+    consumerCount: queue.consumerCount,
     unsettledCount: queue.unsettledCount,
     messages: queue.list().map((message) => {
-      const { properties, body } = deliveredAs091(message, queue.isQuorum);
+      const { properties, body } = deliveredAs091(message, queue.settings.isQuorum);
       const { route, returns, expiresAt } = message;
       return {
         body: new Uint8Array(body),

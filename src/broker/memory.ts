@@ -1,20 +1,29 @@
+/**
+ * Where messages are stored, and the limit on it. Over the limit, connections that publish are blocked until there is
+ * room again; nothing is dropped. A test can also raise the alarm by hand.
+ */
 import { Slab } from '../codec/slab.js';
 import { returnSlab, takeSlab } from '../connection/slab-pool.js';
+import { type IncomingMessage, Message, type Route } from './message.js';
 
+/** What a message's object and its place in a ring take on the heap, and what a route takes. */
+const MESSAGE_OVERHEAD = 128;
+const ROUTE_OVERHEAD = 512;
 /** Room for what was on its way when publishers were told to stop. This package's client buffers up to half of it. */
 const HEADROOM = 128 * 2 ** 20;
 const RESUME_AT = 0.9;
 const SMALLEST_PAGE = 512;
 const LARGEST_PAGE = 256 * 1024;
 /** A larger message gets a page of its own, cut to size. */
-const LARGEST_SHARING = LARGEST_PAGE / 4;
+const LARGEST_SHARED = LARGEST_PAGE / 4;
 
 /** What the queues hold, against the limit. */
 export class Memory {
   readonly limit: number;
   used = 0;
-  /** Publishers to let go once there is room again. */
-  readonly held = new Set<{ letGo(): void }>();
+  isAlarmRaised = false;
+  /** The connections to unblock once there is room again. */
+  readonly blocked = new Set<{ unblock(): void }>();
 
   constructor(limit: number) {
     this.limit = limit;
@@ -30,11 +39,21 @@ export class Memory {
 
   free(bytes: number): void {
     this.used -= bytes;
-    if (this.held.size === 0 || this.used > this.limit * RESUME_AT) return;
-    const held = [...this.held];
-    this.held.clear();
+    if (this.blocked.size > 0 && !this.isAlarmRaised && this.used <= this.limit * RESUME_AT) this.unblockAll();
+  }
+
+  clearAlarm(): void {
+    if (!this.isAlarmRaised) return;
+    this.isAlarmRaised = false;
+    this.unblockAll();
+  }
+
+  /** In a microtask, because the caller may be in the middle of writing a frame. */
+  private unblockAll(): void {
+    const blocked = [...this.blocked];
+    this.blocked.clear();
     queueMicrotask(() => {
-      for (const publisher of held) publisher.letGo();
+      for (const connection of blocked) connection.unblock();
     });
   }
 }
@@ -49,32 +68,36 @@ export interface Page {
 }
 
 /**
- * One queue's message bytes, copied end to end into pages. A page is charged whole until its last message has gone,
- * so whatever a lingering message pins is counted; and it never pins another queue's bytes, or a socket's.
+ * One queue's message bytes, copied end to end into pages. A page counts in full until its last message has gone, so
+ * the memory that one old message keeps alive is counted too. No page is shared with another queue or with a socket.
  */
 export class Pages {
   private readonly memory: Memory;
   private readonly largest: number;
   private current: Page | undefined = undefined;
   private capacity = 0;
+  private nextPosition = 0;
+  private lastRoute: Route | undefined = undefined;
 
   constructor(memory: Memory) {
     this.memory = memory;
     this.largest = Math.min(LARGEST_PAGE, Math.floor(memory.limit / 64));
   }
 
-  /** Returns a page whose last `size` filled bytes are the caller's. `overhead` is what the message costs besides. */
-  claim(size: number, overhead: number): Page {
+  store(incoming: IncomingMessage, route: Route): Message {
+    const size = incoming.headEnd - incoming.headStart + incoming.restEnd - incoming.restStart;
+    const overhead = MESSAGE_OVERHEAD + (route === this.lastRoute ? 0 : ROUTE_OVERHEAD);
+    this.lastRoute = route;
     let page = this.current;
-    if (page === undefined || page.filled + size > page.slab.bytes.length) page = this.turn(size);
+    if (page === undefined || page.filled + size > page.slab.bytes.length) page = this.newPage(size);
     page.filled += size;
     page.live++;
     page.cost += overhead;
     this.memory.used += overhead;
-    return page;
+    return new Message(incoming, route, page, this.nextPosition++);
   }
 
-  release(page: Page): void {
+  release({ page }: Message): void {
     if (--page.live > 0) return;
     if (page === this.current) this.current = undefined;
     this.capacity -= page.slab.bytes.length;
@@ -83,8 +106,8 @@ export class Pages {
   }
 
   /** Pages grow with the backlog, so that a thousand short queues stay cheap. */
-  private turn(size: number): Page {
-    const isPooled = size <= LARGEST_SHARING;
+  private newPage(size: number): Page {
+    const isPooled = size <= LARGEST_SHARED;
     const slab = isPooled
       ? takeSlab(Math.max(size, SMALLEST_PAGE, Math.min(this.capacity * 2, this.largest)))
       : Slab.allocate(size);

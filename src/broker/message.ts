@@ -1,7 +1,11 @@
+/**
+ * The broker never decodes a message to store it. An `IncomingMessage` points at bytes in a socket's buffer, and each
+ * queue copies them into a `Message` of its own. The `Route` says how the message came, and is shared between messages.
+ */
 import type { Protocol } from '../codec/message.js';
 import { Slab } from '../codec/slab.js';
 import type { Table } from '../codec/values.js';
-import { copy, SeenBytes } from './bytes.js';
+import { copy, LastBytes } from './bytes.js';
 import type { Page } from './memory.js';
 import type { Queue } from './queue.js';
 
@@ -9,11 +13,17 @@ export const MAX_MESSAGE_SIZE = 16 * 2 ** 20;
 
 const NOWHERE = new Slab(new Uint8Array(0));
 
+const NO_KEYS: readonly string[] = [];
+
+export type DeathReason = 'rejected' | 'expired' | 'maxlen' | 'delivery_limit';
+
 export interface Death {
   queue: string;
-  reason: 'rejected' | 'expired' | 'delivery_limit';
+  reason: DeathReason;
   exchange: string;
-  key: string;
+  keys: string[];
+  /** The message's own TTL, which it lost by this death. */
+  ttl: number | undefined;
   count: number;
   first: Date;
   last: Date;
@@ -29,17 +39,22 @@ export interface History {
 export class Route {
   readonly exchange: string;
   readonly key: string;
+  /** More routing keys. Consumers are not told of those in `bcc`. */
+  readonly cc: readonly string[];
+  readonly bcc: readonly string[];
   readonly history: History | undefined;
-  /** Where it leads, for as long as the host's topology is at `version`. */
+  /** Where it leads, for as long as the router is at `version`. */
   queues: readonly Queue[] = [];
   version = -1;
-  /** The pair as each protocol tells it to consumers. */
+  /** The exchange and the key, encoded once for each protocol's deliveries. */
   encoded091: Buffer | undefined = undefined;
   encoded10: Buffer | undefined = undefined;
 
-  constructor(exchange: string, key: string, history?: History) {
+  constructor(exchange: string, key: string, cc = NO_KEYS, bcc = NO_KEYS, history?: History) {
     this.exchange = exchange;
     this.key = key;
+    this.cc = cc;
+    this.bcc = bcc;
     this.history = history;
   }
 }
@@ -48,7 +63,7 @@ export class Route {
  * A message on its way in, still lying in the socket's memory. Each publisher fills one again and again.
  * The head is the 0-9-1 properties, or the 1.0 header and annotations; the rest is the body, or the bare message.
  */
-export class Arrival {
+export class IncomingMessage {
   readonly protocol: Protocol;
   headSlab = NOWHERE;
   headStart = 0;
@@ -57,13 +72,32 @@ export class Arrival {
   restStart = 0;
   restEnd = 0;
   /** The last message's bytes up to its body, and what was read from them. */
-  readonly seen = new SeenBytes();
+  readonly last = new LastBytes();
   headers: Table | undefined = undefined;
   ttl: number | undefined = undefined;
+  priority = 0;
   to: string | undefined = undefined;
+  cc: readonly string[] | undefined = undefined;
+  bcc: readonly string[] | undefined = undefined;
 
   constructor(protocol: Protocol) {
     this.protocol = protocol;
+  }
+
+  /** A stored message, to be published again. */
+  static from({ protocol, page, start, split, end, priority }: Message, ttl?: number): IncomingMessage {
+    const incoming = new IncomingMessage(protocol);
+    incoming.setHead(page.slab, start, split);
+    incoming.setRest(page.slab, split, end);
+    incoming.priority = priority;
+    incoming.ttl = ttl;
+    return incoming;
+  }
+
+  /** The publisher's route, with any more keys that the message names. */
+  addKeysTo(route: Route): Route {
+    const { cc, bcc } = this;
+    return cc === undefined && bcc === undefined ? route : new Route(route.exchange, route.key, cc, bcc);
   }
 
   setHead(slab: Slab, start: number, end: number): void {
@@ -82,7 +116,7 @@ export class Arrival {
   release(): void {
     this.headSlab = NOWHERE;
     this.restSlab = NOWHERE;
-    if (this.seen.length < 0) this.headers = undefined;
+    if (this.last.length < 0) this.headers = undefined;
   }
 }
 
@@ -95,7 +129,8 @@ export class Message {
   readonly end: number;
   /** Its place in the queue, to which it goes back. */
   readonly position: number;
-  readonly expiresAt: number | undefined;
+  readonly priority: number;
+  expiresAt: number | undefined = undefined;
   route: Route;
   /** How often it has come back, and how often because a delivery failed. */
   returns = 0;
@@ -103,15 +138,15 @@ export class Message {
   /** Who has it, while it is unsettled. */
   owner: unknown = undefined;
 
-  constructor(arrival: Arrival, route: Route, page: Page, position: number, expiresAt: number | undefined) {
-    const { headSlab, headStart, headEnd, restSlab, restStart, restEnd } = arrival;
-    this.protocol = arrival.protocol;
+  constructor(incoming: IncomingMessage, route: Route, page: Page, position: number) {
+    const { headSlab, headStart, headEnd, restSlab, restStart, restEnd } = incoming;
+    this.protocol = incoming.protocol;
     this.page = page;
     this.end = page.filled;
     this.split = this.end - (restEnd - restStart);
     this.start = this.split - (headEnd - headStart);
     this.position = position;
-    this.expiresAt = expiresAt;
+    this.priority = incoming.priority;
     this.route = route;
     copy(headSlab, headStart, headEnd, page.slab, this.start);
     copy(restSlab, restStart, restEnd, page.slab, this.split);

@@ -1,13 +1,18 @@
+/**
+ * A queue. A message is copied in by `push` and waits in the backlog. `dispatch` gives it to a consumer, which ends
+ * its stay with `remove`, `requeue` or `discard`. Dispatching is put off until all the frames of one read have been
+ * handled, so whatever depends on the queue's length must dispatch first.
+ */
 import type { Table } from '../codec/values.js';
-import { Fifo } from '../support/fifo.js';
-import { type Clock, Timer } from './clock.js';
-import { type Memory, Pages } from './memory.js';
-import { type Arrival, type Death, Message, type Route } from './message.js';
-import { named, refuse } from './refusals.js';
-
-/** What a message's object and its place in a ring take on the heap, and what a route takes. */
-const MESSAGE_OVERHEAD = 128;
-const ROUTE_OVERHEAD = 512;
+import { type Backlog, backlogFor } from './backlog.js';
+import { Timer } from './clock.js';
+import { type Consumer, Consumers } from './consumers.js';
+import { DeadLetters } from './dead-letters.js';
+import { Pages } from './memory.js';
+import type { DeathReason, IncomingMessage, Message, Route } from './message.js';
+import { type QueueSettings, queueSettings } from './queue-arguments.js';
+import { refuse } from './refusals.js';
+import type { VirtualHost } from './virtual-host.js';
 
 export interface QueueSpec {
   durable: boolean;
@@ -16,212 +21,250 @@ export interface QueueSpec {
   arguments: Table;
 }
 
-export interface Consumer {
-  /** Whether prefetch or credit, and the socket, have room for a message. */
-  readonly isReady: boolean;
-  /** The message is the consumer's until it gives it to `remove`, `requeue` or `discard`. */
-  deliver(message: Message): void;
-  queueDeleted(): void;
-}
-
-export interface QueueHost {
-  readonly memory: Memory;
-  readonly clock: Clock;
-  deadLetter(queue: Queue, message: Message, reason: Death['reason']): void;
-  dropQueue(queue: Queue): void;
-}
-
 export class Queue {
   readonly name: string;
+  /** How errors name it. */
+  readonly label: string;
   readonly spec: QueueSpec;
-  /** The connection to which an exclusive queue belongs. */
+  readonly settings: QueueSettings;
+  /** The only client that may use it, if it is exclusive. */
   readonly owner: object | undefined;
-  /** A quorum queue tells consumers how often a message has come back, and gives up on it in the end. */
-  readonly isQuorum: boolean;
-  readonly consumers: Consumer[] = [];
   /** The 1.0 links that publish straight to it, which end with it. */
   readonly publishers = new Set<{ queueDeleted(): void }>();
   isDeleted = false;
-  private readonly host: QueueHost;
+  /** Messages that wait for a consumer. */
+  size = 0;
+  /** Messages that consumers hold. */
+  unsettledCount = 0;
+  /** The bodies of the messages that wait. */
+  private bytes = 0;
+  private readonly vhost: VirtualHost;
   private readonly pages: Pages;
-  private readonly deliveryLimit: number;
-  private readonly fresh = new Fifo<Message>();
-  /** Messages that came back, which go before all others. When sorted, the oldest is last. */
-  private readonly returned: Message[] = [];
-  private isSorted = true;
-  private nextPosition = 0;
-  private recentRoute: Route | undefined = undefined;
-  private turn = 0;
-  private isAwake = false;
-  private hasSoleConsumer = false;
-  private stored = 0;
-  private readonly messageTtl: number;
-  private readonly expiry: Timer;
-  private readonly unused: Timer;
+  private readonly backlog: Backlog;
+  private readonly consumers: Consumers;
+  private readonly deadLetters: DeadLetters;
+  private readonly messageExpiry: Timer;
+  private readonly queueExpiry: Timer;
+  private isScheduled = false;
+  private isDispatching = false;
+  private hasExclusiveConsumer = false;
 
-  constructor(host: QueueHost, name: string, spec: QueueSpec, owner: object | undefined) {
-    this.host = host;
+  constructor(vhost: VirtualHost, name: string, spec: QueueSpec, policy: Table, owner: object | undefined) {
+    this.vhost = vhost;
     this.name = name;
+    this.label = vhost.label('queue', name);
     this.spec = spec;
+    this.settings = queueSettings(spec.arguments, policy);
     this.owner = owner;
-    this.pages = new Pages(host.memory);
-    this.isQuorum = spec.arguments['x-queue-type'] === 'quorum';
-    const limit = Number(spec.arguments['x-delivery-limit'] ?? 20);
-    this.deliveryLimit = this.isQuorum && limit >= 0 ? limit : Infinity;
-    this.messageTtl = Number(spec.arguments['x-message-ttl'] ?? Infinity);
-    this.expiry = new Timer(host.clock, () => this.dispatch());
-    this.unused = new Timer(host.clock, () => host.dropQueue(this));
+    this.pages = new Pages(vhost.memory);
+    this.backlog = backlogFor(this.settings);
+    this.consumers = new Consumers(this.settings);
+    this.deadLetters = new DeadLetters(vhost, this, this.pages);
+    this.messageExpiry = new Timer(vhost.clock, () => this.dispatch());
+    this.queueExpiry = new Timer(vhost.clock, () => vhost.dropQueue(this));
     this.touch();
   }
 
-  /** Messages that wait for a consumer. */
-  get size(): number {
-    return this.fresh.size + this.returned.length;
+  get consumerCount(): number {
+    return this.consumers.all.size;
   }
 
-  get unsettledCount(): number {
-    return this.stored - this.size;
+  /** What a declaration answers with. It counts as use. A quorum queue leaves out consumers that are not active. */
+  declared(): { messageCount: number; consumerCount: number } {
+    const { isQuorum, singleActiveConsumer } = this.settings;
+    this.touch();
+    this.dispatch();
+    return {
+      messageCount: this.size,
+      consumerCount: Math.min(this.consumerCount, isQuorum && singleActiveConsumer ? 1 : Infinity),
+    };
   }
 
-  /** The messages that wait, oldest first. */
-  list(): Message[] {
-    const fresh = this.fresh.drain();
-    for (const message of fresh) this.fresh.push(message);
-    return [...this.sortedReturns().toReversed(), ...fresh];
-  }
-
-  /** The queue has been used, so its `x-expires` starts again. */
-  touch(): void {
-    this.unused.clear();
-    if (this.consumers.length > 0 || this.isDeleted) return;
-    this.unused.setBy(this.host.clock.now() + Number(this.spec.arguments['x-expires'] ?? Infinity));
-  }
-
-  push(arrival: Arrival, route: Route): void {
-    const size = arrival.headEnd - arrival.headStart + arrival.restEnd - arrival.restStart;
-    const page = this.pages.claim(size, MESSAGE_OVERHEAD + (route === this.recentRoute ? 0 : ROUTE_OVERHEAD));
-    this.recentRoute = route;
-    const ttl = Math.min(arrival.ttl ?? Infinity, this.messageTtl);
-    const expiresAt = ttl === Infinity ? undefined : this.host.clock.now() + ttl;
-    this.fresh.push(new Message(arrival, route, page, this.nextPosition++, expiresAt));
-    this.stored++;
-    // A message with no time to live gets its one chance now.
+  /** Returns false if the queue is full and refuses the message. */
+  push(incoming: IncomingMessage, route: Route): boolean {
+    const { overflow, messageTtl } = this.settings;
+    if (overflow !== 'drop-head' && this.isFullFor(incoming)) {
+      if (overflow === 'reject-publish-dlx') this.deadLetters.send(this.pages.store(incoming, route), 'maxlen');
+      return false;
+    }
+    const message = this.pages.store(incoming, route);
+    const ttl = Math.min(incoming.ttl ?? Infinity, messageTtl);
+    if (ttl !== Infinity) message.expiresAt = this.vhost.clock.now() + ttl;
+    this.backlog.push(message);
+    this.count(message, 1);
+    // With a TTL of 0, a message is delivered only if a consumer can take it now.
     if (ttl === 0) this.dispatch(-Infinity);
-    this.wake();
+    else if (this.isOverLimit(0, 0)) this.dispatch();
+    this.scheduleDispatch();
+    return true;
   }
 
   /** The next message, for a client that fetches one. */
   get(): Message | undefined {
     this.touch();
     this.dispatch();
+    if (this.size === 0) return undefined;
+    this.unsettledCount++;
     return this.shift();
   }
 
   remove(message: Message): void {
-    this.stored--;
-    this.pages.release(message.page);
+    this.settled();
+    this.pages.release(message);
   }
 
   requeue(message: Message, hasFailed: boolean): void {
     if (hasFailed) message.failures++;
-    if (++message.returns > this.deliveryLimit || this.isDeleted) {
+    if (++message.returns > this.settings.deliveryLimit || this.isDeleted) {
       this.discard(message, 'delivery_limit');
       return;
     }
-    this.isSorted &&= message.position < (this.returned.at(-1)?.position ?? Infinity);
-    this.returned.push(message);
-    this.wake();
+    this.settled();
+    this.backlog.requeue(message);
+    this.count(message, 1);
+    // A classic queue makes room before it delivers again, so a message that is requeued to a full one is dropped.
+    if (!this.settings.isQuorum) this.dropOverflow();
+    this.scheduleDispatch();
   }
 
-  discard(message: Message, reason: Death['reason']): void {
-    if (!this.isDeleted) this.host.deadLetter(this, message, reason);
-    this.remove(message);
+  discard(message: Message, reason: DeathReason): void {
+    this.settled();
+    this.deadLetters.send(message, reason);
   }
 
   purge(): number {
     const { size } = this;
-    while (this.size > 0) this.remove(this.shift() as Message);
+    while (this.size > 0) this.pages.release(this.shift());
+    this.deadLetters.purge();
     return size;
   }
 
-  subscribe(consumer: Consumer, isSole = false): void {
-    this.checkAdmits(isSole);
-    this.hasSoleConsumer = isSole;
-    this.consumers.push(consumer);
-    this.touch();
-    this.wake();
+  /** The messages that wait, oldest first. */
+  list(): Message[] {
+    return this.backlog.list().sort((one, other) => one.position - other.position);
   }
 
-  checkAdmits(isSole: boolean): void {
-    if (this.consumers.length > 0 && (isSole || this.hasSoleConsumer)) {
-      throw refuse('ACCESS_REFUSED', `${named('queue', this.name)} in exclusive use`);
+  checkConsumable(isExclusive: boolean): void {
+    const isShared = this.consumerCount > 0;
+    if (isExclusive ? isShared || this.settings.singleActiveConsumer : isShared && this.hasExclusiveConsumer) {
+      throw refuse('ACCESS_REFUSED', `${this.label} in exclusive use`);
     }
+  }
+
+  subscribe(consumer: Consumer, isExclusive = false): void {
+    // A quorum queue takes no notice of the flag.
+    const isHonoured = isExclusive && !this.settings.isQuorum;
+    this.checkConsumable(isHonoured);
+    this.hasExclusiveConsumer = isHonoured;
+    this.consumers.add(consumer);
+    this.touch();
+    this.scheduleDispatch();
   }
 
   unsubscribe(consumer: Consumer): void {
-    const index = this.consumers.indexOf(consumer);
-    if (index < 0) return;
-    this.consumers.splice(index, 1);
+    if (!this.consumers.delete(consumer)) return;
     this.touch();
-    if (this.spec.autoDelete && this.consumers.length === 0) this.host.dropQueue(this);
+    this.scheduleDispatch();
+    if (this.spec.autoDelete && this.consumerCount === 0) this.vhost.dropQueue(this);
   }
 
-  /** For the host to call. */
+  /** For the virtual host to call. */
   destroy(): void {
     this.isDeleted = true;
-    this.expiry.clear();
-    this.unused.clear();
+    this.messageExpiry.clear();
+    this.queueExpiry.clear();
     this.purge();
-    for (const link of [...this.consumers.splice(0), ...this.publishers]) link.queueDeleted();
+    const consumers = [...this.consumers.all];
+    for (const consumer of consumers) this.consumers.delete(consumer);
+    for (const link of [...consumers, ...this.publishers]) link.queueDeleted();
   }
 
-  /** Dispatches once the frames that were read together have all been handled. */
-  wake(): void {
-    if (this.isAwake) return;
-    this.isAwake = true;
-    queueMicrotask(this.awake);
+  scheduleDispatch(): void {
+    if (this.isScheduled) return;
+    this.isScheduled = true;
+    queueMicrotask(this.dispatchAsScheduled);
   }
 
-  /** Deals messages to the consumers in turn, until none has room. As on RabbitMQ, they expire only at the head. */
-  dispatch(time?: number): void {
-    const { consumers } = this;
-    let now = time;
-    for (let unready = 0; this.size > 0; ) {
-      const { expiresAt } = this.peek();
-      if (expiresAt !== undefined) {
-        now ??= this.host.clock.now();
-        if (expiresAt <= now) {
-          this.discard(this.shift() as Message, 'expired');
-          continue;
-        }
-      }
-      if (unready >= consumers.length) {
-        if (expiresAt !== undefined) this.expiry.setBy(expiresAt);
-        return;
-      }
-      if (this.turn >= consumers.length) this.turn = 0;
-      const consumer = consumers[this.turn++] as Consumer;
-      unready = consumer.isReady ? 0 : unready + 1;
-      if (unready === 0) consumer.deliver(this.shift() as Message);
+  /** Delivers until no consumer has room, and then enforces the length limit. Messages expire as of `now`. */
+  dispatch(now?: number): void {
+    // A dead letter can come back here by way of other queues. The loops that are running will see it.
+    if (this.isDispatching) return;
+    this.isDispatching = true;
+    try {
+      this.deliver(now);
+      this.dropOverflow();
+    } finally {
+      this.isDispatching = false;
     }
   }
 
-  private readonly awake = (): void => {
-    this.isAwake = false;
+  private readonly dispatchAsScheduled = (): void => {
+    this.isScheduled = false;
     this.dispatch();
   };
 
-  private peek(): Message {
-    return (this.returned.length === 0 ? this.fresh.peek() : this.sortedReturns().at(-1)) as Message;
+  /** As on RabbitMQ, a message expires only when it is at the head. */
+  private deliver(time: number | undefined): void {
+    let now = time;
+    while (this.size > 0) {
+      const { expiresAt } = this.backlog.peek() as Message;
+      if (expiresAt !== undefined) {
+        now ??= this.vhost.clock.now();
+        if (expiresAt <= now) {
+          this.deadLetters.send(this.shift(), 'expired');
+          continue;
+        }
+      }
+      const consumer = this.consumers.next(this.unsettledCount === 0);
+      if (consumer === undefined) {
+        if (expiresAt !== undefined) this.messageExpiry.setBy(expiresAt);
+        return;
+      }
+      this.unsettledCount++;
+      consumer.deliver(this.shift());
+    }
   }
 
-  private shift(): Message | undefined {
-    return this.returned.length === 0 ? this.fresh.shift() : this.sortedReturns().pop();
+  private dropOverflow(): void {
+    while (this.settings.overflow === 'drop-head' && this.isOverLimit(0, 0)) {
+      this.deadLetters.send(this.shift(), 'maxlen');
+      // The new head may expire sooner than the old one.
+      this.scheduleDispatch();
+    }
   }
 
-  private sortedReturns(): Message[] {
-    if (!this.isSorted) this.returned.sort((one, other) => other.position - one.position);
-    this.isSorted = true;
-    return this.returned;
+  /** A classic queue refuses the message that would take it over its limit. A quorum queue refuses the next one. */
+  private isFullFor({ restStart, restEnd }: IncomingMessage): boolean {
+    const { isQuorum } = this.settings;
+    const messages = isQuorum ? this.deadLetters.size : 1;
+    const bytes = isQuorum ? 0 : restEnd - restStart;
+    if (this.isOverLimit(messages, bytes)) this.dispatch();
+    return this.isOverLimit(messages, bytes);
+  }
+
+  private isOverLimit(moreMessages: number, moreBytes: number): boolean {
+    return this.size + moreMessages > this.settings.maxLength || this.bytes + moreBytes > this.settings.maxBytes;
+  }
+
+  /** The queue has been used, so the time of its `x-expires` starts again. It does not run while there are consumers. */
+  private touch(): void {
+    this.queueExpiry.clear();
+    if (this.consumerCount === 0) this.queueExpiry.setBy(this.vhost.clock.now() + this.settings.expires);
+  }
+
+  private settled(): void {
+    // A consumer of higher priority may be waiting to take over.
+    if (--this.unsettledCount === 0 && this.settings.singleActiveConsumer) this.scheduleDispatch();
+  }
+
+  private shift(): Message {
+    const message = this.backlog.shift() as Message;
+    this.count(message, -1);
+    return message;
+  }
+
+  private count({ split, end }: Message, change: 1 | -1): void {
+    this.size += change;
+    this.bytes += change * (end - split);
   }
 }

@@ -1,7 +1,7 @@
-/** The broker's ways of saying no, in RabbitMQ's words where it has them, and how each protocol spells them. */
+/** The errors with which the broker refuses a request, in RabbitMQ's words where it has them, and their codes on each protocol. */
 import { AmqpError, type ErrorCode, type ErrorScope } from '../support/errors.js';
 
-interface Spelling {
+interface WireCodes {
   replyCode: number;
   replyName: string;
   condition: string;
@@ -9,30 +9,30 @@ interface Spelling {
   status: number;
 }
 
-const spell = (replyCode: number, replyName: string, condition: string, status = 400): Spelling => ({
+const codes = (replyCode: number, replyName: string, condition: string, status = 400): WireCodes => ({
   replyCode,
   replyName,
   condition,
   status,
 });
 
-const spellings: Partial<Record<ErrorCode, Spelling>> = {
-  CLOSED: spell(320, 'CONNECTION_FORCED', 'amqp:connection:forced'),
-  ACCESS_REFUSED: spell(403, 'ACCESS_REFUSED', 'amqp:unauthorized-access', 403),
-  NOT_FOUND: spell(404, 'NOT_FOUND', 'amqp:not-found', 404),
-  RESOURCE_LOCKED: spell(405, 'RESOURCE_LOCKED', 'amqp:resource-locked'),
-  PRECONDITION_FAILED: spell(406, 'PRECONDITION_FAILED', 'amqp:precondition-failed', 409),
-  INVALID_ARGUMENT: spell(406, 'PRECONDITION_FAILED', 'amqp:invalid-field'),
-  CODEC: spell(501, 'FRAME_ERROR', 'amqp:decode-error'),
-  LIMIT_EXCEEDED: spell(501, 'FRAME_ERROR', 'amqp:connection:framing-error'),
-  NOT_ALLOWED: spell(530, 'NOT_ALLOWED', 'amqp:not-allowed'),
-  UNSUPPORTED: spell(540, 'NOT_IMPLEMENTED', 'amqp:not-implemented', 501),
+const wireCodes: Partial<Record<ErrorCode, WireCodes>> = {
+  CLOSED: codes(320, 'CONNECTION_FORCED', 'amqp:connection:forced'),
+  ACCESS_REFUSED: codes(403, 'ACCESS_REFUSED', 'amqp:unauthorized-access', 403),
+  NOT_FOUND: codes(404, 'NOT_FOUND', 'amqp:not-found', 404),
+  RESOURCE_LOCKED: codes(405, 'RESOURCE_LOCKED', 'amqp:resource-locked'),
+  PRECONDITION_FAILED: codes(406, 'PRECONDITION_FAILED', 'amqp:precondition-failed', 409),
+  INVALID_ARGUMENT: codes(406, 'PRECONDITION_FAILED', 'amqp:invalid-field'),
+  CODEC: codes(501, 'FRAME_ERROR', 'amqp:decode-error'),
+  LIMIT_EXCEEDED: codes(501, 'FRAME_ERROR', 'amqp:connection:framing-error'),
+  NOT_ALLOWED: codes(530, 'NOT_ALLOWED', 'amqp:not-allowed'),
+  UNSUPPORTED: codes(540, 'NOT_IMPLEMENTED', 'amqp:not-implemented', 501),
 };
 
-const OUT_OF_TURN = spell(505, 'UNEXPECTED_FRAME', 'amqp:illegal-state');
+const OUT_OF_TURN = codes(505, 'UNEXPECTED_FRAME', 'amqp:illegal-state');
 
-export function spellingOf(error: AmqpError): Spelling {
-  return spellings[error.code] ?? OUT_OF_TURN;
+export function codesOf(error: AmqpError): WireCodes {
+  return wireCodes[error.code] ?? OUT_OF_TURN;
 }
 
 export function refuse(code: ErrorCode, text: string, scope: ErrorScope = 'session'): AmqpError {
@@ -43,11 +43,12 @@ export function notImplemented(what: string, scope: ErrorScope = 'session'): Amq
   return refuse('UNSUPPORTED', `the embedded broker does not implement ${what}`, scope);
 }
 
-/** Anything else that is thrown ends the connection. */
+/** A refusal ends a channel or a link. Anything else that is thrown ends the connection. */
 export function isRefusal(thrown: unknown): thrown is AmqpError {
   return thrown instanceof AmqpError && thrown.scope === 'session';
 }
 
-export function named(kind: 'queue' | 'exchange', name: string): string {
-  return `${kind} '${name}' in vhost '/'`;
+/** How errors name a queue or an exchange. */
+export function label(kind: 'queue' | 'exchange', name: string, vhost: string): string {
+  return `${kind} '${name}' in vhost '${vhost}'`;
 }

@@ -4,10 +4,10 @@ import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
 import { MessageChannel, type MessagePort, Worker } from 'node:worker_threads';
 import { AmqpError, type ErrorCode } from '../support/errors.js';
-import { checkRange } from '../support/options.js';
-import type { Broker } from './api.js';
+import { checkKeys, checkRange } from '../support/options.js';
+import type { Broker, BrokerOptions } from './api.js';
 import { decodeSnapshot } from './inspection.js';
-import { type BrokerOptions, settingsOf } from './options.js';
+import { settingsOf } from './options.js';
 import { type Controls, listen } from './server.js';
 
 type Call = <Name extends keyof Controls>(
@@ -25,7 +25,7 @@ export type WorkerReply = { value: unknown } | { code: ErrorCode; message: strin
 
 /** An in-memory broker on loopback, which speaks both protocols on one port. */
 export async function startBroker(options: BrokerOptions = {}): Promise<Broker> {
-  const { url, controls } = await listen(settingsOf(options));
+  const { url, controls } = await listen(await settingsOf(options));
   return brokerOf(url, async (name, ...values) => Reflect.apply(controls[name], controls, values));
 }
 
@@ -34,7 +34,10 @@ export async function startBrokerThread(options: BrokerOptions = {}): Promise<Br
   // Found from the package's root, because a bundle may put this module in any chunk.
   const root = dirname(createRequire(import.meta.url).resolve('amqpwire/package.json'));
   // The caller's flags, such as --input-type, may make no sense for a file.
-  const worker = new Worker(join(root, 'dist/broker/worker.js'), { workerData: settingsOf(options), execArgv: [] });
+  const worker = new Worker(join(root, 'dist/broker/worker.js'), {
+    workerData: await settingsOf(options),
+    execArgv: [],
+  });
   const exited = new Promise((resolve) => worker.once('exit', resolve));
   return brokerOf(await unwrap(once(worker, 'message')), async (name, ...values) => {
     const { port1, port2: replyPort } = new MessageChannel();
@@ -45,8 +48,8 @@ export async function startBrokerThread(options: BrokerOptions = {}): Promise<Br
   });
 }
 
-async function unwrap<T>(arrival: Promise<unknown[]>): Promise<T> {
-  const [reply] = (await arrival) as [WorkerReply];
+async function unwrap<T>(message: Promise<unknown[]>): Promise<T> {
+  const [reply] = (await message) as [WorkerReply];
   if ('value' in reply) return reply.value as T;
   throw new AmqpError(reply.code, 'connection', reply.message);
 }
@@ -64,8 +67,14 @@ function brokerOf(url: string, callServer: Call): Broker {
   };
   return {
     url,
-    inspectQueue: async (name) => decodeSnapshot(await call('inspectQueue', name)),
+    inspectQueue: async (name, options = {}) => {
+      checkKeys('the options', options, ['vhost'], 'connection');
+      return decodeSnapshot(await call('inspectQueue', name, options.vhost ?? '/'));
+    },
     advanceClock: async (millis) => call('advanceClock', checkRange('millis', millis, 0, 2 ** 42, 'connection')),
+    cutConnections: () => call('cutConnections'),
+    raiseAlarm: () => call('raiseAlarm'),
+    clearAlarm: () => call('clearAlarm'),
     close,
     [Symbol.asyncDispose]: close,
   };

@@ -5,4 +5,7 @@ import { brokerBehaviour } from './behaviour.js';
 const broker = await startBroker();
 afterAll(broker.close);
 
-brokerBehaviour(() => broker.url);
+brokerBehaviour(
+  () => broker.url,
+  (definitions) => startBroker({ definitions }),
+);

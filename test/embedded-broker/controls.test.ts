@@ -1,6 +1,6 @@
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { startBroker, startBrokerThread } from '../../src/broker/index.js';
-import { bodies, client, ownBroker, PROTOCOLS } from './support.js';
+import { bodies, client, eventually, ownBroker, PROTOCOLS } from './support.js';
 
 const MINUTE = 60_000;
 const HOUR = 60 * MINUTE;
@@ -29,6 +29,40 @@ describe.each([startBroker, startBrokerThread].map((start) => [start.name, start
     expect(properties.headers['x-death']).toMatchObject([{ queue: wait, reason: 'expired', count: 1 }]);
     expect(Math.round((properties.headers['x-death'][0].time - Date.now()) / HOUR)).toBe(1);
   });
+
+  test.each(PROTOCOLS)('over %s, a cut requeues what was held, and a client recovers', async (protocol) => {
+    const broker = await start();
+    onTestFinished(broker.close);
+    const { queue, send, listen } = await client(broker.url, protocol, { recovery: {} });
+    const name = await queue();
+    const { until } = await listen(name);
+    await send(name, 'a');
+    await until(1);
+    expect(await broker.cutConnections()).toBe(1);
+    expect((await until(2)).map(({ redelivered }) => redelivered)).toEqual([false, true]);
+  });
+
+  test.each(PROTOCOLS)(
+    'over %s, an alarm holds messages back until it is cleared, and consumers go on',
+    async (protocol) => {
+      const broker = await start();
+      onTestFinished(broker.close);
+      const [publishing, consuming] = [await client(broker.url, protocol), await client(broker.url, '0-9-1')];
+      const name = await publishing.queue();
+      const publisher = await publishing.session.publisher({ queue: name });
+      await publisher.send({ body: 'before' });
+      await broker.raiseAlarm();
+      const confirmed = [];
+      const sending = Promise.all(['a', 'b'].map((body) => publisher.send({ body }).then(() => confirmed.push(body))));
+      await eventually(() => (protocol === '1.0' ? publisher.heldBy : publishing.connection.blocked)).toMatch(
+        /credit|memory/,
+      );
+      expect([bodies(await consuming.takeAll(name)), confirmed]).toEqual([['before'], []]);
+      await broker.clearAlarm();
+      await sending;
+      expect(bodies(await consuming.takeAll(name))).toEqual(['a', 'b']);
+    },
+  );
 
   test('a control that cannot be obeyed says why', async () => {
     const broker = await start();
@@ -68,4 +102,41 @@ test('a queue expires only once it has been unused for the whole time', async ()
   await broker.inspectQueue(name);
   await broker.advanceClock(MINUTE);
   await expect(broker.inspectQueue(name)).rejects.toMatchObject({ code: 'NOT_FOUND' });
+});
+
+test('a dead letter that must arrive at least once is kept until a queue takes it', async () => {
+  const broker = await ownBroker();
+  const { session, queue, send, count, takeAll } = await client(broker.url, '0-9-1');
+  const table = { 'x-dead-letter-strategy': 'at-least-once', 'x-overflow': 'reject-publish' };
+  const wait = await queue({ type: 'quorum', arguments: { ...expiringTo('late', MINUTE).arguments, ...table } });
+  await send(wait, 'a');
+  await broker.advanceClock(HOUR);
+  await session.declareQueue('late');
+  expect([await count(wait), await count('late')]).toEqual([0, 0]);
+  await broker.advanceClock(3 * MINUTE);
+  expect(bodies(await takeAll('late'))).toEqual(['a']);
+});
+
+test('two full queues that dead-letter to each other come to rest', async () => {
+  const broker = await ownBroker();
+  const { session, send, count } = await client(broker.url, '0-9-1');
+  const size = 10_000;
+  for (const [name, other] of ['ab', 'ba']) {
+    await session.declareQueue(name, { arguments: { ...expiringTo(other, HOUR).arguments, 'x-max-length': size } });
+    await send(name, ...Array(size).fill('old'));
+  }
+  await send('a', 'new');
+  expect([await count('a'), await count('b')]).toEqual([size, size]);
+});
+
+test('a look into a queue lists by age, in any virtual host, and takes nothing', async () => {
+  const broker = await ownBroker({ vhosts: ['shop'] });
+  const { queue, send, takeAll } = await client(`${broker.url}/shop`, '1.0');
+  const name = await queue({ arguments: { 'x-max-priority': 2 } });
+  await send(name, 'old', { body: 'urgent', priority: 2 });
+  const { messages } = await broker.inspectQueue(name, { vhost: 'shop' });
+  expect(messages.map(({ body }) => String(body))).toEqual(['old', 'urgent']);
+  expect(bodies(await takeAll(name))).toEqual(['urgent', 'old']);
+  await expect(broker.inspectQueue(name)).rejects.toThrow("in vhost '/'");
+  await expect(broker.inspectQueue(name, { vhost: 'other' })).rejects.toThrow("vhost 'other' not found");
 });

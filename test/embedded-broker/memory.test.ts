@@ -2,9 +2,10 @@ import { once } from 'node:events';
 import amqplib from 'amqplib';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { Clock } from '../../src/broker/clock.js';
-import { Host } from '../../src/broker/host.js';
 import { Memory } from '../../src/broker/memory.js';
-import { Arrival, Route } from '../../src/broker/message.js';
+import { IncomingMessage, Route } from '../../src/broker/message.js';
+import { Permissions } from '../../src/broker/users.js';
+import { VirtualHost } from '../../src/broker/virtual-host.js';
 import { Slab } from '../../src/codec/slab.js';
 import { client, eventually, ownBroker, PROTOCOLS } from './support.js';
 
@@ -65,16 +66,17 @@ test('a client that publishes regardless is no longer read, and loses nothing', 
 });
 
 test('a lingering message is charged for what it pins, and every way out gives the memory back', () => {
-  const host = new Host(new Memory(256 * MIB), new Clock());
+  const host = new VirtualHost('/', new Memory(256 * MIB), new Clock());
+  const anyone = { permissions: new Permissions('/') };
   const declare = (name, table = {}) =>
-    host.declareQueue(name, { durable: true, exclusive: false, autoDelete: false, arguments: table }, {});
+    host.declareQueue(name, { durable: true, exclusive: false, autoDelete: false, arguments: table }, anyone);
   const dead = declare('dead');
   const queue = declare('queue', { 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': 'dead' });
-  const arrival = new Arrival('0-9-1');
-  arrival.setHead(new Slab(new Uint8Array(2)), 0, 2);
+  const incoming = new IncomingMessage('0-9-1');
+  incoming.setHead(new Slab(new Uint8Array(2)), 0, 2);
   const publish = (size) => {
-    arrival.setRest(Slab.allocate(size), 0, size);
-    host.publish(new Route('', 'queue'), arrival);
+    incoming.setRest(Slab.allocate(size), 0, size);
+    queue.push(incoming, new Route('', 'queue'));
   };
   for (let index = 0; index < 2000; index++) publish(index % 100 === 0 ? 100_000 : 1000);
   expect(host.memory.used).toBeGreaterThan(3_980_000);
@@ -86,7 +88,7 @@ test('a lingering message is charged for what it pins, and every way out gives t
     else queue.discard(message, 'rejected');
   }
   expect(dead.purge()).toBe(499);
-  host.deleteQueue('queue', {});
+  host.deleteQueue('queue', anyone);
   expect(host.memory.used).toBeGreaterThanOrEqual(lingering.page.slab.bytes.length);
   expect(host.memory.used).toBeLessThan(MIB / 2);
   queue.requeue(lingering, true);

@@ -1,5 +1,4 @@
 import { once } from 'node:events';
-import amqplib from 'amqplib';
 import rhea from 'rhea';
 import { expect, onTestFinished, test } from 'vitest';
 import { client, ownBroker, PROTOCOLS } from './support.js';
@@ -12,32 +11,8 @@ test.each(PROTOCOLS)('over %s, declarations that it cannot honour are refused by
     code: 'UNSUPPORTED',
     brokerText: expect.stringContaining(notImplemented('streams')),
   });
-  for (const name of ['x-max-length', 'x-max-priority', 'x-single-active-consumer']) {
-    await expect(queue({ arguments: { [name]: 1 } })).rejects.toThrow(notImplemented(`the queue argument ${name}`));
-  }
   await expect(exchange('x-consistent-hash')).rejects.toThrow(notImplemented('the exchange type x-consistent-hash'));
   expect((await session.checkQueue(await queue({ arguments: { mine: 1 } }))).messageCount).toBe(0);
-});
-
-test('0-9-1 features that it lacks close their channel with 540', async () => {
-  const connection = await amqplib.connect((await ownBroker()).url);
-  onTestFinished(() => connection.close());
-  const body = Buffer.from('a');
-  const attempts = [
-    ['transactions', (on) => on.rpc(0x5a000a, {}, 0x5a000b)],
-    ['global prefetch', (on) => on.prefetch(1, true)],
-    ['direct reply-to', (on) => on.consume('amq.rabbitmq.reply-to', () => {}, { noAck: true })],
-    ['direct reply-to', (on) => on.sendToQueue('q', body, { replyTo: 'amq.rabbitmq.reply-to' })],
-    ['the consumer argument x-priority', (on) => on.consume('q', () => {}, { priority: 1 })],
-    ['the CC and BCC headers', (on) => on.sendToQueue('q', body, { BCC: 'other' })],
-  ];
-  for (const [what, attempt] of attempts) {
-    const channel = await connection.createChannel();
-    expect((await channel.assertQueue('q')).messageCount).toBe(0);
-    const failed = once(channel, 'error');
-    Promise.resolve(attempt(channel)).catch(() => {});
-    expect((await failed)[0]).toMatchObject({ code: 540, message: expect.stringContaining(notImplemented(what)) });
-  }
 });
 
 test('1.0 features that it lacks refuse their link', async () => {
@@ -51,11 +26,6 @@ test('1.0 features that it lacks refuse their link', async () => {
   const attempts = [
     [notImplemented('filters, such as jms-selector'), { source: { address, filter: rhea.filter.selector('a = 1') } }],
     [notImplemented('browsing'), { source: { address, distribution_mode: 'copy' } }],
-    [notImplemented('direct reply-to'), { source: { dynamic: true, capabilities: ['rabbitmq:volatile-queue'] } }],
-    [
-      notImplemented('the link property rabbitmq:priority'),
-      { source: address, properties: { 'rabbitmq:priority': 1 } },
-    ],
     ["an address is /queues/Q, /exchanges/X or /exchanges/X/KEY, not 'bare'", { source: 'bare' }],
   ];
   for (const [description, options] of attempts) {

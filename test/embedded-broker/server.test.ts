@@ -35,10 +35,11 @@ describe.each([startBroker, startBrokerThread].map((start) => [start.name, start
   });
 });
 
-test.each(PROTOCOLS)('over %s any login is taken, but there is one virtual host', async (protocol) => {
-  const broker = await startBroker();
+test.each(PROTOCOLS)('over %s any login is taken, but only in a virtual host that is there', async (protocol) => {
+  const broker = await startBroker({ vhosts: ['a/b'] });
   onTestFinished(broker.close);
-  await (await connect(broker.url.replace('//', '//any:thing@'), { protocol })).close();
+  for (const path of ['', '/a%2Fb'])
+    await (await connect(broker.url.replace('//', '//any:thing@') + path, { protocol })).close();
   await expect(connect(`${broker.url}/other`, { protocol })).rejects.toThrow("vhost 'other' not found");
 });
 
@@ -54,6 +55,13 @@ describe('amqpwire broker', () => {
     await expectWorking(String(await once(child.stdout, 'data')).trim());
     child.kill('SIGINT');
     expect(await once(child, 'exit')).toEqual([0, null]);
+  });
+
+  test('loads definitions', async () => {
+    const child = run('--port', '0', '--definitions', 'test/embedded-broker/definitions.json');
+    const url = String(await once(child.stdout, 'data')).trim();
+    const { count } = await client(`${url.replace('//', '//app:secret@')}/shop`, '0-9-1');
+    expect(await count('orders.created')).toBe(0);
   });
 
   test.each(['--port', '--memory-limit'])('names a bad %s', async (flag) => {

@@ -5,44 +5,48 @@ import type { Slab } from '../../codec/slab.js';
 import { sendMethod } from '../../session/amqp091/calls.js';
 import { decodeMethod } from '../../session/amqp091/inbound.js';
 import { AmqpError, protocolViolation } from '../../support/errors.js';
-import { isRefusal, notImplemented, spellingOf } from '../refusals.js';
+import { codesOf, isRefusal, notImplemented, refuse } from '../refusals.js';
+import { DIRECT_REPLY_TO } from '../virtual-host.js';
+import type { Connection091 } from './connection.js';
 import { Deliveries } from './deliveries.js';
-import type { Peer091 } from './peer.js';
 import { Publishes } from './publishes.js';
 import { Topology } from './topology.js';
+import { Transaction } from './transaction.js';
 
 const ARGUMENTS_OFFSET = PAYLOAD_OFFSET + 4;
 const CHANNEL_ERROR = 504;
 
 export function closeArguments(error: AmqpError, methodCode: number): Omit<Method<'channel.close'>, 'kind'> {
   const { replyCode, replyName } =
-    error.brokerCode === CHANNEL_ERROR ? { replyCode: CHANNEL_ERROR, replyName: 'CHANNEL_ERROR' } : spellingOf(error);
+    error.brokerCode === CHANNEL_ERROR ? { replyCode: CHANNEL_ERROR, replyName: 'CHANNEL_ERROR' } : codesOf(error);
   const text = `${replyName} - ${error.message}`;
   const { read } = new TextEncoder().encodeInto(text, new Uint8Array(255));
   const replyText = text.slice(0, read).toWellFormed();
-  const blamed = error.code === 'CLOSED' ? 0 : methodCode;
-  return { replyCode, replyText, classId: blamed >>> 16, methodId: blamed & 0xffff };
+  const cause = error.code === 'CLOSED' ? 0 : methodCode;
+  return { replyCode, replyText, classId: cause >>> 16, methodId: cause & 0xffff };
 }
 
-/** Sorts one channel's frames: publishes and acknowledgements are read in place, and other methods are decoded. */
+/** Handles one channel's frames: publishes and acknowledgements are read in place, and other methods are decoded. */
 export class Channel {
-  readonly peer: Peer091;
+  readonly connection: Connection091;
   readonly number: number;
   readonly publishes: Publishes;
   readonly deliveries: Deliveries;
+  /** Set from tx.select on. */
+  transaction: Transaction | undefined = undefined;
   private readonly topology: Topology;
   private isClosing = false;
 
-  constructor(peer: Peer091, number: number) {
-    this.peer = peer;
+  constructor(connection: Connection091, number: number) {
+    this.connection = connection;
     this.number = number;
     this.publishes = new Publishes(this);
     this.deliveries = new Deliveries(this);
-    this.topology = new Topology(peer);
+    this.topology = new Topology(connection);
   }
 
   send(method: MethodInput): void {
-    sendMethod(this.peer, this.number, method);
+    sendMethod(this.connection, this.number, method);
   }
 
   frame(type: number, slab: Slab, start: number, end: number): void {
@@ -60,18 +64,24 @@ export class Channel {
       else this.method(slab, start, end);
     } catch (error) {
       if (!isRefusal(error)) throw error;
-      this.wind();
+      this.beginClose();
       this.send({
         kind: 'channel.close',
-        ...closeArguments(error, type === METHOD_FRAME ? this.peer.methodCode : BASIC_PUBLISH),
+        ...closeArguments(error, type === METHOD_FRAME ? this.connection.methodCode : BASIC_PUBLISH),
       });
     }
+  }
+
+  /** Rolls back what was not committed, and requeues what was not acknowledged. */
+  abandon(): void {
+    this.transaction?.clear();
+    this.deliveries.close();
   }
 
   private method(slab: Slab, start: number, end: number): void {
     const { view } = slab;
     const code = end - start > ARGUMENTS_OFFSET ? view.getInt32(start + PAYLOAD_OFFSET) : 0;
-    this.peer.methodCode = code;
+    this.connection.methodCode = code;
     if (code === BASIC_PUBLISH) {
       this.publishes.begin(slab, start, end);
     } else if (code === BASIC_ACK && end - start === ACK_FRAME_SIZE) {
@@ -91,32 +101,45 @@ export class Channel {
           brokerCode: CHANNEL_ERROR,
         });
       case 'channel.close':
-        this.wind();
-        this.peer.release(this.number);
+        this.beginClose();
+        this.connection.release(this.number);
         return { kind: 'channel.close-ok' };
       case 'channel.flow':
         if (!method.active) throw notImplemented('channel.flow with active=false', 'connection');
         return { kind: 'channel.flow-ok', active: true };
       case 'confirm.select':
+        if (this.transaction !== undefined)
+          throw refuse('PRECONDITION_FAILED', 'cannot switch from tx to confirm mode');
         this.publishes.isConfirming = true;
         return { kind: 'confirm.select-ok' };
       case 'tx.select':
+        if (this.publishes.isConfirming) throw refuse('PRECONDITION_FAILED', 'cannot switch from confirm to tx mode');
+        this.transaction ??= new Transaction(this);
+        return { kind: 'tx.select-ok' };
       case 'tx.commit':
       case 'tx.rollback':
-        throw notImplemented('transactions');
+        if (this.transaction === undefined) throw refuse('PRECONDITION_FAILED', 'channel is not transactional');
+        if (method.kind === 'tx.commit') this.transaction.commit();
+        else this.transaction.clear();
+        return { kind: `${method.kind}-ok` };
       case 'basic.qos':
         if (method.prefetchSize !== 0) throw notImplemented('prefetch_size', 'connection');
-        if (method.global && method.prefetchCount > 0) throw notImplemented('global prefetch');
-        if (!method.global) deliveries.prefetch = method.prefetchCount;
+        deliveries.qos(method.prefetchCount, method.global);
         return { kind: 'basic.qos-ok' };
-      case 'basic.consume':
-        if (method.queue === 'amq.rabbitmq.reply-to') throw notImplemented('direct reply-to');
-        return { kind: 'basic.consume-ok', consumerTag: deliveries.consume(topology.queue(method.queue), method) };
+      case 'basic.consume': {
+        const consumerTag =
+          method.queue === DIRECT_REPLY_TO
+            ? deliveries.consumeReplies(method)
+            : deliveries.consume(topology.readableQueue(method.queue), method);
+        return { kind: 'basic.consume-ok', consumerTag };
+      }
       case 'basic.cancel':
         deliveries.cancel(method.consumerTag);
         return { kind: 'basic.cancel-ok', consumerTag: method.consumerTag };
       case 'basic.get':
-        return deliveries.get(topology.queue(method.queue), method.noAck) ? undefined : { kind: 'basic.get-empty' };
+        return deliveries.get(topology.readableQueue(method.queue), method.noAck)
+          ? undefined
+          : { kind: 'basic.get-empty' };
       case 'basic.reject':
       case 'basic.nack': {
         const multiple = method.kind === 'basic.nack' && method.multiple;
@@ -126,7 +149,7 @@ export class Channel {
       case 'basic.recover':
       case 'basic.recover-async':
         if (!method.requeue) throw notImplemented('basic.recover with requeue=false', 'connection');
-        deliveries.settle(0, true, 'requeue');
+        deliveries.requeueAll('requeue');
         return method.kind === 'basic.recover' ? { kind: 'basic.recover-ok' } : undefined;
       case 'basic.cancel-ok':
       case 'channel.close-ok':
@@ -136,15 +159,14 @@ export class Channel {
     }
   }
 
-  /** Confirms what was taken, and gives back what was not acknowledged. */
-  private wind(): void {
+  private beginClose(): void {
     this.isClosing = true;
     this.publishes.confirm();
-    this.deliveries.close();
+    this.abandon();
   }
 
   private whileClosing({ kind }: Method): void {
     if (kind === 'channel.close') this.send({ kind: 'channel.close-ok' });
-    else if (kind === 'channel.close-ok') this.peer.release(this.number);
+    else if (kind === 'channel.close-ok') this.connection.release(this.number);
   }
 }

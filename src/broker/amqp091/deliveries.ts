@@ -1,33 +1,40 @@
-import { BODY_FRAME, beginFrame, endFrame, FRAME_OVERHEAD, METHOD_FRAME } from '../../codec/amqp091/frames.js';
+import { beginFrame, endFrame, METHOD_FRAME } from '../../codec/amqp091/frames.js';
 import type { Method } from '../../codec/amqp091/methods.js';
-import { writeProperties } from '../../codec/amqp091/properties.js';
 import { writeShortString } from '../../codec/amqp091/table.js';
-import { BASIC_DELIVER, beginContentHeader, setBodySize, writeBody } from '../../codec/amqp091/unrolled.js';
+import { BASIC_DELIVER } from '../../codec/amqp091/unrolled.js';
 import { type ByteWriter, encodeWith } from '../../codec/byte-writer.js';
 import type { Output } from '../../session/carrier.js';
 import { Window } from '../../support/window.js';
-import { append } from '../bytes.js';
-import { deliveredAs091 } from '../history.js';
-import { uniqueName } from '../host.js';
+import type { Consumer } from '../consumers.js';
 import type { Message, Route } from '../message.js';
-import type { Consumer, Queue } from '../queue.js';
-import { named, notImplemented, refuse } from '../refusals.js';
+import type { Queue } from '../queue.js';
+import { refuse } from '../refusals.js';
+import { uniqueName } from '../virtual-host.js';
 import type { Channel } from './channel.js';
+import { writeContent } from './content.js';
 
-type Fate = 'remove' | 'requeue' | 'discard' | 'abandon';
+/** `abandon` requeues, and counts as a failed delivery. */
+export type Settlement = 'remove' | 'requeue' | 'discard' | 'abandon';
 
-/** The owner of an unacknowledged message: a consumer, or one basic.get. */
-interface Holder {
+/** Stands for no limit. V8 keeps it as a small integer, which `Infinity` is not. */
+const UNLIMITED = 2 ** 30 - 1;
+
+/** Who has an unacknowledged message: a consumer, or one basic.get. */
+interface Owner {
   readonly queue: Queue;
-  room: number;
+  acknowledged(): void;
 }
 
 /** One channel's consumers, and the messages that they have yet to acknowledge. */
 export class Deliveries {
   readonly channel: Channel;
   readonly consumers = new Map<string, Subscription>();
-  /** For each consumer from now on. 0 is no limit. */
-  prefetch = 0;
+  /** The limit of each consumer from now on. */
+  consumerPrefetch = UNLIMITED;
+  /** The limit on all the channel's consumers together, and how many messages they hold. */
+  globalPrefetch = UNLIMITED;
+  heldByConsumers = 0;
+  private replyQueue: Queue | undefined = undefined;
   private readonly unacknowledged = new Window<Message>();
   private nextTag = 1;
 
@@ -35,23 +42,43 @@ export class Deliveries {
     this.channel = channel;
   }
 
+  /** What direct reply-to stands for on this channel, while it has a consumer for it. */
+  get replyAddress(): string | undefined {
+    return this.replyQueue?.isDeleted === false ? this.replyQueue.name : undefined;
+  }
+
+  /** As on RabbitMQ, setting the limit for each consumer lifts the global one. */
+  qos(count: number, isGlobal: boolean): void {
+    this.globalPrefetch = (isGlobal && count) || UNLIMITED;
+    if (!isGlobal) this.consumerPrefetch = count || UNLIMITED;
+    this.scheduleDispatch();
+  }
+
   /** Returns the consumer's tag. */
-  consume(queue: Queue, { consumerTag, noAck, noLocal, exclusive, arguments: table }: Method<'basic.consume'>): string {
+  consume(queue: Queue, { consumerTag, noAck, exclusive, arguments: table }: Method<'basic.consume'>): string {
+    const { isQuorum } = queue.settings;
+    const { 'x-priority': priority = 0 } = table;
     if ('x-stream-offset' in table) {
-      const type = `rabbit_${queue.isQuorum ? 'quorum' : 'classic'}_queue`;
-      throw refuse(
-        'PRECONDITION_FAILED',
-        `invalid arg 'x-stream-offset' for ${named('queue', queue.name)} of queue type ${type}`,
-      );
+      const type = `rabbit_${isQuorum ? 'quorum' : 'classic'}_queue`;
+      throw refuse('PRECONDITION_FAILED', `invalid arg 'x-stream-offset' for ${queue.label} of queue type ${type}`);
     }
-    const extension = noLocal ? 'no-local' : Object.keys(table).find((name) => name.startsWith('x-'));
-    if (extension !== undefined) throw notImplemented(`the consumer argument ${extension}`);
+    if (!Number.isInteger(priority)) throw refuse('PRECONDITION_FAILED', `invalid arg 'x-priority' for ${queue.label}`);
+    if (isQuorum && this.globalPrefetch !== UNLIMITED) {
+      throw refuse('UNSUPPORTED', `${queue.label} does not support global qos`, 'connection');
+    }
     const tag = consumerTag || uniqueName('amq.ctag');
     if (this.consumers.has(tag)) throw refuse('NOT_ALLOWED', `attempt to reuse consumer tag '${tag}'`, 'connection');
-    const consumer = new Subscription(this, queue, tag, noAck);
+    const consumer = new Subscription(this, queue, tag, noAck, priority as number);
     queue.subscribe(consumer, exclusive);
     this.consumers.set(tag, consumer);
     return tag;
+  }
+
+  consumeReplies(method: Method<'basic.consume'>): string {
+    if (!method.noAck) throw refuse('PRECONDITION_FAILED', 'reply consumer cannot acknowledge');
+    if (this.replyAddress !== undefined) throw refuse('PRECONDITION_FAILED', 'reply consumer already set');
+    this.replyQueue = this.channel.connection.vhost.declareReplyQueue(true);
+    return this.consume(this.replyQueue, method);
   }
 
   cancel(tag: string): void {
@@ -62,18 +89,24 @@ export class Deliveries {
 
   /** Returns whether there was a message. */
   get(queue: Queue, noAck: boolean): boolean {
+    if (queue.settings.isQuorum && queue.settings.singleActiveConsumer) {
+      throw refuse(
+        'RESOURCE_LOCKED',
+        `basic.get is not supported by ${queue.label}, which has a single active consumer`,
+      );
+    }
     const message = queue.get();
     if (message === undefined) return false;
     const { exchange, key: routingKey } = message.route;
     const facts = { deliveryTag: this.nextTag, redelivered: message.returns > 0, messageCount: queue.size };
     this.channel.send({ kind: 'basic.get-ok', exchange, routingKey, ...facts });
-    this.hand(message, { queue, room: 0 }, noAck);
+    this.finishDelivery(message, { queue, acknowledged() {} }, noAck);
     return true;
   }
 
   /** Writes a basic.deliver, of which `prefix` is the part up to the delivery tag. */
-  announce(prefix: Buffer, { route, returns }: Message): void {
-    const { output } = this.channel.peer;
+  writeDeliver(prefix: Buffer, { route, returns }: Message): void {
+    const { output } = this.channel.connection;
     const start = output.offset;
     output.raw(prefix);
     output.u64(this.nextTag);
@@ -83,72 +116,88 @@ export class Deliveries {
     endFrame(output, start);
   }
 
-  /** Writes the content that follows a basic.deliver or a basic.get-ok. */
-  hand(message: Message, holder: Holder, noAck: boolean): void {
-    const { number, peer } = this.channel;
-    const isCounted = holder.queue.isQuorum && message.returns > 0;
-    if (message.protocol === '0-9-1' && message.route.history === undefined && !isCounted) {
-      writeAsStored(peer.output, number, peer.frameSize, message);
-    } else {
-      writeConverted(peer.output, number, peer.frameSize, message, isCounted);
-    }
-    peer.output.commit();
+  /** Writes the content that follows a basic.deliver or a basic.get-ok, and records who has the message. */
+  finishDelivery(message: Message, owner: Owner, noAck: boolean): void {
+    const { number, connection } = this.channel;
+    writeContent(connection.output, number, connection.frameSize, message, owner.queue.settings.isQuorum);
+    connection.output.commit();
     const tag = this.nextTag++;
     if (noAck) {
-      holder.queue.remove(message);
+      owner.queue.remove(message);
       return;
     }
-    holder.room--;
-    message.owner = holder;
+    message.owner = owner;
     this.unacknowledged.put(tag, message);
   }
 
-  /** With `multiple`, tag 0 stands for all. */
-  settle(tag: number, multiple: boolean, fate: Fate): void {
+  /** For an ack, a nack or a reject. With `multiple`, tag 0 stands for all. */
+  settle(tag: number, multiple: boolean, settlement: Settlement): void {
     const isAll = multiple && tag === 0;
-    if (!isAll && this.unacknowledged.get(tag) === undefined) {
+    if (!isAll && (this.unacknowledged.get(tag) === undefined || this.channel.transaction?.settlements.has(tag))) {
       throw refuse('PRECONDITION_FAILED', `unknown delivery tag ${tag}`);
     }
-    if (multiple) this.unacknowledged.each(0, isAll ? this.nextTag : tag, (each) => this.settleOne(each, fate));
-    else this.settleOne(tag, fate);
+    if (multiple) this.unacknowledged.each(0, isAll ? this.nextTag : tag, (each) => this.settleOne(each, settlement));
+    else this.settleOne(tag, settlement);
   }
 
-  wake(): void {
-    for (const { queue } of this.consumers.values()) queue.wake();
+  /** At once, even in a transaction, but for the deliveries that it has settled. */
+  requeueAll(settlement: 'requeue' | 'abandon'): void {
+    this.unacknowledged.each(0, this.nextTag, (tag) => {
+      if (!this.channel.transaction?.settlements.has(tag)) this.apply(tag, settlement);
+    });
+  }
+
+  apply(tag: number, settlement: Settlement): void {
+    const message = this.unacknowledged.take(tag) as Message;
+    const owner = message.owner as Owner;
+    const { queue } = owner;
+    owner.acknowledged();
+    if (settlement === 'remove') queue.remove(message);
+    else if (settlement === 'discard') queue.discard(message, 'rejected');
+    else queue.requeue(message, settlement === 'abandon');
+  }
+
+  /** The channel has room again. A different queue goes first each time, so that a busy one does not starve the rest. */
+  scheduleDispatch(): void {
+    const { consumers } = this;
+    for (const { queue } of consumers.values()) queue.scheduleDispatch();
+    const [first] = consumers;
+    if (first !== undefined && consumers.delete(first[0])) consumers.set(...first);
   }
 
   close(): void {
     for (const tag of this.consumers.keys()) this.cancel(tag);
-    this.settle(0, true, 'abandon');
+    // It has no consumer to end with if its basic.consume was refused.
+    if (this.replyQueue !== undefined) this.channel.connection.vhost.dropQueue(this.replyQueue);
+    this.requeueAll('abandon');
   }
 
-  private settleOne(tag: number, fate: Fate): void {
-    const message = this.unacknowledged.take(tag) as Message;
-    const holder = message.owner as Holder;
-    const { queue } = holder;
-    if (holder.room++ === 0) queue.wake();
-    if (fate === 'remove') queue.remove(message);
-    else if (fate === 'discard') queue.discard(message, 'rejected');
-    else queue.requeue(message, fate === 'abandon');
+  private settleOne(tag: number, settlement: Settlement): void {
+    const { transaction } = this.channel;
+    if (transaction === undefined) this.apply(tag, settlement);
+    else if (!transaction.settlements.has(tag)) transaction.settlements.set(tag, settlement);
   }
 }
 
-class Subscription implements Consumer, Holder {
+class Subscription implements Consumer, Owner {
   readonly queue: Queue;
-  room: number;
+  readonly priority: number;
+  /** How many more messages its prefetch allows. */
+  private credit: number;
   private readonly deliveries: Deliveries;
   private readonly output: Output;
   private readonly tag: string;
   private readonly noAck: boolean;
   private readonly prefix: Buffer;
 
-  constructor(deliveries: Deliveries, queue: Queue, tag: string, noAck: boolean) {
+  constructor(deliveries: Deliveries, queue: Queue, tag: string, noAck: boolean, priority: number) {
     this.deliveries = deliveries;
-    this.output = deliveries.channel.peer.output;
+    this.output = deliveries.channel.connection.output;
     this.queue = queue;
     this.tag = tag;
     this.noAck = noAck;
-    this.room = deliveries.prefetch || 2 ** 30 - 1;
+    this.priority = priority;
+    this.credit = deliveries.consumerPrefetch;
     this.prefix = encodeWith((writer) => {
       beginFrame(writer, METHOD_FRAME, deliveries.channel.number);
       writer.u32(BASIC_DELIVER);
@@ -157,18 +206,30 @@ class Subscription implements Consumer, Holder {
   }
 
   get isReady(): boolean {
-    return this.room > 0 && !this.output.congested;
+    const { heldByConsumers, globalPrefetch } = this.deliveries;
+    return (this.noAck || (this.credit > 0 && heldByConsumers < globalPrefetch)) && !this.output.congested;
   }
 
   deliver(message: Message): void {
-    this.deliveries.announce(this.prefix, message);
-    this.deliveries.hand(message, this, this.noAck);
+    const { deliveries, noAck } = this;
+    if (!noAck) {
+      this.credit--;
+      deliveries.heldByConsumers++;
+    }
+    deliveries.writeDeliver(this.prefix, message);
+    deliveries.finishDelivery(message, this, noAck);
+  }
+
+  acknowledged(): void {
+    const { deliveries } = this;
+    if (deliveries.heldByConsumers-- === deliveries.globalPrefetch) deliveries.scheduleDispatch();
+    if (this.credit++ === 0) this.queue.scheduleDispatch();
   }
 
   queueDeleted(): void {
     const { channel, consumers } = this.deliveries;
     consumers.delete(this.tag);
-    if (channel.peer.capabilities.consumer_cancel_notify === true) {
+    if (channel.connection.capabilities.consumer_cancel_notify === true) {
       channel.send({ kind: 'basic.cancel', consumerTag: this.tag, nowait: true });
     }
   }
@@ -177,33 +238,4 @@ class Subscription implements Consumer, Holder {
 function writeRoute(writer: ByteWriter, { exchange, key }: Route): void {
   writeShortString(writer, exchange);
   writeShortString(writer, key);
-}
-
-function writeAsStored(writer: ByteWriter, channel: number, frameSize: number, message: Message): void {
-  const { page, start, split, end } = message;
-  const header = beginContentHeader(writer, channel);
-  setBodySize(writer, header, end - split);
-  append(writer, page.slab, start, split);
-  endFrame(writer, header);
-  if (end - split > frameSize - FRAME_OVERHEAD) {
-    writeBody(writer, channel, page.slab.slice(split, end), frameSize);
-  } else if (end > split) {
-    const body = beginFrame(writer, BODY_FRAME, channel);
-    append(writer, page.slab, split, end);
-    endFrame(writer, body);
-  }
-}
-
-function writeConverted(
-  writer: ByteWriter,
-  channel: number,
-  frameSize: number,
-  message: Message,
-  isCounted: boolean,
-): void {
-  const { properties, body } = deliveredAs091(message, isCounted);
-  const header = beginContentHeader(writer, channel);
-  writeProperties(writer, properties);
-  endFrame(writer, header);
-  setBodySize(writer, header, writeBody(writer, channel, body, frameSize));
 }

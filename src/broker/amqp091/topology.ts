@@ -1,59 +1,65 @@
 import type { Method, MethodInput } from '../../codec/amqp091/methods.js';
 import { protocolViolation } from '../../support/errors.js';
-import type { BindingSpec } from '../host.js';
-import type { Peer } from '../peer.js';
+import type { Connection } from '../connection.js';
 import type { Queue } from '../queue.js';
 import { refuse } from '../refusals.js';
+import { type BindingSpec, DIRECT_REPLY_TO, isReplyQueue } from '../virtual-host.js';
 
 /** One channel's methods of the queue and exchange classes. */
 export class Topology {
-  private readonly peer: Peer;
+  private readonly connection: Connection;
   /** An empty queue name stands for the last one declared on the channel. */
   private lastDeclared: string | undefined = undefined;
 
-  constructor(peer: Peer) {
-    this.peer = peer;
+  constructor(connection: Connection) {
+    this.connection = connection;
   }
 
-  queue(name: string): Queue {
-    return this.peer.host.queue(this.nameOf(name), this.peer);
+  readableQueue(name: string): Queue {
+    return this.connection.vhost.readableQueue(this.nameOf(name), this.connection);
   }
 
   answer(method: Method): MethodInput {
-    const { peer } = this;
-    const { host } = peer;
+    const { connection } = this;
+    const { vhost } = connection;
     switch (method.kind) {
       case 'queue.declare': {
         const { queue: name, durable, exclusive, autoDelete, arguments: table } = method;
+        // A responder may declare a reply queue, to learn whether its requester is still there.
+        if (name === DIRECT_REPLY_TO || isReplyQueue(name)) {
+          if (name !== DIRECT_REPLY_TO) vhost.findQueue(name);
+          return { kind: 'queue.declare-ok', queue: name, messageCount: 0, consumerCount: 1 };
+        }
         const queue = method.passive
-          ? this.queue(name)
-          : host.declareQueue(name, { durable, exclusive, autoDelete, arguments: table }, peer);
+          ? vhost.queue(this.nameOf(name), connection)
+          : vhost.declareQueue(name, { durable, exclusive, autoDelete, arguments: table }, connection);
         this.lastDeclared = queue.name;
-        queue.touch();
-        queue.dispatch();
-        const counts = { messageCount: queue.size, consumerCount: queue.consumers.length };
-        return { kind: 'queue.declare-ok', queue: queue.name, ...counts };
+        return { kind: 'queue.declare-ok', queue: queue.name, ...queue.declared() };
       }
       case 'queue.purge':
-        return { kind: 'queue.purge-ok', messageCount: this.queue(method.queue).purge() };
+        return { kind: 'queue.purge-ok', messageCount: this.readableQueue(method.queue).purge() };
       case 'queue.delete':
-        return { kind: 'queue.delete-ok', messageCount: host.deleteQueue(this.nameOf(method.queue), peer, method) };
+        return {
+          kind: 'queue.delete-ok',
+          messageCount: vhost.deleteQueue(this.nameOf(method.queue), connection, method),
+        };
       case 'exchange.declare': {
         const { exchange, type, durable, autoDelete, internal, arguments: table } = method;
-        if (!method.passive) host.declareExchange(exchange, { type, durable, autoDelete, internal, arguments: table });
-        else if (exchange !== '') host.exchange(exchange);
+        if (!method.passive)
+          vhost.declareExchange(exchange, { type, durable, autoDelete, internal, arguments: table }, connection);
+        else if (exchange !== '') vhost.exchange(exchange);
         return { kind: 'exchange.declare-ok' };
       }
       case 'exchange.delete':
-        host.deleteExchange(method.exchange, method.ifUnused);
+        vhost.deleteExchange(method.exchange, connection, method.ifUnused);
         return { kind: 'exchange.delete-ok' };
       case 'queue.bind':
       case 'exchange.bind':
-        host.bind(this.bindingOf(method), peer);
+        vhost.bind(this.bindingOf(method), connection);
         return { kind: `${method.kind}-ok` };
       case 'queue.unbind':
       case 'exchange.unbind':
-        host.unbind(this.bindingOf(method), peer);
+        vhost.unbind(this.bindingOf(method), connection);
         return { kind: `${method.kind}-ok` };
       default:
         throw protocolViolation(`it sent ${method.kind}, which a client does not send on a channel`);

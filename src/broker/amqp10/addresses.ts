@@ -5,14 +5,15 @@ import type { AmqpError } from '../../support/errors.js';
 import { unescapeSegment } from '../conversion.js';
 import { checkName } from '../declarations.js';
 import { Route } from '../message.js';
-import { named, refuse, spellingOf } from '../refusals.js';
+import type { Queue } from '../queue.js';
+import { codesOf, refuse } from '../refusals.js';
 
 export function errorFor(error: AmqpError): WireError {
-  return wireError(spellingOf(error).condition, error.message);
+  return wireError(codesOf(error).condition, error.message);
 }
 
-export function deletedError(queue: string): WireError {
-  return wireError('amqp:resource-deleted', `${named('queue', queue)} was deleted`);
+export function deletedError(queue: Queue): WireError {
+  return wireError('amqp:resource-deleted', `${queue.label} was deleted`);
 }
 
 export function routeOf(address: string): Route {

@@ -50,7 +50,7 @@ export class ManagementLinks {
 
   private request(slab: Slab, start: number, end: number, receipt: number): void {
     const { subject = '', to = '', value = null, messageId } = new Message10(slab, start, end, generic).readFields();
-    const [status, body] = manage(this.session.peer, String(subject), String(to), plain(value));
+    const [status, body] = manage(this.session.connection, String(subject), String(to), plain(value));
     const correlationId = ['number', 'bigint'].includes(typeof messageId) ? wire.ulong(messageId as number) : messageId;
     this.requests.settle(receipt, ACCEPTED);
     this.unsent.push(

@@ -4,26 +4,33 @@ import { encodeValue } from '../../codec/amqp10/index.js';
 import { isTable, plain, type Table, typeOf, type Value } from '../../codec/values.js';
 import { wire } from '../../codec/wire.js';
 import { escapeSegment } from '../../dialects/rabbitmq-management.js';
+import type { Connection } from '../connection.js';
 import { argumentsOf, tableFor10, unescapeSegment } from '../conversion.js';
 import { Exchange } from '../exchange.js';
-import type { BindingSpec } from '../host.js';
-import type { Peer } from '../peer.js';
 import type { Queue } from '../queue.js';
-import { isRefusal, notImplemented, refuse, spellingOf } from '../refusals.js';
+import { codesOf, isRefusal, notImplemented, refuse } from '../refusals.js';
+import { isPermissionError } from '../users.js';
+import type { BindingSpec } from '../virtual-host.js';
 
 type Reply = [status: number, body: Value];
 /** `name` is what the path's pattern captured, still escaped. */
-type Handler = (peer: Peer, name: string, body: Value) => Reply;
+type Handler = (connection: Connection, name: string, body: Value) => Reply;
 
 const DONE: Reply = [204, null];
 
 const handlers: [RegExp, Handler][] = [
   [/^PUT \/queues\/([^/]+)$/, declareQueue],
-  [/^GET \/queues\/([^/]+)$/, (peer, name) => [200, infoOf(peer.host.findQueue(unescapeSegment(name)))]],
-  [/^DELETE \/queues\/([^/]+)$/, (peer, name) => counted(peer.host.deleteQueue(unescapeSegment(name), peer))],
+  [
+    /^GET \/queues\/([^/]+)$/,
+    (connection, name) => [200, infoOf(connection, connection.vhost.findQueue(unescapeSegment(name)))],
+  ],
+  [
+    /^DELETE \/queues\/([^/]+)$/,
+    (connection, name) => counted(connection.vhost.deleteQueue(unescapeSegment(name), connection)),
+  ],
   [
     /^DELETE \/queues\/([^/]+)\/messages$/,
-    (peer, name) => counted(peer.host.queue(unescapeSegment(name), peer).purge()),
+    (connection, name) => counted(connection.vhost.readableQueue(unescapeSegment(name), connection).purge()),
   ],
   [/^PUT \/exchanges\/([^/]*)$/, declareExchange],
   [/^DELETE \/exchanges\/([^/]*)$/, deleteExchange],
@@ -33,16 +40,16 @@ const handlers: [RegExp, Handler][] = [
   [/^PUT \/auth\/tokens$/, () => DONE],
 ];
 
-export function manage(peer: Peer, verb: string, path: string, body: Value): Reply {
+export function manage(connection: Connection, verb: string, path: string, body: Value): Reply {
   try {
     for (const [pattern, handle] of handlers) {
       const match = pattern.exec(`${verb} ${path}`);
-      if (match !== null) return handle(peer, match[1] ?? '', plain(body));
+      if (match !== null) return handle(connection, match[1] ?? '', plain(body));
     }
     throw notImplemented(`the management request ${verb} ${path}`);
   } catch (error) {
-    if (!isRefusal(error)) throw error;
-    return [spellingOf(error).status, error.message];
+    if (!isRefusal(error) || isPermissionError(error)) throw error;
+    return [codesOf(error).status, error.message];
   }
 }
 
@@ -63,57 +70,59 @@ function counted(messages: number): Reply {
   return [200, { message_count: wire.ulong(messages) }];
 }
 
-function infoOf(queue: Queue): Table {
+function infoOf({ vhost }: Connection, queue: Queue): Table {
   const { durable, exclusive, autoDelete, arguments: table } = queue.spec;
-  queue.touch();
-  queue.dispatch();
+  const { messageCount, consumerCount } = queue.declared();
   return {
     name: queue.name,
-    vhost: '/',
+    vhost: vhost.name,
     type: table['x-queue-type'],
     durable,
     exclusive,
     auto_delete: autoDelete,
     arguments: tableFor10(table),
-    message_count: wire.ulong(queue.size),
-    consumer_count: wire.uint(queue.consumers.length),
+    message_count: wire.ulong(messageCount),
+    consumer_count: wire.uint(consumerCount),
   };
 }
 
-function declareQueue(peer: Peer, escaped: string, body: Value): Reply {
+function declareQueue(connection: Connection, escaped: string, body: Value): Reply {
   const name = unescapeSegment(escaped);
   const { auto_delete, ...spec } = fieldsOf(body, { durable: true, exclusive: false, auto_delete: false });
-  const status = peer.host.queues.has(name) ? 200 : 201;
-  return [status, infoOf(peer.host.declareQueue(name, { ...spec, autoDelete: auto_delete }, peer))];
+  const status = connection.vhost.queues.has(name) ? 200 : 201;
+  return [
+    status,
+    infoOf(connection, connection.vhost.declareQueue(name, { ...spec, autoDelete: auto_delete }, connection)),
+  ];
 }
 
-function declareExchange({ host }: Peer, name: string, body: Value): Reply {
+function declareExchange(connection: Connection, name: string, body: Value): Reply {
   const defaults = { type: 'direct', durable: true, auto_delete: false, internal: false };
   const { auto_delete, ...spec } = fieldsOf(body, defaults);
-  host.declareExchange(unescapeSegment(name), { ...spec, autoDelete: auto_delete });
+  connection.vhost.declareExchange(unescapeSegment(name), { ...spec, autoDelete: auto_delete }, connection);
   return DONE;
 }
 
-function deleteExchange({ host }: Peer, name: string): Reply {
-  host.deleteExchange(unescapeSegment(name));
+function deleteExchange(connection: Connection, name: string): Reply {
+  connection.vhost.deleteExchange(unescapeSegment(name), connection);
   return DONE;
 }
 
-function bind(peer: Peer, _name: string, body: Value): Reply {
+function bind(connection: Connection, _name: string, body: Value): Reply {
   const fields = fieldsOf(body, { source: '', destination_queue: '', destination_exchange: '', binding_key: '' });
   const to = fields.destination_queue === '' ? 'exchange' : 'queue';
   const { source, binding_key: key, arguments: table } = fields;
-  peer.host.bind({ source, to, destination: fields[`destination_${to}`], key, arguments: table }, peer);
+  connection.vhost.bind({ source, to, destination: fields[`destination_${to}`], key, arguments: table }, connection);
   return DONE;
 }
 
 /** The bindings that a query such as src=X&dstq=Q&key=K means, whatever their arguments. */
-function findBindings({ host }: Peer, query: URLSearchParams): BindingSpec[] {
+function findBindings({ vhost }: Connection, query: URLSearchParams): BindingSpec[] {
   const source = query.get('src') ?? '';
   const key = query.get('key') ?? '';
   const to = query.has('dstq') ? 'queue' : 'exchange';
   const name = query.get(to === 'queue' ? 'dstq' : 'dste') ?? '';
-  return (host.exchanges.get(source)?.bindingsByKey.get(key) ?? [])
+  return (vhost.exchanges.get(source)?.bindingsByKey.get(key) ?? [])
     .filter(({ destination }) => destination.name === name && destination instanceof Exchange === (to === 'exchange'))
     .map((binding) => ({ source, to, destination: name, key, arguments: binding.arguments }));
 }
@@ -126,8 +135,8 @@ function hashOf(table: Table): string {
         .digest('base64url');
 }
 
-function listBindings(peer: Peer, query: string): Reply {
-  const found = findBindings(peer, new URLSearchParams(query)).map(
+function listBindings(connection: Connection, query: string): Reply {
+  const found = findBindings(connection, new URLSearchParams(query)).map(
     ({ source, to, destination, key, arguments: table }) => {
       const names = { src: source, [to === 'queue' ? 'dstq' : 'dste']: destination, key, args: hashOf(table) };
       const path = Object.entries(names).map(([name, value]) => `${name}=${escapeSegment(value)}`);
@@ -138,10 +147,10 @@ function listBindings(peer: Peer, query: string): Reply {
   return [200, found];
 }
 
-function unbind(peer: Peer, path: string): Reply {
+function unbind(connection: Connection, path: string): Reply {
   const query = new URLSearchParams(path.replaceAll(';', '&'));
-  for (const binding of findBindings(peer, query)) {
-    if (hashOf(binding.arguments) === query.get('args')) peer.host.unbind(binding, peer);
+  for (const binding of findBindings(connection, query)) {
+    if (hashOf(binding.arguments) === query.get('args')) connection.vhost.unbind(binding, connection);
   }
   return DONE;
 }

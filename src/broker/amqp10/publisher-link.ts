@@ -1,20 +1,26 @@
 import type { Composite, DeliveryState } from '../../codec/amqp10/definitions.js';
 import { ACCEPTED } from '../../codec/amqp10/unrolled.js';
-import type { Slab } from '../../codec/slab.js';
+import { Slab } from '../../codec/slab.js';
 import type { Attach } from '../../session/amqp10/link-endpoint.js';
 import { ReceiverEndpoint, type ReceiverEvents } from '../../session/amqp10/receiver-endpoint.js';
 import type { Batch } from '../../session/carrier.js';
 import { AmqpError } from '../../support/errors.js';
-import { Arrival, MAX_MESSAGE_SIZE, type Route } from '../message.js';
+import { IncomingMessage, MAX_MESSAGE_SIZE, type Route } from '../message.js';
 import type { Queue } from '../queue.js';
 import { RecentMap } from '../recent-map.js';
 import { notImplemented, refuse } from '../refusals.js';
+import type { Outcome } from '../router.js';
+import { isPermissionError } from '../users.js';
 import { deletedError, errorFor, routeOf } from './addresses.js';
-import { inspect } from './payload.js';
+import { readPayload } from './payload.js';
 import type { Session } from './session.js';
 
 const CREDIT = 2 ** 16;
-const RELEASED: DeliveryState = { kind: 'released' };
+const states: Record<Outcome, DeliveryState> = {
+  accepted: ACCEPTED,
+  unroutable: { kind: 'released' },
+  refused: { kind: 'rejected' },
+};
 
 /** A link on which the client publishes: to its one route, or without one to wherever each message says. */
 export class PublisherLink implements ReceiverEvents, Batch {
@@ -24,9 +30,11 @@ export class PublisherLink implements ReceiverEvents, Batch {
   private readonly route: Route | undefined;
   private readonly temporary: Queue | undefined;
   private readonly routes = new RecentMap<Route>();
-  private readonly arrival = new Arrival('1.0');
+  private readonly incoming = new IncomingMessage('1.0');
   /** As on RabbitMQ, the link is tied to its queue only once it has published to it. */
-  private fed: Queue | undefined = undefined;
+  private queue: Queue | undefined = undefined;
+  /** Copies of the messages that were on their way when an alarm was raised, with their receipts. */
+  private readonly waiting: [Slab, number][] = [];
 
   constructor(session: Session, route: Route | undefined, temporary: Queue | undefined) {
     this.session = session;
@@ -42,53 +50,72 @@ export class PublisherLink implements ReceiverEvents, Batch {
     this.setCredit();
   }
 
-  /** Credit is ample, and is taken back when memory is short. */
-  setCredit(): void {
-    this.receiver.grant(this.session.peer.blocked === undefined ? CREDIT : 0);
+  blockedChanged(): void {
+    this.setCredit();
+    for (const [slab, receipt] of this.waiting.splice(0)) {
+      if (this.receiver.holds(receipt)) this.message(slab, 0, slab.bytes.length, receipt, undefined);
+    }
   }
 
   message(slab: Slab, start: number, end: number, receipt: number, state: DeliveryState | undefined): void {
-    const { arrival, receiver } = this;
-    const { peer } = this.session;
+    const { incoming } = this;
+    const { connection } = this.session;
+    const { router, memory } = connection.vhost;
     try {
-      if (state?.kind === 'transactional-state') throw notImplemented('transactions');
-      inspect(arrival, slab, start, end);
-      const isRouted = peer.host.publish(this.route ?? this.routeTo(arrival.to), arrival);
-      receiver.settle(receipt, isRouted ? ACCEPTED : RELEASED);
-      if (isRouted) peer.published();
+      if (state?.kind === 'transactional-state') throw notImplemented('transactions on 1.0');
+      if (memory.isAlarmRaised) {
+        this.waiting.push([new Slab(new Uint8Array(slab.slice(start, end))), receipt]);
+        return;
+      }
+      readPayload(incoming, slab, start, end, connection.permissions);
+      const route = incoming.addKeysTo(this.route ?? this.routeTo(incoming.to));
+      const outcome = router.push(router.queuesFor(route, incoming.headers), incoming, route);
+      this.receiver.settle(receipt, states[outcome]);
+      connection.published();
     } catch (error) {
       if (!(error instanceof AmqpError)) throw error;
-      this.reject(receipt, error);
+      if (isPermissionError(error)) void this.session.endpoint.end(errorFor(error));
+      else this.reject(receipt, error);
     }
     this.creditChanged();
   }
 
   creditChanged(): void {
-    this.session.peer.output.defer(this);
+    this.session.connection.output.defer(this);
   }
 
   flush(): void {
-    this.arrival.release();
+    this.incoming.release();
     if (this.route?.exchange === '' && this.receiver.state === 'attached') {
-      this.fed ??= this.route.queues[0];
-      this.fed?.publishers.add(this);
+      this.queue ??= this.route.queues[0];
+      this.queue?.publishers.add(this);
     }
-    if (this.receiver.credit < CREDIT / 2 && this.session.peer.blocked === undefined) this.setCredit();
+    if (this.receiver.credit < CREDIT / 2 && this.session.connection.blocked === undefined) this.setCredit();
   }
 
   queueDeleted(): void {
-    void this.receiver.detach(deletedError((this.fed as Queue).name));
+    void this.receiver.detach(deletedError(this.queue as Queue));
   }
 
   stopped(): void {
-    this.fed?.publishers.delete(this);
+    this.queue?.publishers.delete(this);
     this.session.publishers.delete(this);
-    if (this.temporary !== undefined) this.session.peer.host.dropQueue(this.temporary);
+    if (this.temporary !== undefined) this.session.connection.vhost.dropQueue(this.temporary);
+  }
+
+  /** Credit is ample, and is taken back while the connection is blocked. */
+  private setCredit(): void {
+    this.receiver.grant(this.session.connection.blocked === undefined ? CREDIT : 0);
   }
 
   private routeTo(to: string | undefined): Route {
     if (to === undefined) throw refuse('PRECONDITION_FAILED', "a link without an address needs each message's 'to'");
-    return this.routes.get(to) ?? this.routes.add(to, routeOf(to));
+    const known = this.routes.get(to);
+    if (known !== undefined) return known;
+    const { connection } = this.session;
+    const route = routeOf(to);
+    connection.vhost.checkMayPublish(route, connection);
+    return this.routes.add(to, route);
   }
 
   /** The link ends if its exchange has gone, or if there is no other way to tell: a settled message has no outcome. */
@@ -96,7 +123,7 @@ export class PublisherLink implements ReceiverEvents, Batch {
     const { receiver } = this;
     const hasLostTarget = this.route !== undefined && error.code === 'NOT_FOUND';
     const cameSettled = receiver.isSettledBySender(receipt);
-    receiver.settle(receipt, hasLostTarget ? RELEASED : { kind: 'rejected', error: errorFor(error) });
+    receiver.settle(receipt, hasLostTarget ? states.unroutable : { kind: 'rejected', error: errorFor(error) });
     if (hasLostTarget || cameSettled) void receiver.detach(errorFor(error));
   }
 }

@@ -123,6 +123,64 @@ export function rheaBehaviour(url) {
     await eventually(() => ours.session.checkQueue(name).catch(({ code }) => code)).toBe('NOT_FOUND');
   });
 
+  test('direct reply-to carries replies from either protocol, and drops one that finds no credit', async () => {
+    const { receiver, sender, ours, queue } = await open();
+    const source = { dynamic: true, expiry_policy: 'link-detach', capabilities: ['rabbitmq:volatile-queue'] };
+    const { link, got, until } = await receiver(source, { snd_settle_mode: 1, credit_window: 0 });
+    const { address } = link.source;
+    expect(address).toMatch(/^\/queues\/amq\.rabbitmq\.reply-to\./);
+    const relay = await sender({});
+    expect(await outcomeOf(relay, { to: address, body: 'too soon' })).toBe('accepted');
+    await ours.count(queue);
+    link.add_credit(2);
+    await outcomeOf(relay, { to: `/queues/${queue}`, reply_to: address, body: 'request' });
+    await outcomeOf(relay, { to: address, body: 'from 1.0' });
+    await until(1);
+    const responder = await client(url(), '0-9-1');
+    const [{ message }] = await responder.takeAll(queue);
+    await responder.send(message.replyTo, 'from 0-9-1');
+    await until(2);
+    expect([got[0].message.body, String(got[1].message.body.content)]).toEqual(['from 1.0', 'from 0-9-1']);
+  });
+
+  test('x-cc adds routing keys, and is CC on 0-9-1', async () => {
+    const { ours, address, sender, receiver } = await open();
+    const [copy, other] = [await ours.queue(), await client(url(), '0-9-1')];
+    await outcomeOf(await sender(address), { body: 'a', message_annotations: { 'x-cc': [copy] } });
+    expect((await other.takeAll(copy))[0].message.headers).toEqual({ CC: [copy] });
+    await other.send(newName(), { body: 'b', headers: { CC: [copy] } });
+    const { got, until } = await receiver(`/queues/${copy}`);
+    await until(1);
+    expect(got[0].message.message_annotations['x-cc']).toEqual([copy]);
+  });
+
+  test('a link with rabbitmq:priority is served first, while it has credit', async () => {
+    const { address, sender, receiver } = await open();
+    const usual = await receiver(address);
+    const first = await receiver(address, {
+      credit_window: 0,
+      properties: { 'rabbitmq:priority': rhea.types.wrap_int(5) },
+    });
+    first.link.add_credit(2);
+    const link = await sender(address);
+    for (const body of ['a', 'b', 'c']) await outcomeOf(link, { body });
+    await Promise.all([first.until(2), usual.until(1)]);
+    expect([...first.got, ...usual.got].map(({ message }) => message.body)).toEqual(['a', 'b', 'c']);
+  });
+
+  test('a full queue rejects a message, and the link goes on', async () => {
+    const { ours, queue, address, sender } = await open({
+      arguments: { 'x-max-length': 1, 'x-overflow': 'reject-publish' },
+    });
+    const link = await sender(address);
+    expect([await outcomeOf(link, { body: 'a' }), await outcomeOf(link, { body: 'b' })]).toEqual([
+      'accepted',
+      'rejected',
+    ]);
+    await ours.session.purgeQueue(queue);
+    expect(await outcomeOf(link, { body: 'c' })).toBe('accepted');
+  });
+
   test('deleting a queue ends the links that have used it', async () => {
     const { ours, queue, address, sender, receiver } = await open();
     const [sending, { link: receiving, until }] = [await sender(address), await receiver(address)];

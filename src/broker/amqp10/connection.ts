@@ -1,3 +1,4 @@
+/** A 1.0 connection: SASL, open and close. Every other frame goes to the `Session` of its channel. */
 import type { Socket } from 'node:net';
 import { readComposite } from '../../codec/amqp10/composite.js';
 import { type Composite, kinds, type Performative, type SaslPerformative } from '../../codec/amqp10/definitions.js';
@@ -14,40 +15,46 @@ import { ByteReader } from '../../codec/byte-reader.js';
 import type { Slab } from '../../codec/slab.js';
 import { sendPerformative } from '../../session/amqp10/session-endpoint.js';
 import { type AmqpError, closedError, protocolViolation } from '../../support/errors.js';
-import { type Host, uniqueName } from '../host.js';
-import { CHANNEL_MAX, FRAME_SIZE, HEARTBEAT_SECONDS, MECHANISMS, Peer, SERVER_PROPERTIES } from '../peer.js';
+import { CHANNEL_MAX, Connection, FRAME_SIZE, HEARTBEAT_SECONDS, SERVER_PROPERTIES } from '../connection.js';
 import { refuse } from '../refusals.js';
+import type { BrokerState } from '../state.js';
+import { MECHANISMS } from '../users.js';
+import { uniqueName } from '../virtual-host.js';
 import { errorFor } from './addresses.js';
 import { Session } from './session.js';
 
 const SASL_OK = 0;
 const SASL_REFUSED = 1;
 
-export class Peer10 extends Peer {
+export class Connection10 extends Connection {
   /** Each session answers on the channel number that the client chose for it. */
   private readonly sessions: (Session | undefined)[] = [];
-  private due: 'header' | 'sasl-init' | 'amqp-header' | 'open' | undefined = 'header';
+  private expected: 'header' | 'sasl-init' | 'amqp-header' | 'open' | undefined = 'header';
   private hasSentOpen = false;
 
-  constructor(host: Host, stream: Socket) {
-    super('1.0', host, stream);
+  constructor(broker: BrokerState, stream: Socket) {
+    super('1.0', broker, stream);
   }
 
   protocolHeader(header: Buffer): void {
-    if (this.due === 'header' && header.equals(SASL_HEADER)) {
+    if (this.expected === 'header' && header.equals(SASL_HEADER)) {
       this.socket.sendRaw(SASL_HEADER);
       this.sendSasl({ kind: 'sasl-mechanisms', saslServerMechanisms: MECHANISMS });
-      this.due = 'sasl-init';
-    } else if ((this.due === 'header' || this.due === 'amqp-header') && header.equals(PROTOCOL_HEADER)) {
+      this.expected = 'sasl-init';
+    } else if (header.equals(PROTOCOL_HEADER) && this.expected === 'header' && !this.broker.users.acceptsAnyone) {
+      // The answer to a client that skips a required SASL layer.
+      this.socket.sendRaw(SASL_HEADER);
+      this.end(true);
+    } else if ((this.expected === 'header' || this.expected === 'amqp-header') && header.equals(PROTOCOL_HEADER)) {
       this.socket.sendRaw(PROTOCOL_HEADER);
-      this.due = 'open';
+      this.expected = 'open';
     } else {
       throw protocolViolation('it sent a protocol header out of turn');
     }
   }
 
   frame(slab: Slab, start: number, end: number): void {
-    if (this.due !== undefined) {
+    if (this.expected !== undefined) {
       this.handshake(new ByteReader(slab, start, end));
       return;
     }
@@ -75,6 +82,10 @@ export class Peer10 extends Peer {
     }
   }
 
+  alarmRaised(): void {
+    this.block();
+  }
+
   drained(): void {
     for (const session of this.sessions) session?.endpoint.resume();
   }
@@ -84,12 +95,12 @@ export class Peer10 extends Peer {
   }
 
   protected blockedChanged(): void {
-    for (const session of this.sessions) for (const link of session?.publishers ?? []) link.setCredit();
+    for (const session of this.sessions) for (const link of session?.publishers ?? []) link.blockedChanged();
   }
 
   /** Before the AMQP header there is no way to say why; after it, a close must follow an open. */
   protected sendClose(error: AmqpError | undefined): void {
-    if (this.due !== undefined && this.due !== 'open') return;
+    if (this.expected !== undefined && this.expected !== 'open') return;
     this.socket.outbox.flush();
     if (!this.hasSentOpen) this.sendOpen({ 'amqp:connection-establishment-failed': true });
     sendPerformative(this, 0, { kind: 'close', error: error && errorFor(error) });
@@ -103,12 +114,15 @@ export class Peer10 extends Peer {
     const frame = readFrame(reader);
     if (frame.type === 'heartbeat') return;
     const { performative } = frame;
-    if (performative.kind !== this.due) throw protocolViolation(`${this.due} was due`);
+    if (performative.kind !== this.expected) throw protocolViolation(`${this.expected} was due`);
     if (performative.kind === 'open') {
       this.open(performative);
-    } else if (MECHANISMS.includes(performative.mechanism)) {
+    } else if (
+      MECHANISMS.includes(performative.mechanism) &&
+      this.logIn(performative.mechanism, performative.initialResponse ?? Buffer.alloc(0))
+    ) {
       this.sendSasl({ kind: 'sasl-outcome', code: SASL_OK });
-      this.due = 'amqp-header';
+      this.expected = 'amqp-header';
     } else {
       this.sendSasl({ kind: 'sasl-outcome', code: SASL_REFUSED });
       this.end(true);
@@ -121,7 +135,8 @@ export class Peer10 extends Peer {
     const virtualHost = hostname?.startsWith('vhost:') ? hostname.slice('vhost:'.length) : '/';
     this.opened(virtualHost, idleTimeOut / 2, HEARTBEAT_SECONDS * 2000);
     this.sendOpen({});
-    this.due = undefined;
+    if (this.broker.memory.isAlarmRaised) this.block();
+    this.expected = undefined;
   }
 
   private sendOpen(properties: Record<string, boolean>): void {

@@ -6,15 +6,17 @@ import { FramedSocket, type SocketEvents } from '../connection/socket.js';
 import { generic } from '../dialects/generic.js';
 import type { Carrier, Output } from '../session/carrier.js';
 import type { AmqpError } from '../support/errors.js';
-import type { Host } from './host.js';
+import type { User } from './definitions.js';
 import { MAX_MESSAGE_SIZE } from './message.js';
 import { refuse } from './refusals.js';
+import type { BrokerState } from './state.js';
+import type { Permissions } from './users.js';
+import type { Client, VirtualHost } from './virtual-host.js';
 
 export const FRAME_SIZE = 128 * 1024;
 export const CHANNEL_MAX = 2047;
 export const HEARTBEAT_SECONDS = 60;
 export const HANDSHAKE_MILLIS = 10_000;
-export const MECHANISMS = ['PLAIN', 'AMQPLAIN', 'ANONYMOUS'];
 
 export const SERVER_PROPERTIES = {
   product: 'amqpwire',
@@ -25,16 +27,19 @@ export const SERVER_PROPERTIES = {
 class PausableSocket extends FramedSocket {
   isPaused = false;
 
-  /** A client to which we are not listening cannot be blamed for its silence. */
+  /** While the socket is paused, the client's heartbeats cannot be heard. */
   override peerSilent(millis: number): void {
     if (!this.isPaused) super.peerSilent(millis);
   }
 }
 
 /** One client's connection: what is the same on both protocols. */
-export abstract class Peer implements Carrier, SocketEvents {
+export abstract class Connection implements Carrier, SocketEvents, Client {
   readonly dialect = generic;
-  readonly host: Host;
+  readonly broker: BrokerState;
+  /** These two are known once the handshake is over, which is before any channel opens. */
+  vhost!: VirtualHost;
+  permissions!: Permissions;
   readonly output: Output;
   readonly maxMessageSize = MAX_MESSAGE_SIZE;
   frameSize = FRAME_SIZE;
@@ -42,11 +47,12 @@ export abstract class Peer implements Carrier, SocketEvents {
   blocked: string | undefined = undefined;
   protected readonly socket: PausableSocket;
   protected isOver = false;
+  private user: User | undefined = undefined;
   private readonly stream: Socket;
   private readonly handshakeTimer: NodeJS.Timeout;
 
-  constructor(protocol: Protocol, host: Host, stream: Socket) {
-    this.host = host;
+  constructor(protocol: Protocol, broker: BrokerState, stream: Socket) {
+    this.broker = broker;
     this.stream = stream;
     this.socket = new PausableSocket(protocol, FRAME_SIZE, this);
     this.output = this.socket.outbox;
@@ -57,6 +63,7 @@ export abstract class Peer implements Carrier, SocketEvents {
   abstract frame(slab: Slab, start: number, end: number): void;
   abstract drained(): void;
   abstract release(channel: number): void;
+  abstract alarmRaised(): void;
   /** Tells the client that `blocked` has changed. */
   protected abstract blockedChanged(): void;
   protected abstract sendClose(error: AmqpError): void;
@@ -76,16 +83,20 @@ export abstract class Peer implements Carrier, SocketEvents {
    * its acknowledgements can make room. Only one that goes on regardless is not read any more.
    */
   published(): void {
-    const { memory } = this.host;
+    const { memory } = this.broker;
     if (!memory.isOverLimit) return;
-    memory.held.add(this);
     if (memory.isOverHeadroom) this.setPaused(true);
+    this.block();
+  }
+
+  block(): void {
+    this.broker.memory.blocked.add(this);
     if (this.blocked !== undefined) return;
     this.blocked = 'low on memory';
     this.blockedChanged();
   }
 
-  letGo(): void {
+  unblock(): void {
     if (this.isOver) return;
     this.setPaused(false);
     this.blocked = undefined;
@@ -105,11 +116,20 @@ export abstract class Peer implements Carrier, SocketEvents {
     this.end(false);
   }
 
-  /** The handshake is over. The times are those of `keepAlive`. */
-  protected opened(virtualHost: string, sendWithin: number, deadAfter: number): void {
-    if (virtualHost !== '/') {
-      throw refuse('NOT_ALLOWED', `vhost '${virtualHost}' not found: the embedded broker has only '/'`, 'connection');
-    }
+  /** Returns whether the login is accepted. */
+  protected logIn(mechanism: string, response: Uint8Array): boolean {
+    const { users } = this.broker;
+    if (users.acceptsAnyone) return true;
+    this.user = users.logIn(mechanism, response);
+    return this.user !== undefined;
+  }
+
+  /** Ends the handshake. The times are those of `keepAlive`. */
+  protected opened(name: string, sendWithin: number, deadAfter: number): void {
+    const vhost = this.broker.vhosts.get(name);
+    if (vhost === undefined) throw refuse('NOT_ALLOWED', `vhost '${name}' not found`, 'connection');
+    this.permissions = this.broker.users.permissionsOf(this.user, name);
+    this.vhost = vhost;
     clearTimeout(this.handshakeTimer);
     this.socket.keepAlive(sendWithin, deadAfter);
   }
@@ -120,12 +140,12 @@ export abstract class Peer implements Carrier, SocketEvents {
     clearTimeout(this.handshakeTimer);
     this.socket.hangUp(linger);
     this.setPaused(false);
-    this.host.memory.held.delete(this);
+    this.broker.memory.blocked.delete(this);
     this.abandonSessions();
-    this.host.forget(this);
+    this.vhost?.dropExclusiveQueues(this);
   }
 
-  private setPaused(isPaused: boolean): void {
+  protected setPaused(isPaused: boolean): void {
     this.socket.isPaused = isPaused;
     if (isPaused) this.stream.pause();
     else this.stream.resume();

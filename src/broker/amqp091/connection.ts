@@ -1,14 +1,16 @@
+/** A 0-9-1 connection: its handshake and channel 0. Every other frame goes to the `Channel` of its number. */
 import type { Socket } from 'node:net';
 import { FRAME_END, HEARTBEAT_FRAME, METHOD_FRAME, MIN_FRAME_SIZE } from '../../codec/amqp091/frames.js';
 import type { Method, MethodInput, MethodKind } from '../../codec/amqp091/methods.js';
-import type { Slab } from '../../codec/slab.js';
+import { Slab } from '../../codec/slab.js';
 import { isTable, type Table } from '../../codec/values.js';
 import { sendMethod } from '../../session/amqp091/calls.js';
 import { decodeMethod } from '../../session/amqp091/inbound.js';
-import { AmqpError, codecError, protocolViolation } from '../../support/errors.js';
-import type { Host } from '../host.js';
-import { CHANNEL_MAX, FRAME_SIZE, HEARTBEAT_SECONDS, MECHANISMS, Peer, SERVER_PROPERTIES } from '../peer.js';
+import { AmqpError, asAmqpError, codecError, protocolViolation } from '../../support/errors.js';
+import { CHANNEL_MAX, Connection, FRAME_SIZE, HEARTBEAT_SECONDS, SERVER_PROPERTIES } from '../connection.js';
 import { notImplemented, refuse } from '../refusals.js';
+import type { BrokerState } from '../state.js';
+import { MECHANISMS } from '../users.js';
 import { Channel, closeArguments } from './channel.js';
 
 const capabilities = {
@@ -16,6 +18,8 @@ const capabilities = {
   'basic.nack': true,
   'connection.blocked': true,
   consumer_cancel_notify: true,
+  consumer_priorities: true,
+  direct_reply_to: true,
   exchange_exchange_bindings: true,
   per_consumer_qos: true,
   publisher_confirms: true,
@@ -25,23 +29,25 @@ function channelError(text: string): AmqpError {
   return new AmqpError('PROTOCOL_VIOLATION', 'connection', text, { brokerCode: 504 });
 }
 
-export class Peer091 extends Peer {
+export class Connection091 extends Connection {
   /** What the client said that it understands. */
   capabilities: Table = {};
-  /** The class and method ids of the method at hand, which a close blames. */
+  /** The class and method ids of the method at hand, which a close names as its cause. */
   methodCode = 0;
   private readonly channels: (Channel | undefined)[] = [];
-  private due: MethodKind | 'header' | undefined = 'header';
+  private expected: MethodKind | 'header' | undefined = 'header';
   private channelMax = CHANNEL_MAX;
   private heartbeat = 0;
+  /** During an alarm: copies of the frames that had been read from the socket before it was paused. */
+  private unhandled: Slab[] | undefined = undefined;
 
-  constructor(host: Host, stream: Socket) {
-    super('0-9-1', host, stream);
+  constructor(broker: BrokerState, stream: Socket) {
+    super('0-9-1', broker, stream);
   }
 
   protocolHeader(): void {
-    if (this.due !== 'header') throw protocolViolation('it sent a protocol header in mid-conversation');
-    this.due = 'connection.start-ok';
+    if (this.expected !== 'header') throw protocolViolation('it sent a protocol header in mid-conversation');
+    this.expected = 'connection.start-ok';
     this.send({
       kind: 'connection.start',
       versionMajor: 0,
@@ -53,6 +59,10 @@ export class Peer091 extends Peer {
   }
 
   frame(slab: Slab, start: number, end: number): void {
+    if (this.unhandled !== undefined) {
+      this.unhandled.push(new Slab(new Uint8Array(slab.slice(start, end))));
+      return;
+    }
     const { view } = slab;
     if (view.getUint8(end - 1) !== FRAME_END) throw codecError('a frame does not end in 0xCE');
     const type = view.getUint8(start);
@@ -65,8 +75,29 @@ export class Peer091 extends Peer {
     }
   }
 
+  /** As on RabbitMQ, a connection is blocked only once it publishes. */
+  alarmRaised(): void {}
+
+  /** Handles nothing more, not even the message that is on its way, until the alarm is cleared. */
+  blockForAlarm(): void {
+    this.unhandled = [];
+    this.setPaused(true);
+    this.block();
+  }
+
+  override unblock(): void {
+    const frames = this.unhandled ?? [];
+    this.unhandled = undefined;
+    super.unblock();
+    try {
+      for (const slab of frames) if (!this.isOver) this.frame(slab, 0, slab.bytes.length);
+    } catch (error) {
+      this.faulted(asAmqpError(error, 'PROTOCOL_VIOLATION', 'connection'));
+    }
+  }
+
   drained(): void {
-    for (const channel of this.channels) channel?.deliveries.wake();
+    for (const channel of this.channels) channel?.deliveries.scheduleDispatch();
   }
 
   release(channel: number): void {
@@ -87,7 +118,7 @@ export class Peer091 extends Peer {
   }
 
   protected abandonSessions(): void {
-    for (const channel of this.channels.splice(0)) channel?.deliveries.close();
+    for (const channel of this.channels.splice(0)) channel?.abandon();
   }
 
   private method(number: number, method: Method): void {
@@ -95,8 +126,8 @@ export class Peer091 extends Peer {
       this.confirmAll();
       this.send({ kind: 'connection.close-ok' });
       this.end(true);
-    } else if (this.due !== undefined) {
-      if (number !== 0 || method.kind !== this.due) throw protocolViolation(`${this.due} was due`);
+    } else if (this.expected !== undefined) {
+      if (number !== 0 || method.kind !== this.expected) throw protocolViolation(`${this.expected} was due`);
       this.handshake(method);
     } else if (number !== 0) {
       this.openChannel(number, method);
@@ -111,7 +142,11 @@ export class Peer091 extends Peer {
     if (method.kind === 'connection.start-ok') {
       if (!MECHANISMS.includes(method.mechanism)) throw notImplemented(`the mechanism ${method.mechanism}`);
       if (isTable(method.clientProperties.capabilities)) this.capabilities = method.clientProperties.capabilities;
-      this.due = 'connection.tune-ok';
+      if (!this.logIn(method.mechanism, Buffer.from(method.response))) {
+        this.refuseLogin(method.mechanism);
+        return;
+      }
+      this.expected = 'connection.tune-ok';
       this.send({
         kind: 'connection.tune',
         channelMax: CHANNEL_MAX,
@@ -128,12 +163,18 @@ export class Peer091 extends Peer {
         throw refuse('NOT_ALLOWED', limits);
       }
       this.socket.reader.maxFrameSize = this.frameSize;
-      this.due = 'connection.open';
+      this.expected = 'connection.open';
     } else if (method.kind === 'connection.open') {
       this.opened(method.virtualHost, this.heartbeat * 500, this.heartbeat * 2000);
-      this.due = undefined;
+      this.expected = undefined;
       this.send({ kind: 'connection.open-ok' });
     }
+  }
+
+  /** Only a client that asked to be told is told. */
+  private refuseLogin(mechanism: string): void {
+    if (this.capabilities.authentication_failure_close !== true) this.end(false);
+    else this.faulted(refuse('ACCESS_REFUSED', `Login was refused using authentication mechanism ${mechanism}`));
   }
 
   private openChannel(number: number, { kind }: Method): void {
