@@ -6,7 +6,6 @@ const model = rabbitmq();
 /** The embedded broker, which is modelled on RabbitMQ. */
 export const amqpwire: Dialect = {
   ...model,
-  directReplyTo: [],
   hasStreams: false,
   waitsForDownQueues: false,
   settlesLate: false,
