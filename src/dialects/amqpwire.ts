@@ -10,5 +10,4 @@ export const amqpwire: Dialect = {
   waitsForDownQueues: false,
   settlesLate: false,
   lacks: model.lacks.filter((feature) => feature !== 'abort'),
-  refusalsEndSessions: false,
 };
