@@ -13,6 +13,7 @@ const commands = new Map<string, () => Promise<Command>>([
   ['perftest', async () => (await import('./perftest.js')).perftestCommand()],
   ['send', async () => (await import('./send.js')).sendCommand()],
   ['receive', async () => (await import('./receive.js')).receiveCommand()],
+  ['unpark', async () => (await import('./unpark.js')).unparkCommand()],
   ['broker', async () => (await import('./broker.js')).brokerCommand()],
 ]);
 

@@ -74,14 +74,14 @@ export function consumerSettings(
 }
 
 function checkOptions(options: AnyConsumeOptions, protocol: Protocol): void {
-  const known = [...common, 'concurrency', ...Object.values(exclusiveOptions).flat()];
+  const known = [...common, 'concurrency', 'orderBy', ...Object.values(exclusiveOptions).flat()];
   checkKeys('consumer options', options, known, 'link');
   for (const [owner, names] of Object.entries(exclusiveOptions)) {
     const used = names.find((name) => owner !== protocol && options[name]);
     if (used !== undefined) throw invalidArgument(`the ${used} option needs AMQP ${owner}`, 'link');
   }
   checkTypes(options, 'boolean', ['exclusive', 'settleSecond', 'browse'], 'link');
-  checkTypes(options, 'function', ['onError'], 'link');
+  checkTypes(options, 'function', ['onError', 'orderBy'], 'link');
   checkChoice('settle', options.settle ?? 'auto', ['auto', 'manual', 'none'], 'link');
   checkChoice('credit', options.credit ?? 'auto', ['auto', 'manual'], 'link');
   if (options.retry !== undefined && typeof options.retry.handle !== 'function') {

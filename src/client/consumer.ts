@@ -8,15 +8,15 @@ import type { QueueType } from '../dialects/topology.js';
 import type { EncodedMessage } from '../session/encoded-message.js';
 import { describeEndpoint, type LinkState, type Settlement, type Source } from '../session/endpoints.js';
 import type { CreditControl, IncomingLink, Lost } from '../session/links.js';
-import { AmqpError, causedBy, invalidArgument } from '../support/errors.js';
+import { AmqpError, asAmqpError, causedBy, invalidArgument } from '../support/errors.js';
 import { Fifo } from '../support/fifo.js';
 import { checkRange } from '../support/options.js';
 import { onAbort } from '../support/signal.js';
-import { Gate, noop, untilDeadline, within } from '../support/waiting.js';
+import { Gate, noop, Pending, untilDeadline, within } from '../support/waiting.js';
 import type { CallOptions } from './api/common.js';
 import type { Connection, Problem } from './api/connection.js';
 import type { Consumer, ConsumerCloseOptions } from './api/consumer.js';
-import type { Failure } from './api/delivery.js';
+import type { Failure, PolicyContext } from './api/delivery.js';
 import type { Decoder } from './api/formats.js';
 import type { QueueDeclaration } from './api/session.js';
 import { type AnyConsumeOptions, type ConsumerSettings, consumerSettings, isDeclaration } from './consumer-options.js';
@@ -41,6 +41,7 @@ export abstract class ClientConsumer implements Consumer {
   /** Whether deliveries may be handed out now. */
   protected flowing = false;
   private readonly idle = new Gate();
+  private readonly closeBegun = new Pending();
   private readonly host: LinkHost;
   private readonly options: AnyConsumeOptions;
   private readonly decode: Decoder<unknown> | undefined;
@@ -95,6 +96,10 @@ export abstract class ClientConsumer implements Consumer {
 
   get closed(): Promise<AmqpError | undefined> {
     return this.lifecycle.closed;
+  }
+
+  get closing(): Promise<void> {
+    return this.closeBegun.promise;
   }
 
   get address(): string | undefined {
@@ -199,6 +204,7 @@ export abstract class ClientConsumer implements Consumer {
   /** The first half of closing: stops deliveries, and waits for the work in hand. */
   async finish(deadline: AbortSignal): Promise<void> {
     this.lifecycle.beginClosing();
+    this.closeBegun.resolve();
     this.updateFlow();
     await untilDeadline(deadline, this.lifecycle.current?.stop());
     while (this.hasWork && !deadline.aborted) await this.idle.wait(deadline);
@@ -209,7 +215,8 @@ export abstract class ClientConsumer implements Consumer {
   async end(reason: AmqpError | undefined, unsubscribe = false): Promise<void> {
     if (!this.host.forget(this)) return;
     const link = this.lifecycle.end(reason);
-    const dropped = this.buffered.drain().length;
+    const dropped = this.dropWaiting();
+    this.closeBegun.resolve();
     this.flowing = false;
     clearTimeout(this.withholding);
     this.unwatch();
@@ -241,10 +248,11 @@ export abstract class ClientConsumer implements Consumer {
       policy: this.options.retry,
       backoff: this.settings.retryDelay,
       prefetch: this.settings.prefetch,
+      heldBack: () => this.heldBack,
       report: (failure) => this.report(failure),
       again: (failed) => this.enqueue(failed),
     });
-    this.failures.failed({ delivery, error, stage, queue: this.consumed.name, isStream: this.isStream });
+    this.failures.failed({ ...this.policyContext, delivery, error, stage });
   }
 
   /** Returns false if the delivery failed here, and must not be handed out. */
@@ -254,15 +262,24 @@ export abstract class ClientConsumer implements Consumer {
       delivery.value = this.decode(delivery.message.body, delivery.message);
       return true;
     } catch (error) {
-      this.failed(delivery, error, 'decode');
-      if (this.presettled) delivery.settle('accept');
+      this.undecodable(delivery, error);
       return false;
     }
   }
 
-  /** Whether a failure has taken the delivery out of the handler's hands. */
-  protected hasFailed(delivery: ClientDelivery): boolean {
-    return this.failures?.has(delivery) === true;
+  protected undecodable(delivery: ClientDelivery, error: unknown): void {
+    this.failed(delivery, error, 'decode');
+    if (this.presettled) delivery.settle('accept');
+  }
+
+  /** Forgets the deliveries that have not been handed out, and returns their number. */
+  protected dropWaiting(): number {
+    return this.buffered.drain().length;
+  }
+
+  /** How many deliveries cannot be handed out until a failed one is done with. */
+  protected get heldBack(): number {
+    return 0;
   }
 
   /** Call when a handler or the loop has finished with a delivery. */
@@ -280,6 +297,19 @@ export abstract class ClientConsumer implements Consumer {
 
   private get isFull(): boolean {
     return this.running >= this.settings.concurrency || this.buffered.size > 0;
+  }
+
+  private get policyContext(): PolicyContext {
+    const { session, connection } = this.host;
+    const { name: queue } = this.consumed;
+    return {
+      session,
+      dialect: connection.dialect,
+      queue,
+      isTemporary: queue !== undefined && connection.record.isTemporary(queue),
+      isStream: this.isStream || (queue !== undefined && connection.record.isStream(queue) === true),
+      isOrdered: this.options.orderBy !== undefined,
+    };
   }
 
   private delivered(link: IncomingLink, message: EncodedMessage, receipt: number): void {
@@ -325,6 +355,7 @@ export abstract class ClientConsumer implements Consumer {
     await this.host.group(signal);
     const named = await this.consumed.prepare(this.lifecycle, signal);
     const offset = await this.position.rewind(named, signal);
+    await this.preparePolicy();
     const group = await this.host.group(signal);
     const spec = {
       ...this.options,
@@ -351,6 +382,14 @@ export abstract class ClientConsumer implements Consumer {
     }
   }
 
+  private async preparePolicy(): Promise<void> {
+    try {
+      await this.options.retry?.prepare?.(this.policyContext);
+    } catch (error) {
+      throw asAmqpError(error, 'HANDLER_FAILED', 'link');
+    }
+  }
+
   private withhold(): void {
     this.withholding ??= setTimeout(() => {
       const message = `${this.description} takes no messages until its work from before the break has finished`;
@@ -359,7 +398,7 @@ export abstract class ClientConsumer implements Consumer {
   }
 
   private detached(): void {
-    if (!this.presettled) this.buffered.drain();
+    if (!this.presettled) this.dropWaiting();
     this.failures?.linkLost();
   }
 

@@ -1,6 +1,7 @@
 import type { Source } from '../session/endpoints.js';
 import { invalidArgument } from '../support/errors.js';
 import type { ConsumeOptions, Handler } from './api/consumer.js';
+import type { Failure } from './api/delivery.js';
 import type { DeliveryEvent } from './api/diagnostics.js';
 import type { QueueDeclaration } from './api/session.js';
 import { ClientConsumer } from './consumer.js';
@@ -24,6 +25,10 @@ export class HandlerConsumer extends ClientConsumer {
   private readonly jobs: Job[] = [];
   private readonly spareJobs: Job[] = [];
   private handlers = 0;
+  /** The delivery whose handler has been called and has yet to return. */
+  private inCall: ClientDelivery | undefined = undefined;
+  /** What `fail` was given for deliveries whose handlers are still running. Made at the first such call. */
+  private failedEarly: Map<ClientDelivery, unknown> | undefined = undefined;
 
   constructor(host: LinkHost, source: Source | QueueDeclaration, handler: Handler, options: ConsumeOptions) {
     super(host, source, options);
@@ -31,6 +36,14 @@ export class HandlerConsumer extends ClientConsumer {
     this.handler = handler;
     this.concurrency = this.settings.concurrency;
     this.acceptsItself = options.settle !== 'manual' || this.presettled;
+  }
+
+  /** A retry must not begin while the handler runs, or the handler's end would accept a message that has failed. */
+  override failed(delivery: ClientDelivery, error: unknown, stage?: Failure['stage']): void {
+    if (stage === undefined && (delivery === this.inCall || this.jobs.some((job) => job.delivery === delivery))) {
+      this.failedEarly ??= new Map();
+      if (!this.failedEarly.has(delivery)) this.failedEarly.set(delivery, error);
+    } else super.failed(delivery, error, stage);
   }
 
   protected get running(): number {
@@ -55,12 +68,18 @@ export class HandlerConsumer extends ClientConsumer {
     this.freed();
   }
 
-  private run(delivery: ClientDelivery): void {
-    if (!this.prepare(delivery)) return;
+  protected run(delivery: ClientDelivery): void {
+    if (this.prepare(delivery)) this.start(delivery);
+  }
+
+  protected start(delivery: ClientDelivery): void {
     this.handlers++;
+    const outer = this.inCall;
+    this.inCall = delivery;
     try {
       const { handler } = this;
       const result = deliveryChannel.hasSubscribers ? this.runObserved(delivery) : handler(delivery);
+      this.inCall = outer;
       if (typeof (result as Promise<unknown> | undefined)?.then === 'function') {
         const job = this.spareJobs.pop() ?? this.newJob();
         job.delivery = delivery;
@@ -69,6 +88,7 @@ export class HandlerConsumer extends ClientConsumer {
         return;
       }
     } catch (error) {
+      this.inCall = outer;
       this.threw(delivery, error);
       return;
     }
@@ -84,14 +104,20 @@ export class HandlerConsumer extends ClientConsumer {
     return result;
   }
 
-  private succeeded(delivery: ClientDelivery): void {
+  protected succeeded(delivery: ClientDelivery): void {
+    if (this.failedEarly?.has(delivery)) {
+      this.threw(delivery, undefined);
+      return;
+    }
     this.handlers--;
-    if (this.acceptsItself && !this.hasFailed(delivery)) delivery.settle('accept');
+    if (this.acceptsItself) delivery.settle('accept');
   }
 
-  private threw(delivery: ClientDelivery, error: unknown): void {
+  protected threw(delivery: ClientDelivery, thrown: unknown): void {
+    const error = this.failedEarly?.get(delivery) ?? thrown;
+    this.failedEarly?.delete(delivery);
     this.handlers--;
-    this.failed(delivery, error);
+    this.failed(delivery, error, 'handler');
     if (this.presettled) delivery.settle('accept');
   }
 

@@ -15,6 +15,7 @@ export type {
   QueueBinding,
   QueueInfo,
   QueueOptions,
+  QueueRules,
   QueueType,
 } from '../dialects/topology.js';
 export type {
@@ -37,7 +38,7 @@ export type {
   MessageStream,
   MessagesOptions,
 } from './api/consumer.js';
-export type { Delivery, Failure, FailurePolicy } from './api/delivery.js';
+export type { Delivery, Failure, FailurePolicy, PolicyContext } from './api/delivery.js';
 export type { ConnectionEvent, DeliveryEvent, OutcomeEvent, PublishEvent, SettleEvent } from './api/diagnostics.js';
 export type { Decoder, Decoding, Encoder, Format } from './api/formats.js';
 export type { ReceivedMessage } from './api/message.js';
@@ -45,3 +46,4 @@ export type { OnOutcome, Publisher, PublisherOptions, SendOptions, ValueMessage 
 export type { QueueDeclaration, Session, SessionOptions } from './api/session.js';
 export { connect } from './connection.js';
 export { decode, json, text } from './formats.js';
+export { queueRuleNames } from './queue-rules.js';

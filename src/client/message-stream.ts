@@ -1,7 +1,7 @@
 import type { Settlement, Source } from '../session/endpoints.js';
 import { type AmqpError, invalidArgument } from '../support/errors.js';
 import { Fifo } from '../support/fifo.js';
-import type { MessageStream, MessagesOptions } from './api/consumer.js';
+import type { ConsumeOptions, MessageStream, MessagesOptions } from './api/consumer.js';
 import type { QueueDeclaration } from './api/session.js';
 import { ClientConsumer } from './consumer.js';
 import type { ClientDelivery } from './delivery.js';
@@ -23,6 +23,8 @@ export class ClientMessageStream<T = unknown> extends ClientConsumer implements 
     super(host, source, options);
     if (options.settle === 'auto')
       throw invalidArgument("a loop settles its own deliveries: settle cannot be 'auto'", 'link');
+    if ((options as ConsumeOptions).orderBy !== undefined)
+      throw invalidArgument('orderBy needs a handler; use consume', 'link');
     void this.closed.then((reason) => {
       this.isOver = true;
       this.failure = reason;

@@ -14,6 +14,7 @@ import { ClientDelivery, type DeliveryOwner } from './delivery.js';
 import { HandlerConsumer } from './handler-consumer.js';
 import type { LinkHost, SessionHost } from './host.js';
 import { ClientMessageStream } from './message-stream.js';
+import { OrderedConsumer } from './ordered-consumer.js';
 import { ClientPublisher } from './publisher.js';
 import type { AnyPublisherOptions } from './publisher-options.js';
 import { Lifecycle } from './recovery/lifecycle.js';
@@ -98,7 +99,8 @@ export class ClientSession extends TopologyCalls implements Session {
     handler: Handler<T>,
     options?: ConsumeOptions<T>,
   ): Promise<ClientConsumer> {
-    const consumer = new HandlerConsumer(this.linkHost, source, handler as Handler, (options ?? {}) as ConsumeOptions);
+    const Kind = options?.orderBy === undefined ? HandlerConsumer : OrderedConsumer;
+    const consumer = new Kind(this.linkHost, source, handler as Handler, (options ?? {}) as ConsumeOptions);
     await this.openLink(consumer, this.consumers);
     return consumer;
   }

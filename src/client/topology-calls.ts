@@ -15,6 +15,7 @@ import { invalidArgument } from '../support/errors.js';
 import { checkChoice, checkKeys, checkName } from '../support/options.js';
 import type { CallOptions } from './api/common.js';
 import type { SessionHost } from './host.js';
+import { queueRuleNames, withRules } from './queue-rules.js';
 
 function named(kind: 'queue' | 'exchange', name: unknown): string {
   if (checkName(`the ${kind}'s name`, name, 'session') === '')
@@ -69,15 +70,11 @@ export abstract class TopologyCalls {
   ): Promise<T>;
 
   async declareQueue(name = '', options: QueueOptions & CallOptions = {}): Promise<QueueInfo> {
-    checkKeys(
-      'queue options',
-      options,
-      ['type', 'durable', 'exclusive', 'autoDelete', 'arguments', 'signal'],
-      'session',
-    );
+    const known = ['type', 'durable', 'exclusive', 'autoDelete', ...queueRuleNames, 'arguments', 'signal'];
+    checkKeys('queue options', options, known, 'session');
     checkName("the queue's name", name, 'session');
     const { type, exclusive = false, durable = !exclusive, autoDelete = false } = options;
-    const spec = { durable, exclusive, autoDelete, arguments: copyOf(options.arguments) };
+    const spec = { durable, exclusive, autoDelete, arguments: withRules(copyOf(options.arguments), options) };
     if (type !== undefined) {
       spec.arguments['x-queue-type'] = checkChoice('type', type, ['classic', 'quorum', 'stream'], 'session');
     }

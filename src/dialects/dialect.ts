@@ -55,6 +55,8 @@ export interface Dialect {
   /** Headers and annotations that some broker acts on. A parked copy carries them under another name. */
   readonly activeHeaders: readonly string[];
   readonly deliveryFacts?: DeliveryFacts | undefined;
+  /** How it can be made to hold a message back for a time: in a queue with a TTL, or until `x-opt-delivery-time`. */
+  readonly delaysBy: 'waitQueues' | 'deliveryTime' | undefined;
   /** The protocols over which it has RabbitMQ's direct reply-to. */
   readonly directReplyTo: readonly Protocol[];
   /** It has queues that keep their messages, and take an offset from each consumer. */

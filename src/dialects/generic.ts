@@ -41,6 +41,7 @@ export const generic: Dialect = {
   isPassing: saysAnyOf(/is down/i),
   // Those of every broker, as a message may be moved from one to another.
   activeHeaders: ['CC', 'x-cc', '_AMQ_DUPL_ID', 'x-deduplication-header', 'x-delivery-count', 'x-stream-offset'],
+  delaysBy: undefined,
   directReplyTo: [],
   hasStreams: false,
   waitsForDownQueues: false,

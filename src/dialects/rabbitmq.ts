@@ -32,6 +32,8 @@ export function rabbitmq(version = ''): Dialect {
     messagingSystem: 'rabbitmq',
     isPassing,
     deliveryFacts: RABBITMQ_FACTS,
+    // Before this, a message that expired could be lost on its way to the next queue.
+    delaysBy: isAtLeast(3, 10) ? 'waitQueues' : undefined,
     directReplyTo: isAtLeast(4, 2) ? ['0-9-1', '1.0'] : ['0-9-1'],
     hasStreams: true,
     waitsForDownQueues: true,

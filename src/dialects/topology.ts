@@ -2,7 +2,32 @@ import type { Table } from '../codec/values.js';
 
 export type QueueType = 'classic' | 'quorum' | 'stream';
 
-export interface QueueOptions {
+/** What a RabbitMQ queue does with its messages. Each is a queue argument. */
+export interface QueueRules {
+  /** Where rejected, expired and surplus messages go. `''` is the default exchange. */
+  deadLetterExchange?: string | undefined;
+  /** The key that they go there with. Left out, each keeps its own. */
+  deadLetterRoutingKey?: string | undefined;
+  /** Quorum queues: `at-least-once` keeps a dead letter until a queue takes it. It needs `overflow: 'reject-publish'`. */
+  deadLetterStrategy?: 'at-most-once' | 'at-least-once' | undefined;
+  /** Milliseconds for which a message may wait. */
+  messageTtl?: number | undefined;
+  /** Milliseconds of disuse after which the queue is deleted, with its messages. */
+  expires?: number | undefined;
+  /** How many messages may wait, and how many bytes of their bodies. */
+  maxLength?: number | undefined;
+  maxLengthBytes?: number | undefined;
+  /** What a full queue does. Left out, it drops or dead-letters its oldest message. */
+  overflow?: 'drop-head' | 'reject-publish' | 'reject-publish-dlx' | undefined;
+  /** Classic queues: the highest priority that counts. */
+  maxPriority?: number | undefined;
+  /** Quorum queues: how often a message may be returned before it is dead-lettered. -1 is no limit. */
+  deliveryLimit?: number | undefined;
+  /** One consumer gets every message, and the next takes over when it goes. */
+  singleActiveConsumer?: boolean | undefined;
+}
+
+export interface QueueOptions extends QueueRules {
   /** Left out, the broker's default. */
   type?: QueueType | undefined;
   /** True unless told, or the queue is exclusive. */

@@ -1,6 +1,14 @@
 /** Queue declarations for `consume` and `messages`. */
 
-import type { ExchangeOptions, QueueDeclaration, QueueOptions, Session, Table } from '../client/index.js';
+import {
+  type ExchangeOptions,
+  type QueueDeclaration,
+  type QueueOptions,
+  type QueueRules,
+  queueRuleNames,
+  type Session,
+  type Table,
+} from '../client/index.js';
 import { AmqpError } from '../support/errors.js';
 import { checkKeys } from '../support/options.js';
 
@@ -13,7 +21,7 @@ export interface Binding {
   arguments?: Table | undefined;
 }
 
-export interface DeclarationOptions {
+export interface DeclarationOptions extends QueueRules {
   bind?: Binding | readonly Binding[] | undefined;
   arguments?: Table | undefined;
 }
@@ -21,7 +29,8 @@ export interface DeclarationOptions {
 /** A queue for one consumer alone, which goes with it. What is published during a break is missed. */
 export function exclusiveQueue(options: DeclarationOptions = {}): QueueDeclaration {
   const bindings = bindingsIn(options, []);
-  const spec = { exclusive: true, autoDelete: true, arguments: options.arguments };
+  const { bind: _, ...given } = options;
+  const spec = { ...given, exclusive: true, autoDelete: true };
   return {
     async declare(session, previous) {
       // Recovery may have made the earlier one again, and a second would leave that to fill unread.
@@ -44,12 +53,13 @@ export function sharedQueue(
 ): QueueDeclaration {
   if (!name) throw new AmqpError('INVALID_ARGUMENT', 'link', 'a shared queue needs a name');
   const bindings = bindingsIn(options, ['type']);
-  const { type, arguments: table } = options;
+  const { bind: _, ...spec } = options;
+  const isPlain = Object.values(spec).every((value) => value === undefined);
   return {
     async declare(session) {
-      await session.declareQueue(name, { type, arguments: table }).catch((error: AmqpError) => {
+      await session.declareQueue(name, spec).catch((error: AmqpError) => {
         // Brokers without declarations make a plain durable queue on first use.
-        if (error.code !== 'UNSUPPORTED' || type !== undefined || table !== undefined) throw error;
+        if (error.code !== 'UNSUPPORTED' || !isPlain) throw error;
       });
       await bind(session, name, bindings);
       return name;
@@ -58,7 +68,7 @@ export function sharedQueue(
 }
 
 function bindingsIn(options: DeclarationOptions, otherKeys: string[]): Binding[] {
-  checkKeys('queue options', options, ['bind', 'arguments', ...otherKeys], 'link');
+  checkKeys('queue options', options, ['bind', ...otherKeys, ...queueRuleNames, 'arguments'], 'link');
   const bindings = [options.bind ?? []].flat();
   for (const each of bindings) checkKeys('a binding', each, ['exchange', 'exchangeType', 'key', 'arguments'], 'link');
   return bindings;

@@ -1,15 +1,10 @@
-import {
-  type AnyMessage,
-  type Delivery,
-  type Dialect,
-  type Failure,
-  type FailurePolicy,
-  type Table,
-  withWireTypes,
-} from '../client/index.js';
-import { AmqpError, messageOf } from '../support/errors.js';
-import { checkChoice, checkKeys, checkRange } from '../support/options.js';
+import type { Delivery, Failure, FailurePolicy } from '../client/index.js';
+import { delay } from '../support/backoff.js';
+import { AmqpError } from '../support/errors.js';
+import { checkChoice, checkKeys, checkRange, checkTypes } from '../support/options.js';
 import { MAX_TIMER, sleep } from '../support/waiting.js';
+import { historyOf, parkedCopy } from './copies.js';
+import { Schedule } from './schedule.js';
 
 export interface RetryOptions {
   /** The queue for messages that cannot be decoded or have run out of attempts. It must exist. */
@@ -20,16 +15,24 @@ export interface RetryOptions {
   attempts?: number | undefined;
   /** The milliseconds after a failed attempt: fixed, doubling between bounds, or by a function of its number. */
   backoff?: number | { minDelay?: number; maxDelay?: number } | ((attempt: number) => number) | undefined;
+  /**
+   * In place of `attempts` and `backoff`: the delay after each failed attempt, such as `['10s', '1m', '1h']`. The broker
+   * holds a copy of the message meanwhile, so it takes no prefetch, and its count survives restarts.
+   */
+  schedule?: readonly (string | number)[] | undefined;
+  /** With false, the schedule's wait queues on RabbitMQ must exist, and the login need not be allowed to declare them. */
+  declare?: boolean | undefined;
   /** False ends the attempts at once. Left out, every error of a handler is worth retrying. */
   retryIf?: ((error: unknown, delivery: Delivery) => boolean) | undefined;
 }
 
-/** RabbitMQ turns a longer header into bytes for a 1.0 consumer. */
-const ERROR_BYTES = 255;
+/** Between tries at sending a copy that the broker will not take. */
+const RESENDING = { minDelay: 200, maxDelay: 30_000 };
 
-/** Tries a failed message again in place, and in the end moves it to a parking queue or rejects it. */
+/** Tries a failed message again, in place or by a schedule, and in the end moves it to a parking queue or rejects it. */
 export function retryPolicy(options: RetryOptions): FailurePolicy {
-  checkKeys('retry options', options, ['parkOn', 'finally', 'attempts', 'backoff', 'retryIf'], 'link');
+  const known = ['parkOn', 'finally', 'attempts', 'backoff', 'schedule', 'declare', 'retryIf'];
+  checkKeys('retry options', options, known, 'link');
   const { parkOn, retryIf = () => true } = options;
   const rejects = checkChoice('finally', options.finally ?? 'park', ['park', 'reject'], 'link') === 'reject';
   if (rejects && parkOn !== undefined) throw invalid("give parkOn or finally: 'reject', not both");
@@ -39,29 +42,68 @@ export function retryPolicy(options: RetryOptions): FailurePolicy {
     );
   }
   if (typeof retryIf !== 'function') throw invalid('retryIf must be a function');
-  const attempts = checkRange('attempts', options.attempts ?? 5, 1, Number.MAX_SAFE_INTEGER, 'link');
+  const schedule = scheduleIn(options);
+  const attempts = schedule === undefined ? (options.attempts ?? 5) : schedule.delays.length + 1;
+  checkRange('attempts', attempts, 1, Number.MAX_SAFE_INTEGER, 'link');
   const delayAfter = backoffOf(options.backoff ?? {});
   // By delivery, not by content: two equal messages each get all their attempts.
   const counts = new WeakMap<Delivery, number>();
+  // A schedule does not go by the broker's count, which every restart of the consumer would raise.
+  const attemptsBefore = (failure: Failure): number =>
+    schedule === undefined
+      ? (counts.get(failure.delivery) ?? failure.delivery.deliveryCount)
+      : (historyOf(failure)?.attempts ?? 0);
 
   return {
+    prepare: (context) => schedule?.prepare(context),
     async handle(failure) {
       const { delivery, error, stage, queue, signal } = failure;
       if (!rejects && queue === parkOn) throw invalid('parkOn is the queue being consumed');
-      const attempt = (counts.get(delivery) ?? delivery.deliveryCount) + 1;
+      const attempt = attemptsBefore(failure) + 1;
       counts.set(delivery, attempt);
       if (stage === 'handler' && attempt < attempts && retryIf(error, delivery)) {
+        if (schedule !== undefined) return move(failure, schedule.sender(failure, attempt));
         const millis = Math.min(delayAfter(attempt), MAX_TIMER);
         // Even with no delay, the event loop gets a turn between attempts.
         await (millis > 0 ? sleep(millis, signal) : new Promise(setImmediate));
         return 'again';
       }
       if (parkOn === undefined) return void delivery.reject();
-      await failure.forward(parkOn, parkedCopy(failure, attempt));
-      delivery.accept();
-      return undefined;
+      const copy = parkedCopy(failure, attempt);
+      return move(failure, () => failure.forward(parkOn, copy));
     },
   };
+}
+
+/**
+ * Accepts the delivery once its copy is confirmed. Until then the delivery is kept, and not given back, as each return
+ * would bring it nearer to the queue's delivery limit.
+ */
+async function move({ delivery, signal, report }: Failure, sendCopy: () => Promise<void>): Promise<undefined> {
+  for (let step = 1; ; step++) {
+    try {
+      await sendCopy();
+      return void delivery.accept();
+    } catch (error) {
+      // No wait would make such a copy fit to send.
+      const isHopeless = ['INVALID_ARGUMENT', 'LIMIT_EXCEEDED'].includes((error as AmqpError).code);
+      if (isHopeless || signal.aborted) throw error;
+      report(error);
+    }
+    await sleep(delay(RESENDING, step), signal);
+    if (signal.aborted || !delivery.pending) return undefined;
+  }
+}
+
+function scheduleIn(options: RetryOptions): Schedule | undefined {
+  const { schedule, declare, attempts, backoff } = options;
+  checkTypes(options, 'boolean', ['declare'], 'link');
+  if (schedule === undefined) {
+    if (declare !== undefined) throw invalid('declare needs a schedule');
+    return undefined;
+  }
+  if ((attempts ?? backoff) !== undefined) throw invalid('give a schedule, or attempts and backoff, not both');
+  return new Schedule(schedule, declare ?? true);
 }
 
 function invalid(message: string): AmqpError {
@@ -80,45 +122,4 @@ function backoffOf(backoff: NonNullable<RetryOptions['backoff']>): (attempt: num
   checkRange('maxDelay', maxDelay, minDelay, MAX_TIMER, 'link');
   // Spread out, so that messages that failed together do not come back together.
   return (attempt) => Math.min(maxDelay, minDelay * 2 ** (attempt - 1) * (1 + Math.random() / 2));
-}
-
-/** What would have the copy expire, be refused, be dropped as a duplicate or go elsewhere too is kept under another name. */
-function parkedCopy({ delivery, error, stage, queue, dialect }: Failure, attempts: number): AnyMessage {
-  const { ttl, expiresAt, userId, headers = {}, annotations, ...fields } = readableParts(delivery);
-  return {
-    ...fields,
-    ...(annotations && { annotations: renamed(annotations, 'x-parked-', dialect) }),
-    durable: true,
-    headers: {
-      ...renamed(headers, 'parked-', dialect),
-      'parked-error': cutShort(error instanceof Error ? `${error.name}: ${messageOf(error)}` : messageOf(error)),
-      'parked-stage': stage,
-      'parked-attempts': attempts,
-      'parked-queue': queue,
-      'parked-exchange': delivery.exchange || undefined,
-      'parked-routing-key': delivery.routingKey,
-      'parked-ttl': ttl,
-      'parked-expires-at': expiresAt,
-      'parked-user-id': userId,
-    },
-  };
-}
-
-function renamed(table: Table, prefix: string, { activeHeaders }: Dialect): Table {
-  const entries = Object.entries(withWireTypes(table));
-  return Object.fromEntries(
-    entries.map(([name, value]) => [activeHeaders.includes(name) ? prefix + name : name, value]),
-  );
-}
-
-/** A malformed field may be why it is here. */
-function readableParts({ message }: Delivery): AnyMessage {
-  return message.toObject((field, error) => {
-    if (field === 'body') throw error;
-  });
-}
-
-function cutShort(words: string): string {
-  const { read } = new TextEncoder().encodeInto(words, new Uint8Array(ERROR_BYTES));
-  return words.slice(0, read).toWellFormed();
 }

@@ -1,5 +1,6 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { generic } from '../../src/dialects/generic.js';
 import { exclusiveQueue, json, retryPolicy, sharedQueue, text } from '../../src/index.js';
 import { eventually, onEmbeddedBroker } from '../support/site.js';
 import { requestReplyScenarios } from './request-reply.js';
@@ -61,6 +62,7 @@ const failureOf = (delivery, more = {}) => ({
   error: new Error('é'.repeat(1000)),
   stage: 'handler',
   queue: 'q',
+  dialect: generic,
   signal: new AbortController().signal,
   ...more,
 });

@@ -129,7 +129,7 @@ export class Site {
     return launch(process.execPath, [CLI, ...args, '--protocol', this.protocol], { ...options, env });
   }
 
-  private async withSession(use) {
+  async withSession(use) {
     const connection = await connect(this.url, { protocol: this.protocol });
     try {
       return await use(await connection.openSession());

@@ -66,6 +66,11 @@ export type MessagesOptions<T = unknown, P extends Protocol = Protocol> = Common
 export type ConsumeOptions<T = unknown, P extends Protocol = Protocol> = MessagesOptions<T, P> & {
   /** How many handlers may run at once. 1 unless told. */
   concurrency?: number | undefined;
+  /**
+   * Gives a delivery's key: text, a number or bytes, or nothing for none. Those with the same key run one at a time and
+   * in order. One that fails is tried again in place, and the rest wait for it.
+   */
+  orderBy?: ((delivery: Delivery<T>) => unknown) | undefined;
 };
 
 export interface ConsumerCloseOptions extends CloseOptions {
@@ -86,6 +91,8 @@ export interface Consumer<P extends Protocol = Protocol> extends Closable<Consum
   /** False during a break, and after closing. */
   readonly attached: boolean;
   readonly paused: boolean;
+  /** Resolves when it starts to close, alone or with its session, and so waits for its running handlers. */
+  readonly closing: Promise<void>;
 
   /** Resolves when the consumer is attached, after waiting out any break. */
   ready(options?: CallOptions): Promise<void>;

@@ -1,7 +1,8 @@
 import type { AnyMessage } from '../../codec/message.js';
 import type { Dialect } from '../../dialects/dialect.js';
-import type { Modification } from '../../session/endpoints.js';
+import type { Modification, Target } from '../../session/endpoints.js';
 import type { ReceivedMessage } from './message.js';
+import type { Session } from './session.js';
 
 /**
  * A message that waits to be settled. Each way of settling returns false, and sends nothing, if the delivery is
@@ -30,29 +31,46 @@ export interface Delivery<T = unknown> {
   reject(): boolean;
   /** Back to the queue, marked. On a stream this returns false. */
   modify(modification: Modification): boolean;
-  /** Does what a handler's throwing does: reports the error and leaves the message to the retry policy. */
+  /**
+   * Does what a handler's throwing does: reports the error and leaves the message to the retry policy. Called while
+   * the delivery's handler runs, it takes effect when that has finished.
+   */
   fail(error: unknown): void;
 }
 
-export interface Failure {
+/** The consumer that a policy serves. One policy may serve many. */
+export interface PolicyContext {
+  /** The consumer's session, for declarations. */
+  readonly session: Session;
+  readonly dialect: Dialect;
+  /** The queue that is consumed, if the source is one. */
+  readonly queue: string | undefined;
+  /** The queue was declared on this connection as exclusive or auto-delete. */
+  readonly isTemporary: boolean;
+  /** A stream does not deliver a message again when it is put back. Before any delivery, this may not be known. */
+  readonly isStream: boolean;
+  /** The consumer has `orderBy`, so a message that leaves it to come back later is overtaken. */
+  readonly isOrdered: boolean;
+}
+
+export interface Failure extends PolicyContext {
   readonly delivery: Delivery;
   /** What was thrown. */
   readonly error: unknown;
   readonly stage: 'decode' | 'handler';
   /** How often this consumer has seen this message fail, this time included. */
   readonly failures: number;
-  /** The queue that the message came from, if the source is one. */
-  readonly queue: string | undefined;
-  /** A stream does not deliver a message again when it is put back. */
-  readonly isStream: boolean;
-  readonly dialect: Dialect;
   /** Fires when the consumer closes or loses its link. What is then unsettled goes back to the broker. */
   readonly signal: AbortSignal;
-  /** Sends to a queue, confirmed, on a session apart from the consumer's, which a refusal cannot harm. */
-  forward(queue: string, message: AnyMessage): Promise<void>;
+  /** Sends to a queue or a target, confirmed, on a session apart from the consumer's, which a refusal cannot harm. */
+  forward(to: string | Target, message: AnyMessage): Promise<void>;
+  /** Tells `onError` of trouble that the policy is waiting out. */
+  report(error: unknown): void;
 }
 
 export interface FailurePolicy {
+  /** Runs before the consumer starts, and again after each break. If it throws, so does the opening. */
+  prepare?(context: PolicyContext): Promise<void> | void;
   /** Settles the delivery, or gives `'again'` to have it handled again. If it throws, the default applies. */
   // biome-ignore lint/suspicious/noConfusingVoidType: a policy need not return
   handle(failure: Failure): Promise<'again' | undefined | void> | 'again' | undefined | void;

@@ -9,19 +9,22 @@ const HOLD_MILLIS = 15 * 60_000;
 
 /**
  * After a growing delay the message goes back to the broker, as a failed attempt. Once the broker has counted more than
- * ten of those it is handled again in place, and goes back only every quarter of an hour.
+ * ten of those it is handled again in place, and goes back only every quarter of an hour. From a stream, or where it
+ * must keep its order, it never goes back.
  */
 export function defaultPolicy(backoff: Backoff): FailurePolicy {
   const firstFailedAt = new WeakMap<Delivery, number>();
   return {
-    async handle({ delivery, failures, isStream, signal }) {
+    async handle({ delivery, stage, failures, isStream, isOrdered, signal }) {
       const isHeld = delivery.deliveryCount > CHOSEN_LIMIT;
       const since = firstFailedAt.get(delivery) ?? Date.now();
       firstFailedAt.set(delivery, since);
       // The broker's count includes the failures that other consumers saw.
       await sleep(delay(backoff, isHeld ? failures : Math.max(failures, delivery.deliveryCount + 1)), signal);
       if (signal.aborted) return undefined;
-      if (isStream || (isHeld && Date.now() - since < HOLD_MILLIS)) return 'again';
+      // A message that could not be decoded has no key, and so no place to keep.
+      const staysHere = isStream || (isOrdered && stage === 'handler');
+      if (staysHere || (isHeld && Date.now() - since < HOLD_MILLIS)) return 'again';
       delivery.modify({ failed: true });
       return undefined;
     },

@@ -17,6 +17,8 @@ export interface FailureSettings {
   policy: FailurePolicy | undefined;
   backoff: Backoff;
   prefetch: number;
+  /** How many other deliveries wait for failed ones. */
+  heldBack(): number;
   report(error: AmqpError): void;
   /** Hands the delivery out again. */
   again(delivery: ClientDelivery): void;
@@ -26,7 +28,6 @@ export interface FailureSettings {
 const FAILURES_TO_STALL = 3;
 
 export class Failures {
-  private readonly connection: SessionHost;
   private readonly settings: FailureSettings;
   private readonly policies: FailurePolicy[];
   private readonly counts = new FailureCounts();
@@ -38,7 +39,6 @@ export class Failures {
   private stallReported: AmqpError | undefined = undefined;
 
   constructor(connection: SessionHost, settings: FailureSettings) {
-    this.connection = connection;
     this.settings = settings;
     this.policies = [settings.policy ?? [], defaultPolicy(settings.backoff)].flat();
     this.forwarder = new Forwarder(connection);
@@ -47,10 +47,6 @@ export class Failures {
   /** Set while failing messages keep all others out. */
   get stall(): AmqpError | undefined {
     return this.waiting.size > 0 ? this.stallReported : undefined;
-  }
-
-  has(delivery: ClientDelivery): boolean {
-    return this.waiting.has(delivery);
   }
 
   delivered(delivery: ClientDelivery): void {
@@ -62,14 +58,9 @@ export class Failures {
     else this.counts.wentBack(delivery);
   }
 
-  failed({
-    delivery,
-    error,
-    stage,
-    queue,
-    isStream,
-  }: Omit<Failure, 'failures' | 'signal' | 'forward' | 'dialect'> & { delivery: ClientDelivery }): void {
-    if (this.has(delivery)) return;
+  failed(facts: Omit<Failure, 'failures' | 'signal' | 'forward' | 'report'> & { delivery: ClientDelivery }): void {
+    const { delivery, error, stage } = facts;
+    if (this.waiting.has(delivery)) return;
     const code = stage === 'decode' ? 'DECODE_FAILED' : 'HANDLER_FAILED';
     const message = `a ${stage === 'decode' ? 'decoder' : 'handler'} failed: ${messageOf(error)}`;
     this.settings.report(new AmqpError(code, 'message', message, { cause: error }));
@@ -77,20 +68,18 @@ export class Failures {
     delivery.message.restore();
     const failures = this.counts.failed(delivery);
     const { signal } = this.interruption;
-    const forward: Failure['forward'] = (to, copy) => this.forwarder.send(to, copy);
     const verdict = this.decide({
-      delivery,
-      error,
-      stage,
-      queue,
-      isStream,
+      ...facts,
       failures,
       signal,
-      forward,
-      dialect: this.connection.dialect,
+      forward: (to, copy) => this.forwarder.send(typeof to === 'string' ? { queue: to } : to, copy),
+      report: (trouble) => {
+        this.reportPolicy(trouble);
+        this.checkForStall(trouble);
+      },
     });
     this.waiting.set(delivery, verdict);
-    if (failures >= FAILURES_TO_STALL && this.waiting.size >= this.settings.prefetch) this.reportStall(error);
+    if (failures >= FAILURES_TO_STALL) this.checkForStall(error);
     void verdict.then((again) => {
       this.waiting.delete(delivery);
       if (again && delivery.pending && !signal.aborted) this.settings.again(delivery);
@@ -122,17 +111,28 @@ export class Failures {
         return (await policy.handle(failure)) === 'again';
       } catch (error) {
         if (failure.signal.aborted) break;
-        this.settings.report(causedBy(error, 'HANDLER_FAILED', 'message', 'the retry policy failed'));
+        this.reportPolicy(error);
       }
     }
     return false;
   }
 
-  private reportStall(cause: unknown): void {
+  private reportPolicy(error: unknown): void {
+    this.settings.report(causedBy(error, 'HANDLER_FAILED', 'message', 'the retry policy failed'));
+  }
+
+  private checkForStall(cause: unknown): void {
     if (this.stallReported !== undefined) return;
+    const { prefetch } = this.settings;
+    const heldBack = this.settings.heldBack();
+    if (this.waiting.size + heldBack < prefetch) return;
+    const [fate, ways] =
+      heldBack > 0
+        ? ['keep failing or wait for one that does', 'a retryPolicy']
+        : ['keep failing', 'a retryPolicy or a delivery limit on the queue'];
     const message =
-      `the consumer is stalled: all ${this.settings.prefetch} messages in its prefetch keep failing, so it gets no others. ` +
-      'Mend the cause, or have such messages moved away, by a retryPolicy or a delivery limit on the queue';
+      `the consumer is stalled: all ${prefetch} messages in its prefetch ${fate}, so it gets no others. ` +
+      `Mend the cause, or have such messages moved away, by ${ways}`;
     this.stallReported = new AmqpError('STALLED', 'link', message, { cause });
     this.settings.report(this.stallReported);
   }

@@ -1,4 +1,5 @@
 import type { AnyMessage } from '../../codec/message.js';
+import type { Target } from '../../session/endpoints.js';
 import type { AmqpError } from '../../support/errors.js';
 import { noop } from '../../support/waiting.js';
 import type { Publisher } from '../api/publisher.js';
@@ -15,9 +16,10 @@ export class Forwarder {
     this.connection = connection;
   }
 
-  async send(queue: string, message: AnyMessage): Promise<void> {
-    const opening = this.publishers.get(queue) ?? this.openPublisher(queue);
-    this.publishers.set(queue, opening);
+  async send(target: Target, message: AnyMessage): Promise<void> {
+    const name = JSON.stringify(target);
+    const opening = this.publishers.get(name) ?? this.openPublisher(target);
+    this.publishers.set(name, opening);
     let publisher: Publisher | undefined;
     try {
       publisher = await opening;
@@ -25,7 +27,7 @@ export class Forwarder {
     } catch (error) {
       // The next failure gets a fresh publisher.
       const isBroken = publisher === undefined || (error as AmqpError).code === 'NOT_SENT';
-      if (isBroken && this.publishers.get(queue) === opening) this.publishers.delete(queue);
+      if (isBroken && this.publishers.get(name) === opening) this.publishers.delete(name);
       if (isBroken) void publisher?.close();
       throw error;
     }
@@ -35,11 +37,11 @@ export class Forwarder {
     await this.session?.then((session) => session.close({ timeout: 0 }), noop);
   }
 
-  private async openPublisher(queue: string): Promise<Publisher> {
+  private async openPublisher(target: Target): Promise<Publisher> {
     this.session ??= this.connection.openSession().catch((error) => {
       this.session = undefined;
       throw error;
     });
-    return (await this.session).publisher({ queue });
+    return (await this.session).publisher(target);
   }
 }
