@@ -9,7 +9,7 @@ export default defineConfig({
       {
         test: {
           name: 'unit',
-          include: ['test/**/*.test.ts'],
+          include: ['test/**/*.test.ts', 'examples/*/test/*.test.ts'],
           exclude: ['test/brokers/**'],
           setupFiles: ['test/support/setup.ts'],
           testTimeout: 30_000,
