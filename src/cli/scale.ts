@@ -77,7 +77,7 @@ export async function runAsShard(workloads: Workload[], shard: Shard, flags: Sha
     throw new UsageError('--shard needs a broker that every shard reaches: give --url');
   const { runShard, ShardError } = await import('../workload/scale/shard.js');
   const { formatRecord } = await import('../workload/scale/merge.js');
-  const { spoils } = await import('../workload/result/terms.js');
+  const { invalidates } = await import('../workload/result/helpers.js');
   const { openView } = await import('../workload/live/view.js');
   if (out !== undefined) await (await import('../workload/report/store.js')).prepareDirectory(out);
 
@@ -102,13 +102,13 @@ export async function runAsShard(workloads: Workload[], shard: Shard, flags: Sha
         },
       });
       view.close();
-      const spoiled = parts.find(({ stop }) => spoils(stop))?.stop;
-      view.say(`${name} has ended. ${spoiled?.detail ?? 'Give what every shard printed to `amqpwire merge`.'}`);
+      const invalidated = parts.find(({ stop }) => invalidates(stop))?.stop;
+      view.say(`${name} has ended. ${invalidated?.detail ?? 'Give what every shard printed to `amqpwire merge`.'}`);
       const line = formatRecord({ runId, run: { index, count: workloads.length }, parts });
       await new Promise((written) => process.stdout.write(line, written));
       if (out !== undefined) await keep(line, join(out, `${id}-shard-${shard.index + 1}-of-${shard.count}.json`));
-      if (spoiled) process.exitCode = EXIT.invalid;
-      if (spoiled || interrupts.signal.aborted || parts.some(({ stop }) => stop.reason === 'interrupted')) break;
+      if (invalidated) process.exitCode = EXIT.invalid;
+      if (invalidated || interrupts.signal.aborted || parts.some(({ stop }) => stop.reason === 'interrupted')) break;
     }
   } catch (error) {
     if (!(error instanceof ShardError)) throw error;

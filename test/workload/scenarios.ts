@@ -223,8 +223,8 @@ export function workloadScenarios(urlOf, protocol) {
           expect: { generatorLagBelow: 'forever' },
         });
         const [runId, ready, done] = [unique(), barrier(count), barrier(count)];
-        const meet = async (meeting) => meeting === 'drained' && done();
-        const part = (_, index) => runPart(workload, { runId, shard: { index, count }, startAt: ready, meet });
+        const waitAt = async (name) => name === 'drained' && done();
+        const part = (_, index) => runPart(workload, { runId, shard: { index, count }, startAt: ready, waitAt });
         return summarize(await Promise.all(Array.from({ length: count }, part)));
       };
       const astray = await cutShort(elsewhere);

@@ -1,7 +1,7 @@
 import { headlineKind, headlineSide } from '../live/readings.js';
 import { plural } from '../result/format.js';
+import { sum } from '../result/helpers.js';
 import type { Result, Verdict } from '../result/schema.js';
-import { sum } from '../result/terms.js';
 import { WorkloadError } from '../spec/error.js';
 import { type Change, changeBetween, geometricMean } from './statistics.js';
 import {

@@ -1,4 +1,4 @@
-import { sum } from '../result/terms.js';
+import { sum } from '../result/helpers.js';
 
 const CONFIDENCE = 0.95;
 /** Histograms keep three digits, so runs that agree to the digit are still not known more exactly than this. */

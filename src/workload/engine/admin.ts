@@ -1,7 +1,7 @@
 import { AmqpError, type Connection, type QueueBinding, type Session } from '../../index.js';
 import { WorkloadError } from '../spec/error.js';
 import { isNamedForRun } from '../spec/topology.js';
-import { dial, hangUp } from './client.js';
+import { closeConnection, openConnection } from './client.js';
 import type { Path, Source } from './path.js';
 import type { RunState } from './run-state.js';
 import { within } from './waiting.js';
@@ -57,11 +57,11 @@ export class Admin {
 
   static async open(run: RunState): Promise<Admin> {
     const { protocol, publishers, consumers } = run.workload;
-    const connection = await dial(run, 'topology', protocol ?? publishers.protocol ?? consumers.protocol, 0);
+    const connection = await openConnection(run, 'topology', protocol ?? publishers.protocol ?? consumers.protocol, 0);
     try {
       return new Admin(run, connection, await connection.openSession());
     } catch (error) {
-      await hangUp(connection);
+      await closeConnection(connection);
       throw error;
     }
   }
@@ -133,7 +133,7 @@ export class Admin {
   }
 
   close(): Promise<void> {
-    return hangUp(this.connection);
+    return closeConnection(this.connection);
   }
 
   /** A queue that is named for the run is the run's, whichever shard declared it. */
@@ -190,8 +190,8 @@ export class Admin {
   }
 
   /**
-   * Binding twice is silent, so nothing tells whether a binding was there before. But one with other arguments is another
-   * binding: marked as the run's, it routes the same, and can be removed without touching its twin.
+   * The broker does not say whether a binding already existed, so removing ours could remove someone else's. An extra
+   * argument makes ours a separate binding that routes the same way, and that one is safe to remove.
    */
   async #bind(queue: string, exchange: string, key: string): Promise<void> {
     const { workload, runId, shard, notes } = this.#run;

@@ -7,7 +7,7 @@ const CLOSE_TIMEOUT_MS = 5000;
 const RECOVERY = { minDelay: 50, maxDelay: 500 };
 
 /** Connection `index` starts from its own place in the list, so that the clients spread over a cluster. */
-export function dial(
+export function openConnection(
   run: RunState,
   name: string,
   protocol: Protocol | undefined,
@@ -28,7 +28,7 @@ export function dial(
   });
 }
 
-export const hangUp = (connection: Connection): Promise<void> =>
+export const closeConnection = (connection: Connection): Promise<void> =>
   connection.close({ timeout: CLOSE_TIMEOUT_MS }).catch(() => {});
 
 /** One connection of the load, and the record of its outages. */
@@ -49,7 +49,9 @@ export class Client {
 
   static async open(run: RunState, role: string, protocol: Protocol | undefined, index: number): Promise<Client> {
     const client = new Client(run, `${role} ${index + 1}`);
-    client.connection = await dial(run, client.name, protocol, index, (state, error) => client.#onState(state, error));
+    client.connection = await openConnection(run, client.name, protocol, index, (state, error) =>
+      client.#onState(state, error),
+    );
     return client;
   }
 
@@ -64,7 +66,7 @@ export class Client {
 
   close(): Promise<void> {
     this.#closing = true;
-    return hangUp(this.connection);
+    return closeConnection(this.connection);
   }
 
   #onState(state: string, error: AmqpError | undefined): void {

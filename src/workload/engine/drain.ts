@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { greatest } from '../result/terms.js';
+import { greatest } from '../result/helpers.js';
 import { millis } from '../spec/units.js';
 import type { Admin } from './admin.js';
-import type { Fleet } from './fleet.js';
+import type { ClientGroup } from './client-group.js';
 import type { Path, Source } from './path.js';
 import type { RunState } from './run-state.js';
 import { until } from './waiting.js';
@@ -30,11 +30,11 @@ function isComplete(path: Path): boolean {
 /** Waits for the outcomes and deliveries that are still to come. True if the consumers were left with nothing to take. */
 export async function drain(
   run: RunState,
-  fleet: Fleet,
+  clients: ClientGroup,
   admin: Admin,
   { signal, hurry }: DrainSignals,
 ): Promise<boolean> {
-  const { senders, receivers, workers, sources, paths } = fleet;
+  const { senders, receivers, workers, sources, paths } = clients;
   const began = run.clock.now();
   let deadline = began + millis(run.workload.drainFor) * 1000;
   let connectedSince = began;
@@ -65,7 +65,7 @@ export async function drain(
     const working = receivers.some((receiver) => receiver.working);
     const unconfirmed = senders.some((sender) => sender.pending > 0);
     if (hurry?.aborted || now >= deadline || (idle >= QUIET_AT_MOST && !working)) return true;
-    if (run.spoiled) return !unconfirmed || idle >= QUIET_WHEN_EMPTY;
+    if (run.invalidated) return !unconfirmed || idle >= QUIET_WHEN_EMPTY;
     if (unconfirmed) return false;
     if (receivers.length === 0 || run.plan.publishers === 0) return true;
     if (workers.length > 0 && workers.every((worker) => worker.finished)) return true;
@@ -91,7 +91,7 @@ const RECOUNTS = 5;
 const RECOUNT_DELAY_MS = 100;
 
 /** Notes how the run left a source, once the consumers have gone. */
-export async function closeBooks(
+export async function recordFinalDepth(
   run: RunState,
   admin: Admin,
   path: Path,

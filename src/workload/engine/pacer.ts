@@ -1,3 +1,5 @@
+// A scheduler with microsecond precision, which timers lack. Tasks wait in a binary heap ordered by time. A timer covers
+// most of the wait, and the last 2 ms pass in very short blocking sleeps, with a turn of the event loop between them.
 import type { Clock } from './clock.js';
 
 /** Timers fire up to a millisecond or so late, so the last stretch before a deadline is slept in short naps. */

@@ -1,15 +1,18 @@
+// Runs one part of a workload: all of it, or the share of one thread or machine. A part connects and declares, publishes
+// until the run stops, drains, asks the broker what is left, and cleans up. It only records; `summarize` joins the parts'
+// records and judges them.
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { Protocol } from '../../index.js';
 import { encodeHistogram } from '../measure/histogram.js';
+import { greatest, recordOf } from '../result/helpers.js';
 import { type Histograms, HOLDS, type Interval, LATENCY_KINDS, type Part, type Shard } from '../result/schema.js';
-import { greatest, recordOf } from '../result/terms.js';
 import { WorkloadError } from '../spec/error.js';
 import { withoutPasswords } from '../spec/resolve.js';
 import type { Workload } from '../spec/schema.js';
 import { Admin } from './admin.js';
-import { closeBooks, type DrainSignals, drain } from './drain.js';
-import { Fleet } from './fleet.js';
+import { ClientGroup } from './client-group.js';
+import { type DrainSignals, drain, recordFinalDepth } from './drain.js';
 import { RunState } from './run-state.js';
 import { Sampler, shareBusy, workedMicros } from './sampler.js';
 import { inParallel, until } from './waiting.js';
@@ -30,7 +33,7 @@ export interface RunStart {
 }
 
 /** Where the parts of a run wait for each other: when publishing has ended, and when the consumers have gone. */
-export type Meeting = 'published' | 'drained';
+export type Barrier = 'published' | 'drained';
 
 export interface PartOptions extends DrainSignals {
   /** The parts of one run share it. */
@@ -39,8 +42,8 @@ export interface PartOptions extends DrainSignals {
   shard?: Shard;
   /** Epoch milliseconds. A function is called once this part is ready. */
   startAt?: number | (() => Promise<number>);
-  /** Resolves once every part has come this far. A part that was spoiled says so, since the others should stop. */
-  meet?(meeting: Meeting, spoiled: boolean): Promise<void>;
+  /** Resolves once every part has reached the barrier. A part whose run is invalid says so, and the others stop too. */
+  waitAt?(barrier: Barrier, invalidated: boolean): Promise<void>;
   /** Added to this part's clock, and how wrong that may leave it. */
   clockOffsetMicros?: number;
   clockErrorMicros?: number;
@@ -51,7 +54,7 @@ export interface PartOptions extends DrainSignals {
 }
 
 /** The counters at one moment. A rate is the difference of two. */
-function snapshot(run: RunState, { paths }: Fleet) {
+function snapshot(run: RunState, { paths }: ClientGroup) {
   const counts = paths.map(({ published, publishedBytes, taken, consumed }) => ({
     published,
     publishedBytes,
@@ -63,36 +66,36 @@ function snapshot(run: RunState, { paths }: Fleet) {
 type Snapshot = ReturnType<typeof snapshot>;
 
 /** Begins at `start`, and returns when publishing has ended, with the counters at each end of the measured window. */
-async function publish(run: RunState, fleet: Fleet): Promise<[Snapshot, Snapshot]> {
-  let first = run.measureFrom === run.start ? { ...snapshot(run, fleet), at: run.start } : undefined;
+async function publish(run: RunState, clients: ClientGroup): Promise<[Snapshot, Snapshot]> {
+  let first = run.measureFrom === run.start ? { ...snapshot(run, clients), at: run.start } : undefined;
   const openWindow = () => {
-    first ??= snapshot(run, fleet);
+    first ??= snapshot(run, clients);
   };
   run.pacer.at(run.measureFrom, { wakeAt: 0, run: openWindow });
   if (Number.isFinite(run.end)) run.pacer.at(run.end, { wakeAt: 0, run: () => run.stop('time') });
-  for (const sender of fleet.senders) sender.start();
+  for (const sender of clients.senders) sender.start();
   await run.stopping;
 
-  const last = snapshot(run, fleet);
+  const last = snapshot(run, clients);
   // The watchdog notices a finished count a little after the last outcome.
-  if (run.stopped?.reason === 'count' && fleet.senders.length > 0 && Number.isFinite(run.plan.toPublish)) {
+  if (run.stopped?.reason === 'count' && clients.senders.length > 0 && Number.isFinite(run.plan.toPublish)) {
     last.at = Math.max(
       run.start,
-      greatest(fleet.senders, (sender) => sender.lastOutcomeAt),
+      greatest(clients.senders, (sender) => sender.lastOutcomeAt),
     );
   }
   const graceEnd = run.clock.now() + GRACE_MICROS;
-  await until(() => run.spoiled || run.clock.now() >= graceEnd || !fleet.senders.some((sender) => sender.owes));
-  for (const sender of fleet.senders) sender.halt();
+  await until(() => run.invalidated || run.clock.now() >= graceEnd || !clients.senders.some((sender) => sender.owes));
+  for (const sender of clients.senders) sender.halt();
   return [first && first.at < last.at ? first : last, last];
 }
 
-async function measure(run: RunState, fleet: Fleet, admin: Admin, options: PartOptions, startInfo: RunStart) {
+async function measure(run: RunState, clients: ClientGroup, admin: Admin, options: PartOptions, startInfo: RunStart) {
   const { workload, plan, clock } = run;
   const isBacklog = workload.pattern === 'backlog';
   // Consumers with nobody to wait for must not start on what is queued before the clock does.
   const consumersFirst = !isBacklog && plan.publishers > 0;
-  if (consumersFirst) await fleet.startReceivers();
+  if (consumersFirst) await clients.startReceivers();
   const startAt = typeof options.startAt === 'function' ? await options.startAt() : options.startAt;
   options.onStart?.(startInfo);
   run.begin(startAt === undefined ? clock.now() + LEAD_MICROS : Math.round(startAt * 1000));
@@ -102,44 +105,44 @@ async function measure(run: RunState, fleet: Fleet, admin: Admin, options: PartO
   }
 
   const cpuBefore = process.cpuUsage();
-  const sampler = new Sampler(run, fleet, (interval) => {
+  const sampler = new Sampler(run, clients, (interval) => {
     try {
       options.onInterval?.(interval, startInfo.workload);
     } catch (error) {
       run.stop('client-failed', `onInterval threw: ${error}`);
     }
   });
-  const meet = async (meeting: Meeting) => options.meet?.(meeting, run.spoiled);
+  const waitAt = async (barrier: Barrier) => options.waitAt?.(barrier, run.invalidated);
   // A part that has done its share of a count goes on for as long as the others need it.
-  const watchdog = new Watchdog(run, fleet, () => meet('published').then(() => run.stop('count')));
+  const watchdog = new Watchdog(run, clients, () => waitAt('published').then(() => run.stop('count')));
   const startConsuming = async () => {
-    if (!consumersFirst && !run.spoiled) await fleet.startReceivers();
+    if (!consumersFirst && !run.invalidated) await clients.startReceivers();
     watchdog.consuming = true;
   };
   const watch = setInterval(() => watchdog.check(), WATCH_MS);
   try {
-    const publishing = publish(run, fleet);
+    const publishing = publish(run, clients);
     if (!consumersFirst) await until(() => run.stopped !== undefined || clock.now() >= run.start);
     if (!isBacklog) await startConsuming();
     const [first, last] = await publishing;
-    await meet('published');
-    const consumeFrom = isBacklog ? snapshot(run, fleet) : first;
+    await waitAt('published');
+    const consumeFrom = isBacklog ? snapshot(run, clients) : first;
     if (isBacklog) await startConsuming();
-    const exhausted = await drain(run, fleet, admin, options);
+    const exhausted = await drain(run, clients, admin, options);
     const endedAt = clock.now();
     const { user, system } = process.cpuUsage(cpuBefore);
     clearInterval(watch);
     run.pacer.close();
-    await fleet.close();
+    await clients.close();
     sampler.finish(endedAt);
 
     // With a fixed number of messages, the last one's arrival ends the consumers' window.
-    const lastDeliveryAt = greatest(fleet.sources, (source) => (source.kind === 'queue' ? source.lastDeliveryAt : 0));
+    const lastDeliveryAt = greatest(clients.sources, (source) => (source.kind === 'queue' ? source.lastDeliveryAt : 0));
     const toTheLast = (isBacklog || run.stopped?.reason === 'count') && (isBacklog || first !== last);
-    const consumeTo = toTheLast ? { ...snapshot(run, fleet), at: Math.max(consumeFrom.at, lastDeliveryAt) } : last;
-    await meet('drained');
-    const ends = fleet.paths.flatMap((path) => path.sources.map((source) => ({ path, source })));
-    await inParallel(ends, 16, ({ path, source }) => closeBooks(run, admin, path, source, exhausted));
+    const consumeTo = toTheLast ? { ...snapshot(run, clients), at: Math.max(consumeFrom.at, lastDeliveryAt) } : last;
+    await waitAt('drained');
+    const ends = clients.paths.flatMap((path) => path.sources.map((source) => ({ path, source })));
+    await inParallel(ends, 16, ({ path, source }) => recordFinalDepth(run, admin, path, source, exhausted));
     return {
       first,
       last,
@@ -153,7 +156,7 @@ async function measure(run: RunState, fleet: Fleet, admin: Admin, options: PartO
   }
 }
 
-function describePart(run: RunState, fleet: Fleet, measured: Awaited<ReturnType<typeof measure>>) {
+function describePart(run: RunState, clients: ClientGroup, measured: Awaited<ReturnType<typeof measure>>) {
   const { first, last, consumeFrom, consumeTo, series, cpuSeconds } = measured;
   const span = (from: Snapshot, to: Snapshot) => ({ startMs: run.elapsedMs(from.at), endMs: run.elapsedMs(to.at) });
   const histograms: Histograms = {};
@@ -171,7 +174,7 @@ function describePart(run: RunState, fleet: Fleet, measured: Awaited<ReturnType<
     outages: run.outages,
     series,
     histograms,
-    paths: fleet.paths.map((path, index) => {
+    paths: clients.paths.map((path, index) => {
       const gain = (key: keyof Snapshot['counts'][number], from = first, to = last) =>
         (to.counts[index]?.[key] ?? 0) - (from.counts[index]?.[key] ?? 0);
       return {
@@ -186,7 +189,7 @@ function describePart(run: RunState, fleet: Fleet, measured: Awaited<ReturnType<
         histograms: path.takeHistograms(),
       };
     }),
-    publishers: fleet.senders.length,
+    publishers: clients.senders.length,
     heldMs: recordOf(HOLDS, (hold) => run.heldMicros[hold] / 1000),
     busy: shareBusy(last.worked - first.worked, last.at - first.at),
     usage: {
@@ -205,7 +208,7 @@ export async function runPart(workload: Workload, options: PartOptions): Promise
   if (workload.broker === undefined) throw new WorkloadError('a part of a run needs a broker that all the parts share');
   const run = new RunState(workload, runId, shard, options.clockOffsetMicros);
   run.trace = options.trace;
-  const fleet = new Fleet(run);
+  const clients = new ClientGroup(run);
   const interrupt = () => run.stop('interrupted');
   signal?.addEventListener('abort', interrupt);
   if (signal?.aborted) interrupt();
@@ -221,25 +224,25 @@ export async function runPart(workload: Workload, options: PartOptions): Promise
       consumers: workload.consumers.protocol ?? protocol,
     };
     const shared = { runId, workload: withoutPasswords(workload), broker: { product, version, embedded } };
-    for (const path of fleet.paths) if (!run.stopped) await admin.prepare(path);
-    await fleet.connect(protocols);
-    const measured = await measure(run, fleet, admin, options, {
+    for (const path of clients.paths) if (!run.stopped) await admin.prepare(path);
+    await clients.connect(protocols);
+    const measured = await measure(run, clients, admin, options, {
       ...shared,
       protocol: protocols[run.plan.publishers > 0 ? 'publishers' : 'consumers'],
     });
-    await admin.cleanUp(fleet.paths);
+    await admin.cleanUp(clients.paths);
     return {
       format: 1,
       ...shared,
       protocols,
-      ...describePart(run, fleet, measured),
+      ...describePart(run, clients, measured),
       notes: [...run.notes],
       ...(clockErrorMicros !== undefined && { clockErrorMicros }),
     };
   } catch (error) {
     run.stop('client-failed');
-    await fleet.close();
-    await admin?.cleanUp(fleet.paths, shard.count === 1 && fleet.paths.every((path) => path.published === 0));
+    await clients.close();
+    await admin?.cleanUp(clients.paths, shard.count === 1 && clients.paths.every((path) => path.published === 0));
     throw error;
   } finally {
     signal?.removeEventListener('abort', interrupt);

@@ -1,8 +1,8 @@
 import { encodeHistogram, Recorder } from '../measure/histogram.js';
 import { Ledger, type Received } from '../measure/ledger.js';
 import { tagOf } from '../measure/stamp.js';
+import { recordOf, sum } from '../result/helpers.js';
 import { type Histograms, LATENCY_KINDS, type LatencyKind, type SourceEnd } from '../result/schema.js';
-import { recordOf, sum } from '../result/terms.js';
 import type { PathPlan, SourcePlan } from '../spec/plan.js';
 import type { RunState } from './run-state.js';
 

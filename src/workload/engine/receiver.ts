@@ -45,7 +45,7 @@ export class Receiver implements Task {
   readonly #acks: boolean;
   readonly #workMicros: number;
   readonly #failureRate: number;
-  /** Whether messages from other load runs are what it is here for. */
+  /** Whether messages from other load runs are measured, as when this run only consumes. */
   readonly #measuresOthers: boolean;
   #left: number;
   #consumer: Consumer | undefined;
@@ -178,7 +178,7 @@ export class Receiver implements Task {
       received.duplicated++;
       return;
     }
-    // In this order, since `redelivered` has to be decoded.
+    // `redelivered` is read last, because reading it costs a decode.
     if (seen.isLate(this.#reader, stamp.sequence) && !delivery.redelivered) received.outOfOrder++;
     if (fails) {
       received.rejected++;

@@ -1,5 +1,6 @@
 import type { TraceEvent } from '../../index.js';
 import { LatencyLog } from '../measure/histogram.js';
+import { invalidates, recordOf } from '../result/helpers.js';
 import {
   HOLDS,
   type Hold,
@@ -9,7 +10,6 @@ import {
   type Shard,
   type Stop,
 } from '../result/schema.js';
-import { recordOf, spoils } from '../result/terms.js';
 import { type Plan, planOf } from '../spec/plan.js';
 import type { Workload } from '../spec/schema.js';
 import { millis } from '../spec/units.js';
@@ -51,8 +51,8 @@ export class RunState {
     });
   }
 
-  get spoiled(): boolean {
-    return this.stopped !== undefined && spoils(this.stopped);
+  get invalidated(): boolean {
+    return this.stopped !== undefined && invalidates(this.stopped);
   }
 
   begin(start: number): void {
@@ -61,10 +61,10 @@ export class RunState {
     this.end = Math.min(this.end, this.measureFrom + millis(this.workload.runFor) * 1000);
   }
 
-  /** The first reason stands, unless a later one spoils the run. */
+  /** The first reason stands, unless a later one makes the run invalid. */
   stop(reason: Stop['reason'], detail?: string): void {
     const stop = detail === undefined ? { reason } : { reason, detail };
-    if (this.stopped === undefined || (spoils(stop) && !this.spoiled)) this.stopped = stop;
+    if (this.stopped === undefined || (invalidates(stop) && !this.invalidated)) this.stopped = stop;
     this.end = Math.min(this.end, this.clock.now());
     this.#onStop();
   }

@@ -1,10 +1,10 @@
 import { performance } from 'node:perf_hooks';
 import { encodeHistogram, percentilesOf } from '../measure/histogram.js';
+import { recordOf, sum } from '../result/helpers.js';
 import { type Interval, LATENCY_KINDS } from '../result/schema.js';
 import { INTERVAL_COUNTS, Series } from '../result/series.js';
-import { recordOf, sum } from '../result/terms.js';
 import { millis } from '../spec/units.js';
-import type { Fleet } from './fleet.js';
+import type { ClientGroup } from './client-group.js';
 import type { Task } from './pacer.js';
 import type { Path } from './path.js';
 import type { RunState } from './run-state.js';
@@ -21,7 +21,7 @@ export class Sampler implements Task {
   wakeAt = 0;
   readonly series = new Series();
   readonly #run: RunState;
-  readonly #fleet: Fleet;
+  readonly #clients: ClientGroup;
   readonly #step: number;
   readonly #listener: ((interval: Interval) => void) | undefined;
   #from: number;
@@ -29,9 +29,9 @@ export class Sampler implements Task {
   #worked: number;
   #counts = recordOf(INTERVAL_COUNTS, () => 0);
 
-  constructor(run: RunState, fleet: Fleet, listener?: (interval: Interval) => void) {
+  constructor(run: RunState, clients: ClientGroup, listener?: (interval: Interval) => void) {
     this.#run = run;
-    this.#fleet = fleet;
+    this.#clients = clients;
     this.#listener = listener;
     this.#step = millis(run.workload.interval) * 1000;
     this.#from = run.start;
@@ -41,7 +41,7 @@ export class Sampler implements Task {
   }
 
   run(now: number): void {
-    for (const sender of this.#fleet.senders) sender.accountHold(now);
+    for (const sender of this.#clients.senders) sender.accountHold(now);
     this.#sample(this.wakeAt, now);
     this.#run.pacer.at(this.wakeAt + this.#step, this);
   }
@@ -53,7 +53,7 @@ export class Sampler implements Task {
 
   #sample(to: number, now: number, last = false): void {
     const run = this.#run;
-    const { paths } = this.#fleet;
+    const { paths } = this.#clients;
     const mirrored = (path: Path) =>
       sum(path.sources, ({ kind, received }) => (kind === 'mirror' ? received.consumed : 0));
     const counts = {

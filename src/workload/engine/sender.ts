@@ -1,3 +1,5 @@
+// The schedule gives every message a due time, whatever the broker does. A sender that is held back (a full window, an
+// alarm, an outage) books the time as held, and afterwards sends what is overdue, stamped with its original due time.
 import type { AmqpError, Message, Publisher } from '../../index.js';
 import type { Sent } from '../measure/ledger.js';
 import { StampWriter } from '../measure/stamp.js';

@@ -1,5 +1,5 @@
 import { millis } from '../spec/units.js';
-import type { Fleet } from './fleet.js';
+import type { ClientGroup } from './client-group.js';
 import type { Path, Source } from './path.js';
 import type { RunState } from './run-state.js';
 
@@ -17,20 +17,20 @@ export class Watchdog {
   /** Whether the consumers have been started. */
   consuming = false;
   readonly #run: RunState;
-  readonly #fleet: Fleet;
+  readonly #clients: ClientGroup;
   readonly #onCount: () => void;
   #counted = false;
   readonly #suspectSince = new Map<object, number>();
 
-  constructor(run: RunState, fleet: Fleet, onCount: () => void) {
+  constructor(run: RunState, clients: ClientGroup, onCount: () => void) {
     this.#run = run;
-    this.#fleet = fleet;
+    this.#clients = clients;
     this.#onCount = onCount;
   }
 
   check(): void {
     const run = this.#run;
-    const { senders, paths } = this.#fleet;
+    const { senders, paths } = this.#clients;
     if (run.stopped === undefined && !this.#counted && this.#countReached()) {
       this.#counted = true;
       this.#onCount();
@@ -49,7 +49,7 @@ export class Watchdog {
 
   #countReached(): boolean {
     const { plan, clock, start, workload } = this.#run;
-    const { senders, workers } = this.#fleet;
+    const { senders, workers } = this.#clients;
     if (plan.publishers > 0 && Number.isFinite(plan.toPublish)) {
       // A shard without publishers follows the schedule of those that have them.
       if (senders.length === 0) return clock.now() >= start + (plan.schedule?.timeOf(plan.toPublish - 1) ?? 0);

@@ -1,3 +1,5 @@
+// Each message has a publisher and a sequence number. The ledger keeps the set of numbers that the broker took and, for
+// each queue, the set that was consumed. Their difference is what is missing. Ledgers of several parts can be added.
 import { deflateSync, inflateSync } from 'node:zlib';
 import { SequenceSet, type SequenceSetJson } from './sequence-set.js';
 

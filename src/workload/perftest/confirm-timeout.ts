@@ -2,7 +2,7 @@ import { onThisThread, type RunOptions } from '../run.js';
 
 type Execute = NonNullable<RunOptions['execute']>;
 
-/** Stops a run, as spoiled, once messages have waited this long and the broker has settled none of them. */
+/** Stops a run, as invalid, once messages have waited this long and the broker has settled none of them. */
 export function withConfirmTimeout(
   seconds: number,
   onTimeout: (why: string) => void,

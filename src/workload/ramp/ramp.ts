@@ -1,8 +1,8 @@
 import { AmqpError } from '../../index.js';
 import { formatRate } from '../result/format.js';
+import { worstOf } from '../result/helpers.js';
 import type { Ramp, RampStep, Result, RunResult } from '../result/schema.js';
 import { toResult } from '../result/summarize.js';
-import { worstOf } from '../result/terms.js';
 import { type RunOptions, runWorkloads } from '../run.js';
 import { WorkloadError } from '../spec/error.js';
 import { resolveWorkload } from '../spec/resolve.js';
@@ -10,7 +10,7 @@ import type { Workload } from '../spec/schema.js';
 import { countCopies, isNamedForRun } from '../spec/topology.js';
 import { millis } from '../spec/units.js';
 import { type Range, search } from './search.js';
-import { judgeStep, lostMessages, spoiled } from './step.js';
+import { judgeStep, lostMessages, whyInvalid } from './step.js';
 
 /** Rates are messages a second, over all copies. */
 export interface RampOptions extends Omit<RunOptions, 'runId'> {
@@ -118,7 +118,7 @@ async function rampOne(workload: Workload, options: RampOptions, runs: RunResult
       return undefined;
     }
     runs.push(run);
-    cut = options.signal?.aborted ? 'It was stopped by request.' : spoiled(run);
+    cut = options.signal?.aborted ? 'It was stopped by request.' : whyInvalid(run);
     if (cut !== undefined) return undefined;
     const trial = judgeStep(run, runs.length - 1, rate);
     steps.push(trial.step);

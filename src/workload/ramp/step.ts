@@ -1,9 +1,9 @@
 import { headlineKind } from '../live/readings.js';
 import { NO_VALUES } from '../measure/histogram.js';
 import { formatMicros, formatShare, plural } from '../result/format.js';
+import { greatest, invalidates } from '../result/helpers.js';
 import { SATURATED } from '../result/limiter.js';
 import type { Interval, RampStep, RunResult } from '../result/schema.js';
-import { greatest, spoils } from '../result/terms.js';
 import { fansOut } from '../spec/plan.js';
 import type { Trial } from './search.js';
 
@@ -57,11 +57,12 @@ function shed({ messages, workload }: RunResult): number {
   return refused + returned + notSent + inDoubt + lost + Math.max(0, dropped - rejected);
 }
 
-/** Why a step says nothing about its rate, nor would the next. */
-export function spoiled(run: RunResult): string | undefined {
+/** The reason, if the step is invalid in a way that has nothing to do with its rate. The ramp then stops. */
+export function whyInvalid(run: RunResult): string | undefined {
   const fatal = ['measured', 'shards', 'noMessagesLost'];
-  return run.evidence.find(({ check, outcome }) => outcome === 'invalid' && (spoils(run.stop) || fatal.includes(check)))
-    ?.text;
+  return run.evidence.find(
+    ({ check, outcome }) => outcome === 'invalid' && (invalidates(run.stop) || fatal.includes(check)),
+  )?.text;
 }
 
 export const lostMessages = ({ evidence }: RunResult): boolean =>

@@ -1,6 +1,6 @@
 import { headlineKind } from '../live/readings.js';
+import { greatest } from '../result/helpers.js';
 import { LATENCY_KINDS, type Result } from '../result/schema.js';
-import { greatest } from '../result/terms.js';
 
 const seconds = (ms: number) => (ms / 1000).toFixed(3);
 

@@ -4,8 +4,8 @@ import type { PathPlan } from '../spec/plan.js';
 import { messageSizes } from '../spec/resolve.js';
 import type { Workload } from '../spec/schema.js';
 import { mayHaveExpired } from './expiry.js';
+import { addUp, greatest, sum } from './helpers.js';
 import type { Figures, Interval, Part, Receipts, SourceEnd } from './schema.js';
-import { addUp, greatest, sum } from './terms.js';
 
 /** RabbitMQ's quorum queues drop a message that has been returned this often. */
 const DEFAULT_DELIVERY_LIMIT = 20;
@@ -51,7 +51,7 @@ export function explainMissing(missing: number, end: Omit<SourceEnd, 'atMs'>, al
 }
 
 /** The first part to look at a queue saw the most of what was there before, and the last saw how the run left it. */
-function lastWord(ends: readonly SourceEnd[]): Omit<SourceEnd, 'atMs'> & { depthBefore: number } {
+function finalState(ends: readonly SourceEnd[]): Omit<SourceEnd, 'atMs'> & { depthBefore: number } {
   return {
     depth: ends.filter((end) => end.depth !== undefined).sort((a, b) => b.atMs - a.atMs)[0]?.depth,
     depthBefore: Math.max(0, ...ends.map((end) => end.depthBefore ?? 0)),
@@ -94,7 +94,7 @@ export function settleAccounts(parts: readonly Part[], index: number, plan: Path
   const receiptsOf = (source: string, excused = 0): Receipts => {
     const { consumed, rejected, duplicated, outOfOrder, handlerFailures, otherRuns, foreign } = ledger.source(source);
     const ends = paths.flatMap((path) => path.sources[source] ?? []);
-    const end = lastWord(ends);
+    const end = finalState(ends);
     if (parts.length < shard.count) end.doubt = 'a shard is missing';
     else if (plan.consumers === 0) end.doubt ??= 'the run has no consumers';
     // One part knows its queue's peak exactly, but the sum of several parts' peaks can be far above it.

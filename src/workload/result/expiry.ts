@@ -1,7 +1,7 @@
 import type { Workload } from '../spec/schema.js';
 import { millis } from '../spec/units.js';
+import { sum } from './helpers.js';
 import type { Interval, Outage } from './schema.js';
-import { sum } from './terms.js';
 
 export interface Timeline {
   series: readonly Interval[];
@@ -19,7 +19,7 @@ function spansOfWaiting({ pattern, consumers }: Workload, timeline: Timeline, tt
   if (pattern === 'backlog' || !series.some(({ latencyMicros }) => latencyMicros[kind])) return [[0, endMs]];
   const workMs = kind === 'mirror' ? 0 : millis(consumers.handlerTime);
   const spans: [number, number][] = [];
-  // A slow delivery speaks for the silence before it, back to the interval in which the last delivery was made.
+  // If a delivery was slow, messages were also waiting in the empty intervals before it, back to the previous delivery.
   let slowLater = !exhausted;
   if (slowLater) spans.push([series.at(-1)?.endMs ?? 0, endMs]);
   for (const interval of series.toReversed()) {
@@ -37,7 +37,7 @@ function spansOfWaiting({ pattern, consumers }: Workload, timeline: Timeline, tt
 
 /**
  * The most messages that can have outlived the workload's TTL: those whose time ran out while deliveries were slow or
- * had stopped. So one slow second does not excuse a loss in the rest of the run.
+ * had stopped. Messages that go missing at any other time count as lost.
  */
 export function mayHaveExpired(workload: Workload, timeline: Timeline): number {
   const { topology, publishers, consumers } = workload;

@@ -1,6 +1,6 @@
 import { combine } from '../measure/histogram.js';
+import { greatest, recordOf, sum } from './helpers.js';
 import { type Histograms, type Interval, LATENCY_KINDS } from './schema.js';
-import { greatest, recordOf, sum } from './terms.js';
 
 /** After each this many intervals the series keeps them ten times as coarse, so a run of weeks still fits in memory. */
 const INTERVALS_AT_EACH_WIDTH = 3600;

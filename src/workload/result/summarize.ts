@@ -5,10 +5,10 @@ import { NO_VALUES } from '../measure/histogram.js';
 import { WorkloadError } from '../spec/error.js';
 import { type Plan, planOf } from '../spec/plan.js';
 import { historyOf, settleAccounts } from './accounts.js';
+import { addUp, greatest, invalidates, recordOf, sum, worstOf } from './helpers.js';
 import type { Measurements } from './limiter.js';
 import { type Figures, type Histograms, HOLDS, type Part, type Result, type RunResult } from './schema.js';
 import { mergeHistograms, mergeSeries } from './series.js';
-import { addUp, greatest, recordOf, spoils, sum, worstOf } from './terms.js';
 import { judge } from './verdict.js';
 
 type Span = Part['window'];
@@ -22,7 +22,7 @@ function spanning(spans: readonly Span[]): Span {
   return { startMs: -greatest(real, (span) => -span.startMs), endMs: greatest(real, (span) => span.endMs) };
 }
 
-/** Two messages at one a second are sent within a second, but they are two seconds' worth. */
+/** Extends a span to n / rate. Two messages at 1/s are sent one second apart, which would otherwise read as 2/s. */
 function toEndOfSchedule(span: Span, { workload, stop }: Part, { schedule, toPublish }: Plan): Span {
   const { rate, arrivals } = workload.publishers;
   const steady = typeof rate === 'number' && arrivals === 'steady';
@@ -128,8 +128,11 @@ export function summarize(parts: readonly Part[]): RunResult {
     runId,
     startedAt,
     window,
-    stop: (parts.find(({ stop }) => spoils(stop)) ?? parts.find(({ stop }) => stop.reason === 'interrupted') ?? first)
-      .stop,
+    stop: (
+      parts.find(({ stop }) => invalidates(stop)) ??
+      parts.find(({ stop }) => stop.reason === 'interrupted') ??
+      first
+    ).stop,
     broker,
     generator: describeGenerator(parts, window),
     outages: parts.flatMap((part) => part.outages).sort((a, b) => a.lostAtMs - b.lostAtMs),

@@ -1,8 +1,8 @@
 import { millis } from '../spec/units.js';
 import { formatCount, formatMicros, formatRate, plural } from './format.js';
+import { invalidates, sum, worstOf } from './helpers.js';
 import { findLimiter, generatorBehind, type Measurements, missedShare } from './limiter.js';
 import type { Evidence, Limiter, Receipts, RunResult } from './schema.js';
-import { spoils, sum, worstOf } from './terms.js';
 
 /** What the parts know that the figures do not show. */
 export interface Circumstances {
@@ -46,7 +46,7 @@ function* validity(run: Measurements, { missingShards }: Circumstances): Generat
   if (missingShards.length > 0) {
     yield found('shards', 'invalid', `No result from shard ${missingShards.map((index) => index + 1).join(', ')}.`);
   }
-  if (spoils(run.stop)) {
+  if (invalidates(run.stop)) {
     yield found(run.stop.reason, 'invalid', run.stop.detail ?? run.stop.reason);
     return;
   }
@@ -196,7 +196,7 @@ export function judge(
     ...availability(run),
     ...remarks(run, circumstances),
   ];
-  // A generator that was slow spoils the rates and the latencies, but a message that was lost is still lost.
+  // A generator that was slow invalidates the rates and the latencies, but a message that was lost is still lost.
   const hasLoss = evidence.some(({ check, outcome }) => check === 'noMessagesLost' && outcome === 'failed');
   const decisive = hasLoss ? evidence.filter(({ check }) => !SPEED_CHECKS.includes(check)) : evidence;
   return { verdict: worstOf(decisive.map(({ outcome }) => outcome)), evidence, limiter };

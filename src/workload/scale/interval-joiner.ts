@@ -1,8 +1,8 @@
+import { sum } from '../result/helpers.js';
 import type { Interval } from '../result/schema.js';
 import { mergeIntervals } from '../result/series.js';
-import { sum } from '../result/terms.js';
 
-interface Lane {
+interface ThreadState {
   waiting: Interval[];
   backlog: number;
   ended: boolean;
@@ -10,33 +10,33 @@ interface Lane {
 
 /** Joins the threads' intervals while they run: each is passed on once every thread has sent its own, or ended. */
 export class IntervalJoiner {
-  readonly #lanes: Lane[];
+  readonly #threads: ThreadState[];
   readonly #listener: (interval: Interval) => void;
 
   constructor(threads: number, listener: (interval: Interval) => void) {
-    this.#lanes = Array.from({ length: threads }, () => ({ waiting: [], backlog: 0, ended: false }));
+    this.#threads = Array.from({ length: threads }, () => ({ waiting: [], backlog: 0, ended: false }));
     this.#listener = listener;
   }
 
   add(thread: number, interval: Interval): void {
-    (this.#lanes[thread] as Lane).waiting.push(interval);
+    (this.#threads[thread] as ThreadState).waiting.push(interval);
     this.#flush();
   }
 
   end(thread: number): void {
-    (this.#lanes[thread] as Lane).ended = true;
+    (this.#threads[thread] as ThreadState).ended = true;
     this.#flush();
   }
 
   #flush(): void {
-    while (this.#lanes.every(({ waiting, ended }) => ended || waiting.length > 0)) {
-      const intervals = this.#lanes.flatMap((lane) => {
-        lane.backlog = lane.waiting[0]?.backlog ?? lane.backlog;
-        return lane.waiting.shift() ?? [];
+    while (this.#threads.every(({ waiting, ended }) => ended || waiting.length > 0)) {
+      const intervals = this.#threads.flatMap((state) => {
+        state.backlog = state.waiting[0]?.backlog ?? state.backlog;
+        return state.waiting.shift() ?? [];
       });
       if (intervals.length === 0) return;
       // A thread that has ended still has its share in the backlog.
-      const backlog = sum(this.#lanes, (lane) => lane.backlog);
+      const backlog = sum(this.#threads, (state) => state.backlog);
       this.#listener({ ...mergeIntervals(intervals), backlog: Math.max(0, backlog) });
     }
   }

@@ -4,15 +4,15 @@ import { until } from '../engine/waiting.js';
 import type { Part, Shard } from '../result/schema.js';
 import { WorkloadError } from '../spec/error.js';
 import type { Workload } from '../spec/schema.js';
-import { Follower, Leader, replySchema, reportSchema, type Seat, STAGE } from './council.js';
-import { Mailbox } from './mailbox.js';
+import { ControlQueue } from './control-queue.js';
+import { type CoordinatorOptions, Follower, Leader, replySchema, reportSchema, STAGE } from './coordinator.js';
 import { onThreads } from './threads.js';
 
-const BEAT_MS = 100;
+const TICK_MS = 100;
 const JOIN_TIMEOUT_MS = 300_000;
 /** A shard whose clock is ahead may think that the start time has passed when it has not. */
 const LEAST_WAIT_MS = 10_000;
-const FAREWELL_MS = 5000;
+const LEAVE_TIMEOUT_MS = 5000;
 
 /** The shards never came together, so nothing was measured. */
 export class ShardError extends Error {
@@ -41,63 +41,64 @@ export async function runShard(workload: Workload, options: ShardOptions): Promi
   if (workload.broker === undefined) throw new WorkloadError('shards need a broker that they all reach: give its URL');
   const execute = onThreads(threads);
   const deadline = startAt === undefined ? Date.now() + joinTimeout : Math.max(startAt, Date.now() + LEAST_WAIT_MS);
-  const mailbox = await Mailbox.open(workload, runId, shard.index);
+  const controlQueue = await ControlQueue.open(workload, runId, shard.index);
   const stopping = new AbortController();
-  const seat: Seat = {
+  const setup: CoordinatorOptions = {
     shard,
     startAt,
     settings: digestOf(workload, shard.count, threads, startAt),
-    post: (to, letter) => mailbox.post(to, letter),
+    send: (to, message) => controlQueue.send(to, message),
     onStop: () => stopping.abort(),
   };
-  const member = shard.index === 0 ? new Leader(seat) : new Follower(seat);
-  const beat = () => {
-    if (signal?.aborted) member.stop();
-    member.beat();
+  const coordinator = shard.index === 0 ? new Leader(setup) : new Follower(setup);
+  const tick = () => {
+    if (signal?.aborted) coordinator.stop();
+    coordinator.tick();
   };
 
   const reach = (stage: number, orElse: () => boolean) => {
-    member.stage = stage;
-    beat();
-    return until(() => member.common >= stage || orElse());
+    coordinator.stage = stage;
+    tick();
+    return until(() => coordinator.commonStage >= stage || orElse());
   };
-  const refuseToWait = () => {
-    if (member instanceof Follower && member.disagrees)
+  const throwIfHopeless = () => {
+    if (coordinator instanceof Follower && coordinator.disagrees)
       throw new WorkloadError('shard 1 was given another workload, shard count, thread count or start time');
-    if (member.stopping) throw new ShardError('the run was stopped before it began');
-    if (Date.now() > deadline) throw new ShardError(`gave up waiting for ${member.absent} of the run ${runId}`);
+    if (coordinator.stopping) throw new ShardError('the run was stopped before it began');
+    if (Date.now() > deadline)
+      throw new ShardError(`gave up waiting for ${coordinator.waitingFor} of the run ${runId}`);
     return false;
   };
 
   let timer: NodeJS.Timeout | undefined;
   try {
-    if (member instanceof Leader) await mailbox.listen(reportSchema, (report) => member.hear(report));
-    else await mailbox.listen(replySchema, (reply) => member.hear(reply));
-    timer = setInterval(beat, BEAT_MS);
-    await until(() => member.offset !== undefined || refuseToWait());
+    if (coordinator instanceof Leader) await controlQueue.listen(reportSchema, (report) => coordinator.receive(report));
+    else await controlQueue.listen(replySchema, (reply) => coordinator.receive(reply));
+    timer = setInterval(tick, TICK_MS);
+    await until(() => coordinator.offset !== undefined || throwIfHopeless());
     const parts = await execute(workload, {
       ...options,
       signal: stopping.signal,
-      clockOffsetMicros: member.offset?.micros,
+      clockOffsetMicros: coordinator.offset?.micros,
       async startAt() {
-        await reach(STAGE.ready, refuseToWait);
-        return member.startAt as number;
+        await reach(STAGE.ready, throwIfHopeless);
+        return coordinator.startAt as number;
       },
-      meet(meeting, spoiled) {
-        if (spoiled) member.stop();
-        return reach(STAGE[meeting], () => hurry?.aborted === true);
+      waitAt(barrier, invalidated) {
+        if (invalidated) coordinator.stop();
+        return reach(STAGE[barrier], () => hurry?.aborted === true);
       },
     });
-    return shard.count === 1 ? parts : parts.map((part) => ({ ...part, clockErrorMicros: member.clockError }));
+    return shard.count === 1 ? parts : parts.map((part) => ({ ...part, clockErrorMicros: coordinator.clockError }));
   } catch (error) {
     // Without this shard the run is invalid, so the others need not go on.
-    member.stop();
+    coordinator.stop();
     throw error;
   } finally {
-    const lastMoment = Date.now() + FAREWELL_MS;
-    const unheard = timer === undefined || member.offset === undefined;
+    const lastMoment = Date.now() + LEAVE_TIMEOUT_MS;
+    const unheard = timer === undefined || coordinator.offset === undefined;
     await reach(STAGE.leaving, () => unheard || hurry?.aborted === true || Date.now() > lastMoment);
     clearInterval(timer);
-    await mailbox.close();
+    await controlQueue.close();
   }
 }

@@ -1,25 +1,31 @@
 // The entry of a thread that runs one part of a workload.
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
 import { runPart } from '../engine/part.js';
-import { type Assignment, type News, type Order, type Stage, toFailure } from './messages.js';
+import {
+  type ParentMessage,
+  type Stage,
+  serializeError,
+  type WorkerData,
+  type WorkerMessage,
+} from './thread-messages.js';
 
 const port = parentPort as MessagePort;
-const { workload, options } = workerData as Assignment;
-const tell = (news: News) => port.postMessage(news);
+const { workload, options } = workerData as WorkerData;
+const post = (message: WorkerMessage) => port.postMessage(message);
 const signals = { stop: new AbortController(), hurry: new AbortController() };
 
 const releases = new Map<Stage, (startAt: number) => void>();
 const gate = (stage: Stage) => new Promise<number>((resolve) => releases.set(stage, resolve));
 const gates = { ready: gate('ready'), published: gate('published'), drained: gate('drained') };
 
-function arrive(stage: Stage, spoiled = false): Promise<number> {
-  tell({ type: 'arrived', stage, spoiled });
+function arrive(stage: Stage, invalidated = false): Promise<number> {
+  post({ type: 'arrived', stage, invalidated });
   return gates[stage];
 }
 
-port.on('message', (order: Order) => {
-  if (order.type === 'release') releases.get(order.stage)?.(order.startAt);
-  else signals[order.type].abort();
+port.on('message', (message: ParentMessage) => {
+  if (message.type === 'release') releases.get(message.stage)?.(message.startAt);
+  else signals[message.type].abort();
 });
 
 runPart(workload, {
@@ -27,10 +33,10 @@ runPart(workload, {
   signal: signals.stop.signal,
   hurry: signals.hurry.signal,
   startAt: () => arrive('ready'),
-  meet: async (meeting, spoiled) => void (await arrive(meeting, spoiled)),
-  onStart: (start) => tell({ type: 'start', start }),
-  onInterval: (interval) => tell({ type: 'interval', interval }),
+  waitAt: async (barrier, invalidated) => void (await arrive(barrier, invalidated)),
+  onStart: (start) => post({ type: 'start', start }),
+  onInterval: (interval) => post({ type: 'interval', interval }),
 }).then(
-  (part) => tell({ type: 'part', part }),
-  (error) => tell({ type: 'failure', failure: toFailure(error) }),
+  (part) => post({ type: 'part', part }),
+  (error) => post({ type: 'failure', failure: serializeError(error) }),
 );

@@ -1,8 +1,8 @@
 import type { Histogram } from 'hdr-histogram-js';
 import { headlineKind, perSecond } from '../../live/readings.js';
 import { addHistograms } from '../../measure/histogram.js';
+import { greatest } from '../../result/helpers.js';
 import type { Interval, RunResult } from '../../result/schema.js';
-import { greatest } from '../../result/terms.js';
 import { LATENCY_LABELS } from '../../result/text.js';
 import { WorkloadError } from '../../spec/error.js';
 import { planOf } from '../../spec/plan.js';

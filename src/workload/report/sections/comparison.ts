@@ -3,7 +3,7 @@ import { geometricMean } from '../../compare/statistics.js';
 import { type Figure, samplesOf, type Variation, validRuns } from '../../compare/variations.js';
 import { headlineKind } from '../../live/readings.js';
 import { formatCount, formatMicros, formatRate, plural } from '../../result/format.js';
-import { sum, worstOf } from '../../result/terms.js';
+import { sum, worstOf } from '../../result/helpers.js';
 import { type Block, type Cell, type Chart, notes, type Table, table } from '../document.js';
 import { percentileChart } from './charts.js';
 

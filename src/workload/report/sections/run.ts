@@ -1,7 +1,7 @@
 import { headlineKind, headlineSide } from '../../live/readings.js';
 import { formatCount, formatMicros, formatRate, formatShare, plural } from '../../result/format.js';
+import { sum } from '../../result/helpers.js';
 import { LATENCY_KINDS, type Receipts, type RunResult } from '../../result/schema.js';
-import { sum } from '../../result/terms.js';
 import { brokerName, HEADLINES, headlines, LATENCY_LABELS, secondsIn } from '../../result/text.js';
 import { describeTopology } from '../../spec/builder.js';
 import { formatWorkloads } from '../../spec/file.js';

@@ -1,13 +1,13 @@
 import type { z } from 'zod';
 import { AmqpError, type Connection, connect, type Publisher, type Session } from '../../index.js';
 import { asWorkloadError } from '../engine/admin.js';
-import { hangUp } from '../engine/client.js';
+import { closeConnection } from '../engine/client.js';
 import { within } from '../engine/waiting.js';
 import type { Workload } from '../spec/schema.js';
 
 /** The broker removes what a shard that was killed leaves behind. */
 const QUEUE = { arguments: { 'x-expires': 60_000 } };
-const LETTER_TTL_MS = 10_000;
+const MESSAGE_TTL_MS = 10_000;
 const DELETE_TIMEOUT_MS = 2000;
 
 const queueOf = (runId: string, shard: number) => `amqpwire.${runId}.shard.${shard + 1}`;
@@ -17,8 +17,11 @@ const unlessUnsupported = (error: unknown) => {
   if (!(error instanceof AmqpError && error.code === 'UNSUPPORTED')) throw error;
 };
 
-/** A shard's own queue on the broker, and its way to the others'. Any letter may be lost, so each says everything. */
-export class Mailbox {
+/**
+ * The queue on which a shard receives the coordinator's messages, and publishers to the other shards' queues.
+ * Nothing is confirmed or retried: each message carries the sender's whole state, so the next one makes up for a lost one.
+ */
+export class ControlQueue {
   readonly #connection: Connection;
   readonly #runId: string;
   readonly #shard: number;
@@ -31,18 +34,18 @@ export class Mailbox {
     this.#shard = shard;
   }
 
-  static async open(workload: Workload, runId: string, shard: number): Promise<Mailbox> {
+  static async open(workload: Workload, runId: string, shard: number): Promise<ControlQueue> {
     const connection = await connect(workload.broker ?? [], {
       protocol: workload.protocol ?? workload.publishers.protocol ?? workload.consumers.protocol,
       name: `amqpwire ${workload.name} shard ${shard + 1}`,
       recovery: { minDelay: 50, maxDelay: 500 },
-      // The load's own connections report on the broker. Here a fault is only a silence.
+      // The load's connections already report the broker's faults. To the coordinator, a fault is just a missed message.
       onError: ignore,
     });
-    return new Mailbox(connection, runId, shard);
+    return new ControlQueue(connection, runId, shard);
   }
 
-  async listen<Letter>(schema: z.ZodType<Letter>, onLetter: (letter: Letter) => void): Promise<void> {
+  async listen<Body>(schema: z.ZodType<Body>, onMessage: (message: Body) => void): Promise<void> {
     const queue = queueOf(this.#runId, this.#shard);
     try {
       this.#session = await this.#connection.openSession();
@@ -51,7 +54,7 @@ export class Mailbox {
         unlessUnsupported(error);
         return this.#session.declareQueue(queue).catch(unlessUnsupported);
       });
-      await this.#session.consume({ queue }, ({ message }) => onLetter(schema.parse(JSON.parse(`${message.body}`))), {
+      await this.#session.consume({ queue }, ({ message }) => onMessage(schema.parse(JSON.parse(`${message.body}`))), {
         settle: 'none',
         onError: ignore,
       });
@@ -60,20 +63,19 @@ export class Mailbox {
     }
   }
 
-  /** Drops the letter if it cannot go at once. */
-  post(shard: number, letter: object): void {
+  /** Drops the message if it cannot go at once. */
+  send(shard: number, message: object): void {
     const publisher = this.#outgoing.get(shard);
     if (publisher === undefined) void this.#reach(shard);
     else if (publisher !== 'opening' && publisher.writable) {
-      const message = { body: JSON.stringify(letter), durable: false, ttl: LETTER_TTL_MS };
-      publisher.write(message, ignore, undefined);
+      publisher.write({ body: JSON.stringify(message), durable: false, ttl: MESSAGE_TTL_MS }, ignore, undefined);
     }
   }
 
   async close(): Promise<void> {
     const deleted = this.#session?.deleteQueue(queueOf(this.#runId, this.#shard)).catch(ignore);
     await within(DELETE_TIMEOUT_MS, Promise.resolve(deleted));
-    await hangUp(this.#connection);
+    await closeConnection(this.#connection);
   }
 
   async #reach(shard: number): Promise<void> {
@@ -83,7 +85,7 @@ export class Mailbox {
       this.#outgoing.set(shard, publisher);
       await publisher.closed;
     } catch {
-      // That shard has not come up yet, or has gone. The next letter tries again.
+      // That shard has not come up yet, or has gone. The next message tries again.
     }
     this.#outgoing.delete(shard);
   }

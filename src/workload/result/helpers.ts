@@ -13,7 +13,7 @@ export const greatest = <Item>(items: readonly Item[], of: (item: Item) => numbe
 export const addUp = <Counts extends Record<string, number>>(items: readonly Counts[]): Counts =>
   recordOf(Object.keys(items[0] as Counts), (key) => sum(items, (item) => item[key] as number)) as Counts;
 
-export const spoils = ({ reason }: Stop): boolean =>
+export const invalidates = ({ reason }: Stop): boolean =>
   ['foreign', 'unrouted', 'client-failed', 'late-start'].includes(reason);
 
 export const worstOf = (outcomes: readonly string[]): Verdict =>

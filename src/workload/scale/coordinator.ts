@@ -1,5 +1,6 @@
-// How shards keep in step. Each reports to shard 1 a few times a second, and the reply tells how far all have come.
-// The same exchange carries shard 1's time, so it also measures the offset between the two clocks.
+// Keeps the shards of a run in step. Shard 1 is the leader. Each other shard reports its stage to the leader ten times a
+// second, and the reply gives the lowest stage that all have reached. The reply also carries the leader's time, so the
+// same exchange measures the offset between the two clocks.
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import { Clock } from '../engine/clock.js';
@@ -10,57 +11,62 @@ export const STAGE = { joined: 0, ready: 1, published: 2, drained: 3, leaving: 4
 
 /** Once the run has started, nobody waits for a shard that has been silent this long. */
 const SILENCE_MICROS = 10e6;
-/** Time for the order to start to reach every shard. */
+/** The start is set this far ahead, so that every shard hears of it in time. */
 const LEAD_MS = 1000;
 const CLOCK_READINGS = 32;
 
-const standing = { id: z.string(), settings: z.string(), stage: z.int(), stopping: z.boolean(), asked: z.number() };
-export const reportSchema = z.object({ ...standing, shard: z.int(), leader: z.string().optional() });
-export const replySchema = z.object({ ...standing, to: z.string(), now: z.number(), startAt: z.number().optional() });
+const sharedFields = { id: z.string(), settings: z.string(), stage: z.int(), stopping: z.boolean(), asked: z.number() };
+export const reportSchema = z.object({ ...sharedFields, shard: z.int(), leader: z.string().optional() });
+export const replySchema = z.object({
+  ...sharedFields,
+  to: z.string(),
+  now: z.number(),
+  startAt: z.number().optional(),
+});
 type Report = z.infer<typeof reportSchema>;
 type Reply = z.infer<typeof replySchema>;
 
-export interface Seat {
+export interface CoordinatorOptions {
   shard: Shard;
   /** A digest of all that the shards must have in common. */
   settings: string;
   /** Epoch milliseconds on shard 1's clock. Left out, the run starts when every shard is ready. */
   startAt: number | undefined;
-  post(shard: number, letter: Report | Reply): void;
+  send(shard: number, message: Report | Reply): void;
   onStop(): void;
   clock?: Pick<Clock, 'now'>;
 }
 
-/** What shard 1 and the others have in common. It does no I/O: letters come in by `hear`, and time by `beat`. */
-abstract class Member {
+/** What shard 1 and the others have in common. It does no I/O: messages come in by `receive`, and time by `tick`. */
+abstract class Coordinator {
   /** How far this shard has come. */
   stage: number = STAGE.joined;
   startAt: number | undefined;
   stopping = false;
-  /** Tells this process's letters from those of an earlier run with the same id. */
+  /** Tells this process's messages from those of an earlier run with the same id. */
   protected readonly id = randomUUID();
-  protected readonly seat: Seat;
+  protected readonly options: CoordinatorOptions;
   protected readonly clock: Pick<Clock, 'now'>;
 
-  constructor(seat: Seat) {
-    this.seat = seat;
-    this.clock = seat.clock ?? new Clock();
-    this.startAt = seat.startAt;
+  constructor(options: CoordinatorOptions) {
+    this.options = options;
+    this.clock = options.clock ?? new Clock();
+    this.startAt = options.startAt;
   }
 
   /** How far all the shards have come. */
-  abstract get common(): number;
+  abstract get commonStage(): number;
   /** Undefined until it has been measured. */
   abstract get offset(): Offset | undefined;
   abstract get clockError(): number;
   /** Says whom this shard is waiting for. */
-  abstract get absent(): string;
-  abstract beat(): void;
+  abstract get waitingFor(): string;
+  abstract tick(): void;
 
   stop(): void {
     if (this.stopping) return;
     this.stopping = true;
-    this.seat.onStop();
+    this.options.onStop();
   }
 
   protected get unstarted(): boolean {
@@ -72,38 +78,38 @@ abstract class Member {
   }
 }
 
-export class Leader extends Member {
+export class Leader extends Coordinator {
   readonly offset = { micros: 0, error: 0 };
   readonly clockError = 0;
   readonly #others = new Map<number, { stage: number; heardAt: number }>();
 
-  get common(): number {
+  get commonStage(): number {
     if (this.unstarted) return STAGE.joined;
     const present = [...this.#others.values()].filter(({ heardAt }) => !this.isSilent(heardAt));
     return Math.min(this.stage, ...present.map(({ stage }) => Math.max(stage, STAGE.ready)));
   }
 
-  get absent(): string {
+  get waitingFor(): string {
     return `shard ${this.#unready.map((index) => index + 1).join(', ')}`;
   }
 
-  beat(): void {
+  tick(): void {
     if (this.stopping || this.stage < STAGE.ready || this.#unready.length > 0) return;
     this.startAt ??= this.clock.now() / 1000 + LEAD_MS;
   }
 
-  hear({ id, shard, leader, settings, stage, stopping, asked }: Report): void {
+  receive({ id, shard, leader, settings, stage, stopping, asked }: Report): void {
     if (shard < 1) return;
-    if (leader === this.id && settings === this.seat.settings) {
+    if (leader === this.id && settings === this.options.settings) {
       this.#others.set(shard, { stage, heardAt: this.clock.now() });
       if (stopping) this.stop();
     }
-    this.seat.post(shard, {
+    this.options.send(shard, {
       id: this.id,
       to: id,
-      settings: this.seat.settings,
+      settings: this.options.settings,
       // One that is leaving need not wait for the others to.
-      stage: stage === STAGE.leaving ? stage : this.common,
+      stage: stage === STAGE.leaving ? stage : this.commonStage,
       stopping: this.stopping,
       startAt: this.startAt,
       asked,
@@ -112,7 +118,7 @@ export class Leader extends Member {
   }
 
   get #unready(): number[] {
-    const others = Array.from({ length: this.seat.shard.count - 1 }, (_, index) => index + 1);
+    const others = Array.from({ length: this.options.shard.count - 1 }, (_, index) => index + 1);
     return others.filter((index) => {
       const other = this.#others.get(index);
       return !other || other.stage < STAGE.ready || this.isSilent(other.heardAt);
@@ -120,7 +126,7 @@ export class Leader extends Member {
   }
 }
 
-export class Follower extends Member {
+export class Follower extends Coordinator {
   /** Set if shard 1 runs something else. */
   disagrees = false;
   #last: { reply: Reply; heardAt: number } | undefined;
@@ -128,11 +134,11 @@ export class Follower extends Member {
   readonly #before: Readings = { count: 0 };
   readonly #after: Readings = { count: 0 };
 
-  get common(): number {
+  get commonStage(): number {
     const last = this.#last;
     if (last === undefined || this.unstarted) return STAGE.joined;
     if (this.isSilent(last.heardAt)) return this.stage;
-    return this.#owesReadings ? STAGE.published : Math.max(STAGE.ready, last.reply.stage);
+    return this.#needsClockReadings ? STAGE.published : Math.max(STAGE.ready, last.reply.stage);
   }
 
   get offset(): Offset | undefined {
@@ -144,24 +150,24 @@ export class Follower extends Member {
     return errorOver(before, this.#after.best ?? before);
   }
 
-  get absent(): string {
+  get waitingFor(): string {
     return this.#last && !this.isSilent(this.#last.heardAt) ? 'the other shards' : 'shard 1';
   }
 
-  beat(): void {
-    const { id, stopping, seat } = this;
-    // Shard 1 stays until every shard has drained, so this one says that it has only when it has read the clock.
-    const stage = this.#owesReadings ? STAGE.published : this.stage;
+  tick(): void {
+    const { id, stopping, options } = this;
+    // The leader leaves once every shard has drained. So hold back that news until the last clock readings are taken.
+    const stage = this.#needsClockReadings ? STAGE.published : this.stage;
     const asked = this.clock.now();
     const leader = this.#last?.reply.id;
-    seat.post(0, { id, leader, shard: seat.shard.index, settings: seat.settings, stage, stopping, asked });
+    options.send(0, { id, leader, shard: options.shard.index, settings: options.settings, stage, stopping, asked });
   }
 
-  hear(reply: Reply): void {
+  receive(reply: Reply): void {
     const heardAt = this.clock.now();
     // A shard 1 that was started again has another clock, and is in another run.
     if (reply.to !== this.id || reply.id !== (this.#last?.reply.id ?? reply.id)) return;
-    this.disagrees = reply.settings !== this.seat.settings;
+    this.disagrees = reply.settings !== this.options.settings;
     if (this.disagrees) return;
     this.#last = { reply, heardAt };
     this.startAt ??= reply.startAt;
@@ -171,10 +177,10 @@ export class Follower extends Member {
     if (readings.count >= CLOCK_READINGS) return;
     readings.best = tighter(readings.best, offsetFrom(reply.asked, reply.now, heardAt));
     readings.count++;
-    this.beat();
+    this.tick();
   }
 
-  get #owesReadings(): boolean {
+  get #needsClockReadings(): boolean {
     return this.stage === STAGE.drained && this.#after.count < CLOCK_READINGS;
   }
 }

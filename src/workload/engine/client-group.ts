@@ -10,20 +10,20 @@ import { Sender } from './sender.js';
 import { inParallel } from './waiting.js';
 
 /** Connections opened at once: a burst of thousands would overflow the broker's listen queue. */
-const DIAL_WIDTH = 32;
+const CONNECTS_AT_ONCE = 32;
 
 type Join = (index: number, client: Client, session: Session) => Promise<void> | void;
 
 /** The publishers and consumers that fall to this part. */
-export class Fleet {
+export class ClientGroup {
   readonly paths: Path[];
   readonly senders: Sender[] = [];
   readonly receivers: Receiver[] = [];
   /** The receivers of the queues themselves, without those of mirrors and replies. */
   readonly workers: Receiver[] = [];
   readonly #run: RunState;
-  readonly #clients: Client[] = [];
-  /** Connections dealt to the shards so far. Each role takes up the deal where the last left off. */
+  readonly #connections: Client[] = [];
+  /** Connections go to the shards round-robin. The count runs on from one role to the next, to keep the shares even. */
   #dealt = 0;
 
   constructor(run: RunState) {
@@ -85,7 +85,7 @@ export class Fleet {
   }
 
   startReceivers(): Promise<void> {
-    return inParallel(this.receivers, DIAL_WIDTH, (receiver) =>
+    return inParallel(this.receivers, CONNECTS_AT_ONCE, (receiver) =>
       receiver.start().catch((error) => Promise.reject(asWorkloadError(error, 'consume'))),
     );
   }
@@ -94,7 +94,7 @@ export class Fleet {
   async close(): Promise<void> {
     for (const sender of this.senders) sender.halt();
     for (const receiver of this.receivers) void receiver.close();
-    await Promise.all(this.#clients.splice(0).map((client) => client.close()));
+    await Promise.all(this.#connections.splice(0).map((client) => client.close()));
   }
 
   #pathOf(index: number): Path {
@@ -118,10 +118,10 @@ export class Fleet {
     const connections = Array.from({ length: Math.ceil(count / perConnection) }, (_, index) => index);
     const mine = connections.filter((index) => (this.#dealt + index) % run.shard.count === run.shard.index);
     this.#dealt += connections.length;
-    await inParallel(mine, DIAL_WIDTH, async (number) => {
+    await inParallel(mine, CONNECTS_AT_ONCE, async (number) => {
       if (run.stopped) return;
       const client = await Client.open(run, role, protocol, number);
-      this.#clients.push(client);
+      this.#connections.push(client);
       for (let index = number * perConnection; index < Math.min(count, (number + 1) * perConnection); index++) {
         await join(index, client, await client.connection.openSession());
       }
