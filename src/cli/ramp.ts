@@ -34,7 +34,7 @@ async function ramp(file: string | undefined, flags: RampFlags): Promise<void> {
         from,
         to,
         precision: flags.precision,
-        onStep: (step, workload) => view.say(formatStep(step, workload)),
+        onStep: (step, _workload, run) => view.say(formatStep(step, run)),
       }),
   });
 }

@@ -80,7 +80,7 @@ export async function runAndReport(
   try {
     result = await run(workloads, watched, view);
   } catch (error) {
-    if (finished.length > 0) await keep({ ...toResult(finished), verdict: 'invalid' });
+    if (finished.length > 0) await keep(toResult(finished, Math.max(workloads.length, finished.length + 1)));
     throw error;
   } finally {
     view.close();
@@ -93,6 +93,20 @@ export async function runAndReport(
   await keep(result);
   process.exitCode = EXIT[result.verdict];
   return result;
+}
+
+/** For `--repeat`: a line for each run, in place of its intervals and its summary. */
+async function lineByLine(workloads: readonly Workload[], options: RunOptions, view: View): Promise<Result> {
+  const { runWorkloads } = await import('../workload/run.js');
+  const { formatRunLine } = await import('../workload/result/text.js');
+  let count = 0;
+  return runWorkloads(workloads, {
+    ...options,
+    onRun(one) {
+      options.onRun?.(one);
+      view.say(formatRunLine(one, ++count, workloads.length));
+    },
+  });
 }
 
 type RunFlags = Record<string, unknown> & OutputFlags & ScaleFlags & { dryRun?: boolean; repeat?: number };
@@ -108,13 +122,22 @@ async function run(file: string | undefined, flags: RunFlags): Promise<void> {
   const rounds = Array.from({ length: flags.repeat ?? 1 }, () => workloads).flat();
   if (flags.shard) return runAsShard(rounds, flags.shard, flags);
   if (flags.startAt !== undefined) throw new UsageError('--start-at needs --shard; on one machine, use --shard 1/1');
-  await runAndReport(rounds, flags, { runId: flags.runId, execute: await executeOn(flags.threads) });
+  const options = { runId: flags.runId, execute: await executeOn(flags.threads) };
+  await runAndReport(
+    rounds,
+    flags,
+    rounds.length > workloads.length ? { ...options, brief: true, run: lineByLine } : options,
+  );
 }
 
 export function runCommand(): Command {
   return addScaleOptions(addOutputOptions(addWorkloadOptions(new Command('run'))))
     .description('put a broker under load, and report rates, latency and the fate of every message')
-    .option('--repeat <n>', 'run every variation this many times, interleaved', wholeNumber(1, MOST_REPEATS))
+    .option(
+      '--repeat <n>',
+      'run every variation this many times, interleaved, with a line for each run',
+      wholeNumber(1, MOST_REPEATS),
+    )
     .option('--dry-run', 'print the resolved workload, and connect to nothing')
     .action(run);
 }

@@ -50,7 +50,7 @@ export async function runWorkloads(workloads: readonly Workload[], options: RunO
     onRun?.(run);
     if (options.signal?.aborted) break;
   }
-  return toResult(runs);
+  return toResult(runs, workloads.length);
 }
 
 /** Runs a workload, or each of its variations. It rejects with a `WorkloadError` before connecting if the spec is wrong. */

@@ -101,6 +101,15 @@ test('the outage is marked where it happened, and pointing at a chart reads it',
   await eventually(() => page.locator('.u-legend').first().textContent()).toContain(`1.5 spublished${published}/s`);
 });
 
+test("on a phone, the comparison's findings and verdicts are in sight without scrolling", async () => {
+  const { page } = await open(comparison(), 360);
+  const edges = await page.$$eval('td.failed.words, td.passed.words', (cells) =>
+    cells.map((cell) => cell.getBoundingClientRect().right),
+  );
+  expect(edges.length).toBeGreaterThan(2);
+  expect(Math.max(...edges)).toBeLessThan(340);
+});
+
 test('charts follow the window', async () => {
   const { page } = await open(renderReport(single(), 'html'));
   await page.setViewportSize({ width: 400, height: 900 });

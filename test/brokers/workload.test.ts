@@ -61,12 +61,29 @@ describe.skipIf(!rabbitmq.available).each(['0-9-1', '1.0'])('RabbitMQ over %s', 
   test('what a length limit drops or refuses is not lost', async () => {
     const limited = (more) =>
       run({ pattern: 'backlog', topology: { arguments: { 'x-max-length': 100, ...more } }, messages: 300 });
-    expect(await limited({})).toMatchObject({
+    const dropping = await limited({});
+    expect(evidenceOf(dropping)).toMatch('note: The run cannot tell whether a message was lost');
+    expect(dropping).toMatchObject({
       verdict: 'passed',
       messages: { confirmed: 300, consumed: 100, dropped: 200, lost: 0 },
     });
     const { messages } = await limited({ 'x-overflow': 'reject-publish' });
     expect(messages).toMatchObject({ confirmed: 100, refused: 200, consumed: 100, dropped: 0, lost: 0 });
+  });
+
+  test('a full queue that refuses most messages fails, unless the workload means it to', async () => {
+    const spec = {
+      topology: { arguments: { 'x-max-length': 5, 'x-overflow': 'reject-publish' } },
+      publishers: { rate: 300 },
+      consumers: { prefetch: 1, handlerTime: '50ms' },
+      runFor: '1s',
+    };
+    const refused = await run({ ...spec, expect: { p99Below: '1m' } });
+    expect(evidenceOf(refused)).toMatch(
+      /failed: \d+ of 300 due messages failed.*\nfailed: End-to-end p99 was not below/s,
+    );
+    expect(refused.service.failures.refused).toBe(300 - refused.messages.consumed);
+    expect((await run({ ...spec, expect: { errorRateBelow: '100%' } })).verdict).toBe('passed');
   });
 
   test('a queue that exists with other settings is refused, and left alone', async () => {
@@ -165,6 +182,8 @@ test.skipIf(!rabbitmq.managed)(
       protocol,
       topology: { queue: `drill-${protocol}`, queueType: 'quorum', keep: true },
       publishers: { rate: 500, maxInFlight: 50 },
+      // These runs are stopped as soon as the broker is back, so much of what fell due is in doubt or unsent.
+      expect: { errorRateBelow: '100%' },
     }));
     const alarm = async (all) => {
       await node.setMemoryAlarm(true);

@@ -35,6 +35,7 @@ test('--repeat interleaves the variations, and --out keeps what compare and repo
   expect(code, stderr).toBe(0);
   const result = JSON.parse(stdout);
   expect(result.runs.map(({ name }) => name)).toEqual(['a', 'b', 'a', 'b']);
+  expect(stderr).toMatch(/^1\/4 {2}a .* PASSED\n2\/4 {2}b .* PASSED\n3\/4 {2}a .* PASSED\n4\/4 {2}b .* PASSED\nMeans/);
   expect(stderr).toMatch(/b \(2 runs\) against a \(2 runs\)\n.*\n {2}throughput .*% to .*%/);
   expect(readdirSync(out).map((name) => JSON.parse(readFileSync(join(out, name), 'utf8')))).toEqual([result]);
   const { pairs } = JSON.parse((await amqpwire('compare', out, '--json')).stdout);
@@ -51,7 +52,7 @@ test('when a later variation cannot start, the finished ones are kept, without t
   const suite = file('partial.json', { messages: 5, workloads: [{ broker: url }, { broker: proxy.url }] });
   expect((await amqpwire('run', suite, '--out', out)).code).toBe(4);
   const text = readFileSync(join(out, readdirSync(out)[0]), 'utf8');
-  expect(JSON.parse(text)).toMatchObject({ verdict: 'invalid', runs: [{ verdict: 'passed' }] });
+  expect(JSON.parse(text)).toMatchObject({ verdict: 'invalid', skipped: 1, runs: [{ verdict: 'passed' }] });
   expect(text).not.toContain(':guest');
 });
 
@@ -83,7 +84,7 @@ test('compare fails a build only past its threshold', async () => {
   const [before, after] = [file('before.json', single('classic')), file('after.json', single('quorum'))];
   const gated = await amqpwire('compare', before, after, '--threshold', '10%');
   expect(gated.code).toBe(1);
-  expect(gated.stdout).toMatch(/p99 latency +62.6 ms +1.36 s .* regression/);
+  expect(gated.stdout).toMatch(/p99 latency +regression .* 62.6 ms +1.36 s/);
   expect((await amqpwire('compare', before, after, '--threshold', '10%', '--figures', 'throughput')).code).toBe(0);
 });
 

@@ -47,7 +47,7 @@ test.each(['0-9-1', '1.0'])(
     ]);
     expect(code, stderr).toBe(0);
     expect(JSON.parse(stdout)).toMatchObject({
-      format: 1,
+      format: 2,
       verdict: 'passed',
       runs: [
         {

@@ -1,7 +1,8 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { startBroker } from '../../src/broker/index.js';
-import { formatResult, runWorkload } from '../../src/workload/index.js';
-import { runOne, workloadScenarios } from './scenarios.js';
+import { formatResult, resolveWorkload, runWorkload } from '../../src/workload/index.js';
+import { describeRoute, formatStart } from '../../src/workload/result/text.js';
+import { evidenceOf, runOne, workloadScenarios } from './scenarios.js';
 
 let broker;
 beforeAll(async () => {
@@ -50,4 +51,33 @@ test('variations run in turn and are shown side by side, with no password and no
   expect(text).toMatch(/fine.* passed\n +strict .* failed$/);
   expect(text).not.toContain('\u001b');
   expect(text + JSON.stringify(result)).not.toContain('hunter2');
+});
+
+test('queues that get no load are named, before the run and after it', async () => {
+  const spec = { topology: { copies: ['a', 'b', 'c'], queue: '{run}.{n}', spread: true }, consumers: { count: 3 } };
+  const starts = [];
+  const run = await runOne(
+    { broker: broker.url, ...spec, messages: 5 },
+    { runId: 'r', onStart: (start) => starts.push(start) },
+  );
+  for (const text of [formatStart(starts[0]), evidenceOf(run)])
+    expect(text).toContain('2 of 3 queues get no load (r.b, r.c)');
+});
+
+test.each([
+  [{ copies: 2 }, {}, 'default exchange -> classic queue amqpwire.r.1 and 1 more'],
+  [{ queue: 'q', declare: false }, {}, 'default exchange -> queue q (existing)'],
+  [{ queue: 'q', reuse: true }, {}, 'default exchange -> queue q'],
+  [{ queue: 'q' }, { declarations: false }, 'default exchange -> queue q'],
+  [{ exchange: 'x', routingKey: 'k', declare: false }, {}, '"k" -> exchange x (existing)'],
+])('the route of %j names only what is known', (topology, broker, route) => {
+  const workload = resolveWorkload({ topology, consumers: { count: 0 } });
+  expect(describeRoute({ runId: 'r', workload, broker })).toBe(route);
+});
+
+test('a suite that is stopped between its runs does not pass', async () => {
+  const stop = new AbortController();
+  const suite = { broker: broker.url, messages: 1, workloads: [{}, {}] };
+  const result = await runWorkload(suite, { signal: stop.signal, onRun: () => stop.abort() });
+  expect(result).toMatchObject({ verdict: 'invalid', skipped: 1, runs: [{ verdict: 'passed' }] });
 });

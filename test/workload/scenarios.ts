@@ -205,6 +205,7 @@ export function workloadScenarios(urlOf, protocol) {
       const result = await run({ consumers: { prefetch: 5, handlerTime: '20ms' }, messages: 500, drainFor: '300ms' });
       expect(result.messages.queued).toBeGreaterThan(0);
       expect(result.messages).toMatchObject({ queued: 500 - result.messages.consumed, lost: 0 });
+      expect(result.service.failed).toBe(0);
     });
 
     test.each([1, 2])('what was queued before a run of %d parts is not taken for its own backlog', async (count) => {
@@ -231,6 +232,50 @@ export function workloadScenarios(urlOf, protocol) {
       expect(astray).toMatchObject({ verdict: 'invalid', messages: { confirmed: 20, queued: 0, unaccounted: 20 } });
       expect(evidenceOf(astray)).toMatch('from before the run');
       expect((await cutShort(queue)).messages).toMatchObject({ queued: 20, unaccounted: 0, lost: 0 });
+    });
+
+    test('the backlog is the depth that the broker gives, also of what was there before', async () => {
+      const other = await witness(urlOf());
+      const topology = { queue: await other.queue(), declare: false };
+      const fill = (spec) => run({ topology, consumers: { count: 0 }, interval: '100ms', ...spec });
+      await fill({ messages: 300 });
+      const result = await fill({ publishers: { rate: 10 }, messages: 15, expect: { backlogBelow: 300 } });
+      expect(evidenceOf(result)).toMatch(/failed: The backlog reached 3\d\d, against below 300/);
+    });
+
+    test('messages that vanish from a queue that nobody consumes fail the run', async () => {
+      const other = await witness(urlOf());
+      const queue = await other.queue();
+      let purged;
+      const onInterval = ({ confirmed }) => {
+        if (confirmed > 0) purged ??= other.channel.purgeQueue(queue);
+      };
+      const spec = { topology: { queue }, publishers: { rate: 50 }, consumers: { count: 0 }, interval: '100ms' };
+      const result = await run({ ...spec, messages: 75 }, { onInterval });
+      expect(result).toMatchObject({ verdict: 'failed', messages: { lost: (await purged).messageCount } });
+      expect(evidenceOf(result)).toMatch('vanished from a queue that nobody consumed');
+
+      await other.channel.consume(queue, () => {}, { noAck: true });
+      expect(await run({ ...spec, messages: 5 })).toMatchObject({ verdict: 'passed', messages: { lost: 0 } });
+    });
+
+    test("a loss does not hide behind someone else's messages", async () => {
+      const other = await witness(urlOf());
+      const queue = await other.queue();
+      const swap = async () => {
+        await other.channel.purgeQueue(queue);
+        for (let count = 0; count < 100; count++) other.channel.sendToQueue(queue, Buffer.from('invoice'));
+        await other.channel.waitForConfirms();
+      };
+      let swapped;
+      const onInterval = ({ depth }) => {
+        if (depth > 0) swapped ??= swap();
+      };
+      const spec = { topology: { queue }, publishers: { rate: 20 }, consumers: { prefetch: 1, handlerTime: '1m' } };
+      const result = await run({ ...spec, runFor: '2s', drainFor: '0s', interval: '100ms' }, { onInterval });
+      await swapped;
+      expect(result).toMatchObject({ verdict: 'invalid', messages: { queued: 0 } });
+      expect(evidenceOf(result)).toMatch('may be messages that others sent during the run');
     });
 
     test('failing consumers requeue, or reject, without a loss or a duplicate', async () => {
@@ -487,6 +532,34 @@ export function workloadScenarios(urlOf, protocol) {
       expect(await run(spec, { onInterval })).toMatchObject({ verdict: 'invalid', limiter: { kind: 'generator' } });
     });
 
+    test('a loss does not hide behind messages in doubt', async () => {
+      const [proxy, other] = [await proxied(), await witness(urlOf())];
+      const queue = await other.queue();
+      const stop = new AbortController();
+      let [stage, unconfirmed] = ['before', 0];
+      const onInterval = async ({ published, confirmed, depth }) => {
+        unconfirmed += published - confirmed;
+        if (stage === 'before' && depth > 3) {
+          stage = 'deaf';
+          proxy.silence('toClient');
+        } else if (stage === 'deaf' && unconfirmed > 10) {
+          stage = 'stealing';
+          await other.channel.get(queue, { noAck: true });
+          proxy.cut();
+          proxy.resume();
+          stage = 'after';
+        } else if (stage === 'after' && confirmed > 0) stop.abort();
+      };
+      const spec = { broker: proxy.url, topology: { queue }, publishers: { rate: 50 }, consumers: { count: 0 } };
+      const goals = { errorRateBelow: '100%', noMessagesLost: true };
+      const result = await run(
+        { ...spec, runFor: 'forever', interval: '100ms', expect: goals },
+        { onInterval, signal: stop.signal },
+      );
+      expect(result.verdict, evidenceOf(result)).toBe('invalid');
+      expect(evidenceOf(result)).toMatch('may be messages that were in doubt');
+    });
+
     test('the run goes on through an outage, and says when each client was gone, back and caught up', async () => {
       const proxy = await proxied();
       const stop = new AbortController();
@@ -511,7 +584,13 @@ export function workloadScenarios(urlOf, protocol) {
           stop.abort();
         }
       };
-      const spec = { broker: proxy.url, publishers: { rate: 200 }, runFor: 'forever', interval: '100ms' };
+      const spec = {
+        broker: proxy.url,
+        publishers: { rate: 200 },
+        runFor: 'forever',
+        interval: '100ms',
+        expect: { errorRateBelow: '50%' },
+      };
       const result = await run(spec, { onInterval, signal: stop.signal });
       expect(result, evidenceOf(result)).toMatchObject({
         verdict: 'passed',

@@ -1,12 +1,13 @@
-import { headlineKind, headlineSide } from '../live/readings.js';
 import { plural } from '../result/format.js';
 import { sum } from '../result/helpers.js';
+import { headlineKind } from '../result/readings.js';
 import type { Result, Verdict } from '../result/schema.js';
 import { WorkloadError } from '../spec/error.js';
 import { type Change, changeBetween, geometricMean } from './statistics.js';
 import {
   differingSettings,
   type Figure,
+  leftOutOf,
   type SettingDifference,
   samplesOf,
   type Variation,
@@ -30,11 +31,14 @@ export interface Difference extends Partial<Change> {
   regression: boolean;
 }
 
-type Side = { label: string; runs: number; lost: number };
+/** `leftOut` is the share of the due messages that never arrived. */
+type Side = { label: string; runs: number; lost: number; leftOut: number };
 
 export interface Pair {
   baseline: Side;
   candidate: Side;
+  /** Whether both sides ran at a set rate. */
+  paced: boolean;
   differences: Difference[];
   settings: SettingDifference[];
   notes: string[];
@@ -52,17 +56,23 @@ export interface Comparison {
 
 const DEFAULT_FIGURES: Figure[] = ['throughput', 'p50', 'p99'];
 
+/** The share of the messages that lie beyond each percentile. If more never arrived, the percentile is infinite. */
+const TAILS = { p50: 0.5, p99: 0.01, p999: 0.001, max: 0 };
+const TOLERATED_RISE = 0.01;
+
 /** Why a figure means different things on the two sides. */
 function obstacle(figure: Figure, baseline: Variation, candidate: Variation): string | undefined {
   const [a, b] = [baseline.runs[0], candidate.runs[0]];
   if (!baseline.ramp !== !candidate.ramp) return 'A ramp can be compared only with another ramp.';
   if (figure === 'throughput') {
-    const alike = headlineSide(a.workload) === headlineSide(b.workload);
+    const alike = a.workload.consumers.count > 0 === b.workload.consumers.count > 0;
     return alike ? undefined : 'Only one side has consumers.';
   }
   if (headlineKind(a.workload) !== headlineKind(b.workload)) return 'The two sides measure different latencies.';
-  if (a.latencyComparable && b.latencyComparable) return undefined;
-  return 'Latency is compared only between runs at a set rate: otherwise it is mostly time spent in a backlog.';
+  if (!a.latencyComparable || !b.latencyComparable)
+    return 'Latency is compared only between runs at a set rate: otherwise it is mostly time spent in a backlog.';
+  if (Math.max(leftOutOf(baseline), leftOutOf(candidate)) <= TAILS[figure]) return undefined;
+  return 'A percentile is not compared if too many messages never arrived for it to exist.';
 }
 
 function* caveats(variation: Variation): Generator<string> {
@@ -81,7 +91,8 @@ function* caveats(variation: Variation): Generator<string> {
 const sideOf = (variation: Variation): Side => ({
   label: variation.label,
   runs: variation.ramp ? 1 : validRuns(variation).length,
-  lost: sum(variation.runs, (run) => sum([run.messages, run.mirror, run.replies], (books) => books?.lost ?? 0)),
+  lost: sum(variation.runs, (run) => sum([run.messages, run.mirror, run.replies], (receipts) => receipts?.lost ?? 0)),
+  leftOut: leftOutOf(variation),
 });
 
 function comparePair(baseline: Variation, candidate: Variation, options: CompareOptions): Pair {
@@ -106,12 +117,17 @@ function comparePair(baseline: Variation, candidate: Variation, options: Compare
     return { ...means, change, interval, finding, regression: !noise && harm > threshold };
   });
   const settings = differingSettings(baseline, candidate);
-  return { baseline: sideOf(baseline), candidate: sideOf(candidate), differences, settings, notes: [...notes] };
+  const paced = baseline.runs[0].latencyComparable && candidate.runs[0].latencyComparable;
+  return { baseline: sideOf(baseline), candidate: sideOf(candidate), paced, differences, settings, notes: [...notes] };
 }
 
 /** Whether the candidate loses more messages in a run than the baseline does. */
 export const losesMore = ({ baseline, candidate }: Pair): boolean =>
   candidate.lost / Math.max(1, candidate.runs) > baseline.lost / Math.max(1, baseline.runs);
+
+/** Whether over 1% more of the candidate's due messages never arrived. Flat out, that is only the size of the backlog. */
+export const deliversLess = ({ baseline, candidate, paced }: Pair): boolean =>
+  paced && candidate.leftOut - baseline.leftOut > TOLERATED_RISE;
 
 /** Within one result, each variation is set against the first. Across results, against its namesake in the first. */
 function pairUp([first = [], ...others]: Variation[][]) {
@@ -151,7 +167,9 @@ export function compareResults(results: readonly NamedResult[], options: Compare
   const matched = pairUp(variations);
   const pairs = matched.pairs.map(([baseline, candidate]) => comparePair(baseline, candidate, options));
   const gated = threshold !== undefined;
-  const regressed = gated && pairs.some((pair) => losesMore(pair) || pair.differences.some((one) => one.regression));
+  const regressed =
+    gated &&
+    pairs.some((pair) => losesMore(pair) || deliversLess(pair) || pair.differences.some((one) => one.regression));
   const blind =
     pairs.length === 0 ||
     (gated && matched.unmatched.length > 0) ||

@@ -1,4 +1,5 @@
-import { headlineKind, headlineSide } from '../live/readings.js';
+import { sum } from '../result/helpers.js';
+import { headlineKind, headlineSide, leftOut } from '../result/readings.js';
 import type { Ramp, Result, RunResult } from '../result/schema.js';
 import { brokerName } from '../result/text.js';
 
@@ -32,7 +33,7 @@ export const validRuns = ({ runs }: Variation): RunResult[] => runs.filter(({ ve
 export function samplesOf(variation: Variation, figure: Figure): number[] {
   const { ramp } = variation;
   if (ramp) {
-    const found = figure === 'throughput' && (ramp.ceiling === 'backlog' || ramp.ceiling === 'objective');
+    const found = figure === 'throughput' && ['backlog', 'consumers', 'objective'].includes(ramp.ceiling);
     return found ? [ramp.rate ?? 0] : [];
   }
   return validRuns(variation).flatMap(({ workload, rate, latencyMicros }) => {
@@ -40,6 +41,12 @@ export function samplesOf(variation: Variation, figure: Figure): number[] {
     const latency = latencyMicros[headlineKind(workload)];
     return latency?.count ? latency[figure] : [];
   });
+}
+
+/** The mean share of messages that the valid runs' percentiles leave out. */
+export function leftOutOf(variation: Variation): number {
+  const runs = variation.ramp ? [] : validRuns(variation);
+  return sum(runs, (run) => leftOut(run)) / Math.max(1, runs.length);
 }
 
 function flatten(value: unknown, path: string): [string, string][] {

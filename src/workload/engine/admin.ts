@@ -9,7 +9,13 @@ import { within } from './waiting.js';
 const ANSWER_TIMEOUT_MS = 10_000;
 const IN_USE = 'it still has consumers';
 
-export type QueueState = { messageCount: number; consumerCount: number } | 'missing' | 'unsupported' | 'unreachable';
+type Found = { kind: 'found'; messageCount: number; consumerCount: number };
+
+/** What the broker said of a queue. `refused` will not change; `unavailable` may, as when the queue's node is down. */
+export type QueueAnswer =
+  Found | { kind: 'missing' | 'unsupported' } | { kind: 'refused' | 'unavailable'; why: string; error?: unknown };
+
+const NO_ANSWER = { kind: 'unavailable', why: 'the broker did not answer' } as const;
 
 const hasCode = (error: unknown, ...codes: string[]) => error instanceof AmqpError && codes.includes(error.code);
 
@@ -33,6 +39,12 @@ export function asWorkloadError(error: unknown, doing: string): unknown {
       ? '; to use what exists as it is, set topology.declare to false (--no-declare)'
       : '';
   return new WorkloadError(`cannot ${doing}: ${(error as Error).message}${hint}`, { cause: error });
+}
+
+function cannotCheck(queue: string, error: unknown): unknown {
+  if (error === undefined) return new AmqpError('TIMEOUT', 'connection', NO_ANSWER.why);
+  if (!(error instanceof AmqpError) || error.scope === 'connection') return error;
+  return new WorkloadError(`cannot check the queue ${queue}: ${error.message}`, { cause: error });
 }
 
 /** Declares the topology, looks at its queues and removes what it made, on a connection that no alarm will block. */
@@ -66,42 +78,59 @@ export class Admin {
     }
   }
 
-  /** Whether the broker can say how many messages a source holds. A stream keeps what has been read. */
-  get knowsDepth(): boolean {
-    return this.#managed && this.#run.workload.topology.queueType !== 'stream';
+  get canDeclare(): boolean {
+    return this.#managed;
   }
 
-  async inspect(queue: string): Promise<QueueState> {
-    if (!this.#managed) return this.connection.state === 'open' ? 'unsupported' : 'unreachable';
-    // One silence is waited out once, not once for each of a thousand queues.
-    if (Date.now() < this.#unreachableUntil) return 'unreachable';
+  /** Asks about a queue, and waits for as long as the client does. */
+  async check(queue: string): Promise<QueueAnswer> {
+    if (!this.#managed) return this.connection.state === 'open' ? { kind: 'unsupported' } : NO_ANSWER;
     try {
-      const state = await within(ANSWER_TIMEOUT_MS, this.#session.checkQueue(queue));
-      if (state) return state;
-      this.#unreachableUntil = Date.now() + ANSWER_TIMEOUT_MS;
+      const { messageCount, consumerCount } = await this.#session.checkQueue(queue);
+      return { kind: 'found', messageCount, consumerCount };
     } catch (error) {
-      if (hasCode(error, 'NOT_FOUND')) return 'missing';
-      if (hasCode(error, 'ACCESS_REFUSED', 'RESOURCE_LOCKED')) return 'unsupported';
-      if (hasCode(error, 'UNSUPPORTED')) this.#managed = false;
+      const { message: why, retryable } = error as AmqpError;
+      // RabbitMQ also says NOT_FOUND of a queue whose node is down. The client marks that as retryable.
+      if (hasCode(error, 'NOT_FOUND') && !retryable) return { kind: 'missing' };
+      if (hasCode(error, 'ACCESS_REFUSED', 'RESOURCE_LOCKED')) return { kind: 'refused', why, error };
+      if (!hasCode(error, 'UNSUPPORTED')) return { kind: 'unavailable', why, error };
+      this.#managed = false;
+      return { kind: 'unsupported' };
     }
-    return this.#managed ? 'unreachable' : 'unsupported';
+  }
+
+  /** Like `check`, but gives up after 10 s. That wait is made once, and not again for each of a thousand queues. */
+  async inspect(queue: string): Promise<QueueAnswer> {
+    if (Date.now() < this.#unreachableUntil) return NO_ANSWER;
+    const answer = await within(ANSWER_TIMEOUT_MS, this.check(queue));
+    if (answer === undefined) this.#unreachableUntil = Date.now() + ANSWER_TIMEOUT_MS;
+    return answer ?? NO_ANSWER;
   }
 
   async prepare(path: Path): Promise<void> {
-    if (!this.#run.workload.topology.declare && path.plan.exchange !== '' && (await this.#lacks(path.plan.exchange))) {
+    const { workload, notes } = this.#run;
+    const { topology } = workload;
+    if (!topology.declare && path.plan.exchange !== '' && (await this.#lacks(path.plan.exchange))) {
       throw new WorkloadError(`the exchange ${path.plan.exchange} does not exist, and topology.declare is false`);
     }
     for (const source of path.sources) {
-      const state = await this.inspect(source.queue);
-      if (state === 'unreachable') throw new AmqpError('TIMEOUT', 'connection', 'the broker did not answer');
+      const declares =
+        topology.declare || source.kind === 'replies' || (topology.queuePerConsumer && source.kind === 'queue');
+      // A run that only publishes to an existing exchange need not name a queue, and then knows of none.
+      if (!declares && isNamedForRun(topology.queue) && source.kind === 'queue') continue;
+      const answer = await this.inspect(source.queue);
+      if (answer.kind === 'unavailable') throw cannotCheck(source.queue, answer.error);
       if (!this.#managed) return this.#checkUnmanaged(path);
-      const { topology } = this.#run.workload;
-      if (topology.declare || source.kind === 'replies' || (topology.queuePerConsumer && source.kind === 'queue')) {
-        await this.#declare(path, source, state === 'missing');
-      } else if (state === 'missing' && (path.plan.consumers > 0 || path.plan.exchange === '')) {
+      if (declares) await this.#declare(path, source, answer.kind === 'missing');
+      else if (answer.kind === 'missing' && (path.plan.consumers > 0 || path.plan.exchange === '')) {
         throw new WorkloadError(`the queue ${source.queue} does not exist, and topology.declare is false`);
       }
-      if (typeof state === 'object') this.#noteEarlierUse(source, state);
+      const exists = answer.kind === 'found' || (declares && answer.kind === 'missing');
+      // A stream keeps what has been read, so its count is no depth.
+      source.hasDepth = exists && (topology.queueType !== 'stream' || source.kind === 'replies');
+      if (answer.kind === 'found' && source.hasDepth) this.#noteEarlierUse(source, answer);
+      if (answer.kind === 'refused' && path.plan === this.#run.plan.paths[0])
+        notes.add(`The broker would not tell the depth of ${source.queue}: ${answer.why}.`);
     }
   }
 
@@ -158,8 +187,7 @@ export class Admin {
     }
   }
 
-  #noteEarlierUse(source: Source, { messageCount, consumerCount }: Exclude<QueueState, string>): void {
-    if (!this.knowsDepth) return;
+  #noteEarlierUse(source: Source, { messageCount, consumerCount }: Found): void {
     source.depthBefore = messageCount;
     // The other shards' consumers cannot be told from a stranger's.
     if (consumerCount > 0 && this.#run.shard.count === 1)
@@ -239,21 +267,20 @@ export class Admin {
   }
 
   /** Says why not, if the queue stays. */
-  async #remove(path: Path, { queue, kind, received }: Source): Promise<string | undefined> {
+  async #remove(path: Path, { queue, kind, received, hasDepth }: Source): Promise<string | undefined> {
     const { shard, workload } = this.#run;
     const state = await this.inspect(queue);
-    if (state === 'missing') return undefined;
-    if (typeof state === 'string') return 'the broker did not answer';
+    if (state.kind !== 'found') return 'why' in state ? state.why : undefined;
     if (state.consumerCount > 0) return IN_USE;
     const neverQueued = path.ledger.total((sent) => sent.returned + sent.notSent);
-    const left = this.knowsDepth ? received.consumed + received.rejected : 0;
+    const left = hasDepth ? received.consumed + received.rejected : 0;
     const ours = shard.count === 1 ? path.published - neverQueued - left : path.published * shard.count;
     const { foreign, acks } = workload.consumers;
-    const putBack = received.foreign > 0 && foreign !== 'take' && acks && this.knowsDepth;
+    const putBack = received.foreign > 0 && foreign !== 'take' && acks && hasDepth;
     if (putBack || (!this.#isPrivate(kind, queue) && state.messageCount > ours))
       return 'it holds messages that this run did not send';
     return within(ANSWER_TIMEOUT_MS, this.#session.deleteQueue(queue)).then(
-      () => undefined,
+      (count) => (count === undefined ? NO_ANSWER.why : undefined),
       (error: Error) => error.message,
     );
   }

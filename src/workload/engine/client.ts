@@ -1,9 +1,10 @@
 import { type AmqpError, type Connection, connect, type Protocol } from '../../index.js';
 import type { Outage } from '../result/schema.js';
+import { nodeOf } from './nodes.js';
 import type { RunState } from './run-state.js';
 
 const CLOSE_TIMEOUT_MS = 5000;
-/** A drill should time the broker's return, not our back-off. */
+/** Short delays, so that a failover drill measures the broker's return and not our back-off. */
 const RECOVERY = { minDelay: 50, maxDelay: 500 };
 
 /** Connection `index` starts from its own place in the list, so that the clients spread over a cluster. */
@@ -52,6 +53,7 @@ export class Client {
     client.connection = await openConnection(run, client.name, protocol, index, (state, error) =>
       client.#onState(state, error),
     );
+    run.nodes.answered(client.connection.url);
     return client;
   }
 
@@ -75,6 +77,7 @@ export class Client {
       this.#down = {
         client: this.name,
         reason: error?.message ?? 'the connection was lost',
+        node: nodeOf(this.connection.url),
         lostAtMs: run.elapsedMs(),
       };
       this.catchUpFrom = Number.POSITIVE_INFINITY;
@@ -83,6 +86,8 @@ export class Client {
     } else if (state === 'open' && this.#down) {
       this.catchUpFrom = run.clock.now();
       this.#down.restoredAtMs = run.elapsedMs(this.catchUpFrom);
+      this.#down.movedTo = nodeOf(this.connection.url);
+      run.nodes.answered(this.connection.url);
       this.#behind.push(this.#down);
       this.#down = undefined;
       run.disconnected--;

@@ -1,3 +1,6 @@
+// The end of a run. After publishing has stopped, `drain` waits for the remaining confirms and deliveries. It ends when
+// the ledger is complete, when the broker has nothing more to give, or at `drainFor`. Once the consumers have closed,
+// and the broker has taken back what they held, `recordFinalDepth` asks what is left in each queue.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { greatest } from '../result/helpers.js';
 import { millis } from '../spec/units.js';
@@ -7,16 +10,25 @@ import type { Path, Source } from './path.js';
 import type { RunState } from './run-state.js';
 import { until } from './waiting.js';
 
-/** How long the consumers must have had nothing: when all is accounted for, since a duplicate may follow; */
+// How long the consumers must have had nothing before the drain ends, in microseconds.
+/** Every message has arrived, but a duplicate may still follow. */
 const QUIET_WHEN_COMPLETE = 30e3;
-/** when the broker says that the queue is empty; when it cannot say; and whatever it says. */
+/** The broker says that the queues are empty. */
 const QUIET_WHEN_EMPTY = 1e6;
+/** The broker cannot say. */
 const QUIET_WHEN_UNKNOWN = 5e6;
+/** After an outage, in one of several parts. It cannot see whether the run as a whole is missing anything. */
+const QUIET_IN_A_PART = 10e6;
 const QUIET_AT_MOST = 60e6;
+
+/** A wait this long for a confirm or a delivery counts as an outage, although no connection broke. */
+const STALL_MICROS = 2e6;
 const DRAIN_AFTER_INTERRUPT = 10e6;
 
 export interface DrainSignals {
+  /** Stops publishing, and shortens the drain to 10 s. */
   signal?: AbortSignal | undefined;
+  /** Ends the drain at once. */
   hurry?: AbortSignal | undefined;
 }
 
@@ -27,7 +39,29 @@ function isComplete(path: Path): boolean {
   });
 }
 
-/** Waits for the outcomes and deliveries that are still to come. True if the consumers were left with nothing to take. */
+/** How long to go on waiting for missing messages, although the queues look empty. */
+function patience(run: RunState, { sources, paths }: ClientGroup): number {
+  const stalled = [...paths, ...sources].some(({ silences }) => silences.longestWait >= STALL_MICROS);
+  // A queue's depth leaves out what the broker holds for a consumer, even a dead one. After an outage that may yet come.
+  if (run.outages.length > 0 || stalled) return run.shard.count === 1 ? QUIET_AT_MOST : QUIET_IN_A_PART;
+  return sources.every(({ hasDepth }) => hasDepth) ? QUIET_WHEN_EMPTY : QUIET_WHEN_UNKNOWN;
+}
+
+/** Notes, for each queue, whether its consumers were ready for more and had been given nothing for a while. */
+function recordIdleness(run: RunState, { paths, receivers }: ClientGroup): void {
+  const now = run.clock.now();
+  run.noticePause(now);
+  const occupied = new Set(receivers.filter((one) => one.working).map(({ source }) => source));
+  const willing = new Set(receivers.filter((one) => !one.finished).map(({ source }) => source));
+  for (const path of paths) {
+    for (const source of path.sources.filter(({ readers }) => readers > 0)) {
+      const quiet = now - Math.max(source.lastDeliveryAt, path.lastTakenAt, run.awakeSince, source.startedAt);
+      source.end.idle = willing.has(source) && !occupied.has(source) && quiet >= QUIET_WHEN_EMPTY;
+    }
+  }
+}
+
+/** True if it ended because the broker had nothing more for the consumers. */
 export async function drain(
   run: RunState,
   clients: ClientGroup,
@@ -38,7 +72,8 @@ export async function drain(
   const began = run.clock.now();
   let deadline = began + millis(run.workload.drainFor) * 1000;
   let connectedSince = began;
-  let askAgainAt = 0;
+  let checkLedgerAt = 0;
+  let checkQueuesAt = 0;
   let exhausted = false;
 
   const lastActivity = () =>
@@ -48,9 +83,9 @@ export async function drain(
       greatest(senders, (sender) => sender.lastOutcomeAt),
     );
   const allEmpty = async () => {
-    for (const { queue } of sources) {
-      const state = await admin.inspect(queue);
-      if (state === 'unreachable' || (admin.knowsDepth && typeof state === 'object' && state.messageCount > 0))
+    for (const { queue, hasDepth } of sources) {
+      const answer = await admin.inspect(queue);
+      if (answer.kind === 'unavailable' || (hasDepth && answer.kind === 'found' && answer.messageCount > 0))
         return false;
     }
     return true;
@@ -58,6 +93,7 @@ export async function drain(
 
   await until(async () => {
     const now = run.clock.now();
+    run.noticePause(now);
     if (signal?.aborted) deadline = Math.min(deadline, now + DRAIN_AFTER_INTERRUPT);
     if (run.disconnected > 0) connectedSince = now;
     const activeAt = lastActivity();
@@ -71,18 +107,19 @@ export async function drain(
     if (workers.length > 0 && workers.every((worker) => worker.finished)) return true;
     if (working) return false;
 
-    const quiet = Math.min(idle, now - connectedSince);
-    if (run.shard.count === 1 && quiet >= QUIET_WHEN_COMPLETE && now >= askAgainAt) {
+    const quiet = Math.min(idle, now - connectedSince, now - run.awakeSince);
+    if (run.shard.count === 1 && quiet >= QUIET_WHEN_COMPLETE && now >= checkLedgerAt) {
       exhausted = paths.every(isComplete);
-      askAgainAt = now + QUIET_WHEN_COMPLETE;
+      checkLedgerAt = now + QUIET_WHEN_COMPLETE;
     }
-    if (!exhausted && quiet >= (admin.knowsDepth ? QUIET_WHEN_EMPTY : QUIET_WHEN_UNKNOWN)) {
+    if (!exhausted && now >= checkQueuesAt && quiet >= patience(run, clients)) {
       // If the answer was slow the broker had stalled, and deliveries may be right behind it.
       exhausted = (await allEmpty()) && lastActivity() === activeAt && run.clock.now() - now < QUIET_WHEN_EMPTY;
-      if (!exhausted) connectedSince = run.clock.now();
+      checkQueuesAt = run.clock.now() + QUIET_WHEN_EMPTY;
     }
     return exhausted;
   });
+  recordIdleness(run, clients);
   return exhausted;
 }
 
@@ -90,7 +127,7 @@ export async function drain(
 const RECOUNTS = 5;
 const RECOUNT_DELAY_MS = 100;
 
-/** Notes how the run left a source, once the consumers have gone. */
+/** Notes how the run left a queue. The consumers must have closed. */
 export async function recordFinalDepth(
   run: RunState,
   admin: Admin,
@@ -98,21 +135,24 @@ export async function recordFinalDepth(
   source: Source,
   exhausted: boolean,
 ): Promise<void> {
-  const { end, queue, depthBefore } = source;
+  const { end, queue, depthBefore, hasDepth } = source;
   const alone = run.shard.count === 1;
   const { missing } = path.ledger.reconcile(source.id);
   end.exhausted = exhausted || (source.readers === 0 && !alone);
   if (depthBefore > 0) end.depthBefore = depthBefore;
+  const giveUpAt = run.clock.now() + QUIET_WHEN_UNKNOWN;
   for (let count = 0; count < RECOUNTS && (missing > 0 || !alone); count++) {
-    const state = await admin.inspect(queue);
+    const answer = await admin.inspect(queue);
     end.atMs = run.elapsedMs();
-    if (state === 'unreachable') end.doubt = 'the broker could not be reached at the end';
-    // Among shards, a queue that is gone was deleted by the last one out.
-    if (state === 'missing' && alone) end.depth = 0;
-    if (typeof state === 'string' || !admin.knowsDepth) return;
-    end.depth = state.messageCount;
-    if ((exhausted && state.consumerCount === 0) || (alone && end.depth >= missing + depthBefore)) return;
+    if (answer.kind === 'unavailable') end.unavailable = answer.why;
+    if (answer.kind === 'missing' && hasDepth) end.gone = true;
+    if (answer.kind !== 'found' || !hasDepth) return;
+    // Messages that were sent without confirms may still be on their way in.
+    const filling = !run.workload.publishers.confirms && answer.messageCount > (end.depth ?? answer.messageCount);
+    if (filling && run.clock.now() < giveUpAt) count = 0;
+    end.depth = answer.messageCount;
+    if ((exhausted && answer.consumerCount === 0) || (alone && end.depth >= missing + depthBefore)) return;
     if (count < RECOUNTS - 1) await sleep(RECOUNT_DELAY_MS);
-    else if (state.consumerCount > 0) end.doubt = `consumers outside the run read ${queue} too`;
+    else if (answer.consumerCount > 0) end.consumersLeft = true;
   }
 }

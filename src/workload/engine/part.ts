@@ -6,12 +6,21 @@ import { hostname } from 'node:os';
 import type { Protocol } from '../../index.js';
 import { encodeHistogram } from '../measure/histogram.js';
 import { greatest, recordOf } from '../result/helpers.js';
-import { type Histograms, HOLDS, type Interval, LATENCY_KINDS, type Part, type Shard } from '../result/schema.js';
+import {
+  FORMAT,
+  type Histograms,
+  HOLDS,
+  type Interval,
+  LATENCY_KINDS,
+  type Part,
+  type Shard,
+} from '../result/schema.js';
 import { WorkloadError } from '../spec/error.js';
 import { withoutPasswords } from '../spec/resolve.js';
 import type { Workload } from '../spec/schema.js';
 import { Admin } from './admin.js';
 import { ClientGroup } from './client-group.js';
+import { Depths } from './depths.js';
 import { type DrainSignals, drain, recordFinalDepth } from './drain.js';
 import { RunState } from './run-state.js';
 import { Sampler, shareBusy, workedMicros } from './sampler.js';
@@ -105,7 +114,9 @@ async function measure(run: RunState, clients: ClientGroup, admin: Admin, option
   }
 
   const cpuBefore = process.cpuUsage();
-  const sampler = new Sampler(run, clients, (interval) => {
+  const depths = new Depths(run, admin, clients.paths);
+  for (const path of clients.paths) path.silences.start(run.start);
+  const sampler = new Sampler(run, clients, depths, (interval) => {
     try {
       options.onInterval?.(interval, startInfo.workload);
     } catch (error) {
@@ -118,6 +129,10 @@ async function measure(run: RunState, clients: ClientGroup, admin: Admin, option
   const startConsuming = async () => {
     if (!consumersFirst && !run.invalidated) await clients.startReceivers();
     watchdog.consuming = true;
+    for (const source of clients.sources) {
+      source.startedAt = Math.max(run.start, clock.now());
+      source.silences.start(source.startedAt);
+    }
   };
   const watch = setInterval(() => watchdog.check(), WATCH_MS);
   try {
@@ -132,6 +147,7 @@ async function measure(run: RunState, clients: ClientGroup, admin: Admin, option
     const endedAt = clock.now();
     const { user, system } = process.cpuUsage(cpuBefore);
     clearInterval(watch);
+    depths.stop();
     run.pacer.close();
     await clients.close();
     sampler.finish(endedAt);
@@ -148,17 +164,20 @@ async function measure(run: RunState, clients: ClientGroup, admin: Admin, option
       last,
       consumeFrom,
       consumeTo,
+      endedAt,
       series: sampler.series.intervals(),
       cpuSeconds: (user + system) / 1e6,
     };
   } finally {
     clearInterval(watch);
+    depths.stop();
   }
 }
 
 function describePart(run: RunState, clients: ClientGroup, measured: Awaited<ReturnType<typeof measure>>) {
-  const { first, last, consumeFrom, consumeTo, series, cpuSeconds } = measured;
+  const { first, last, consumeFrom, consumeTo, endedAt, series, cpuSeconds } = measured;
   const span = (from: Snapshot, to: Snapshot) => ({ startMs: run.elapsedMs(from.at), endMs: run.elapsedMs(to.at) });
+  const nodes = run.nodes.list();
   const histograms: Histograms = {};
   for (const kind of LATENCY_KINDS) {
     const { total } = run.logs[kind];
@@ -172,6 +191,8 @@ function describePart(run: RunState, clients: ClientGroup, measured: Awaited<Ret
     consumeWindow: span(consumeFrom, consumeTo),
     stop: run.stopped ?? { reason: 'time' as const },
     outages: run.outages,
+    pauses: run.pauses,
+    ...(nodes.length > 0 && { nodes }),
     series,
     histograms,
     paths: clients.paths.map((path, index) => {
@@ -186,6 +207,12 @@ function describePart(run: RunState, clients: ClientGroup, measured: Awaited<Ret
         peakBacklog: path.peakBacklog,
         missedSchedule: path.missedSchedule,
         sources: Object.fromEntries(path.sources.map(({ id, end }) => [id, end])),
+        silences: Object.fromEntries(
+          [
+            ...(path.requesters.size > 0 ? [{ id: 'confirms', silences: path.silences }] : []),
+            ...path.sources.filter(({ readers }) => readers > 0),
+          ].map(({ id, silences }) => [id, silences.finish(endedAt, (time) => run.elapsedMs(time))]),
+        ),
         histograms: path.takeHistograms(),
       };
     }),
@@ -223,8 +250,11 @@ export async function runPart(workload: Workload, options: PartOptions): Promise
       publishers: workload.publishers.protocol ?? protocol,
       consumers: workload.consumers.protocol ?? protocol,
     };
-    const shared = { runId, workload: withoutPasswords(workload), broker: { product, version, embedded } };
+    run.nodes.answered(admin.connection.url);
+    run.nodes.probe(protocol, `amqpwire ${workload.name} probe`);
     for (const path of clients.paths) if (!run.stopped) await admin.prepare(path);
+    const broker = { product, version, embedded, ...(!admin.canDeclare && { declarations: false }) };
+    const shared = { runId, workload: withoutPasswords(workload), broker };
     await clients.connect(protocols);
     const measured = await measure(run, clients, admin, options, {
       ...shared,
@@ -232,7 +262,7 @@ export async function runPart(workload: Workload, options: PartOptions): Promise
     });
     await admin.cleanUp(clients.paths);
     return {
-      format: 1,
+      format: FORMAT,
       ...shared,
       protocols,
       ...describePart(run, clients, measured),

@@ -30,12 +30,12 @@ export interface ReceiverPlace {
 /** One consumer: does the simulated work, books each message in the ledger, and settles it. */
 export class Receiver implements Task {
   wakeAt = 0;
+  readonly source: Source;
   /** Set once it takes no more. */
   finished = false;
 
   readonly #run: RunState;
   readonly #path: Path;
-  readonly #source: Source;
   readonly #client: Client;
   readonly #session: Session;
   /** Its number among this part's consumers of the source. */
@@ -60,7 +60,7 @@ export class Receiver implements Task {
     const works = source.kind === 'queue';
     this.#run = run;
     this.#path = path;
-    this.#source = source;
+    this.source = source;
     this.#client = client;
     this.#session = session;
     this.#reader = source.readers++;
@@ -80,7 +80,7 @@ export class Receiver implements Task {
   async start(): Promise<void> {
     if (this.finished) return;
     const { pattern, consumers, topology } = this.#run.workload;
-    const { kind, queue } = this.#source;
+    const { kind, queue } = this.source;
     if (pattern === 'request-reply' && kind === 'queue')
       this.#responder = await this.#session.publisher({ address: null });
     const fromTheStart = this.#run.plan.publishers === 0 || pattern === 'backlog';
@@ -113,7 +113,12 @@ export class Receiver implements Task {
 
   readonly #onDelivery = (delivery: Delivery): void => {
     const now = this.#run.clock.recent();
-    this.#source.lastDeliveryAt = now;
+    const { source } = this;
+    source.lastDeliveryAt = now;
+    if (!this.finished) {
+      if (source.silences.isLong(now)) source.silences.endedBy(now, this.#sentAt(delivery));
+      source.silences.busyUntil(now + this.#workMicros);
+    }
     if (this.finished) {
       // Without acks the broker has already let go of it, so it must be booked.
       if (!this.#acks) this.#handle(delivery, now);
@@ -130,6 +135,12 @@ export class Receiver implements Task {
     }
   };
 
+  /** When the message was sent, if it tells. A reply does not: its stamp is the request's. */
+  #sentAt({ message }: Delivery): number | undefined {
+    const stamp = this.#stamp;
+    return this.source.kind !== 'replies' && stamp.read(message) ? stamp.due + stamp.lag : undefined;
+  }
+
   /** Ends the work that is done. The next starts when the last should have ended, so that lateness does not add up. */
   run(now: number): void {
     for (let job = this.#serving[0]; job && job.startedAt + this.#workMicros <= now; job = this.#serving[0]) {
@@ -144,14 +155,15 @@ export class Receiver implements Task {
           startedAt: Math.max(next.startedAt, job.startedAt + this.#workMicros),
         });
     }
-    this.#source.lastDeliveryAt = now;
+    this.source.lastDeliveryAt = now;
+    this.source.silences.busyUntil(this.working ? now + this.#workMicros : now);
     if (this.#serving[0]) this.#run.pacer.at(this.#serving[0].startedAt + this.#workMicros, this);
     if (this.#waiting.length === 0 && this.#consumer?.paused) this.#consumer.resume();
   }
 
   #handle(delivery: Delivery, now: number): void {
     const stamp = this.#stamp;
-    const { received } = this.#source;
+    const { received } = this.source;
     const { message } = delivery;
     if (!stamp.read(message)) {
       this.#handleForeign(delivery, now);
@@ -180,16 +192,13 @@ export class Receiver implements Task {
     }
     // `redelivered` is read last, because reading it costs a decode.
     if (seen.isLate(this.#reader, stamp.sequence) && !delivery.redelivered) received.outOfOrder++;
-    if (fails) {
-      received.rejected++;
-      return;
-    }
     const measured = (ours ? stamp.due : now) >= this.#run.measureFrom;
     this.#latency.record(now - stamp.due, measured);
-    if (this.#source.kind === 'queue') this.#path.latency.fromSend.record(now - stamp.due - stamp.lag, measured);
-    else if (this.#source.kind === 'replies') this.#path.requesters.get(stamp.publisher)?.answered();
+    if (this.source.kind === 'queue') this.#path.latency.fromSend.record(now - stamp.due - stamp.lag, measured);
+    else if (this.source.kind === 'replies') this.#path.requesters.get(stamp.publisher)?.answered();
     if (stamp.due >= this.#client.catchUpFrom) this.#client.caughtUp(now);
-    this.#count();
+    if (fails) received.rejected++;
+    else this.#count();
   }
 
   #handleForeign(delivery: Delivery, now: number): void {
@@ -202,7 +211,7 @@ export class Receiver implements Task {
       this.#count();
       return;
     }
-    this.#source.received.foreign++;
+    this.source.received.foreign++;
     // Reading a stream takes nothing from anyone.
     if (consumers.foreign === 'take' || topology.queueType === 'stream' || !this.#acks) {
       if (this.#acks) delivery.accept();
@@ -210,7 +219,7 @@ export class Receiver implements Task {
     }
     this.#run.stop(
       'foreign',
-      `The queue ${this.#source.queue} holds a message that no load run sent. It was put back and the run stopped. ` +
+      `The queue ${this.source.queue} holds a message that no load run sent. It was put back and the run stopped. ` +
         'Use another queue, or set consumers.foreign to take (--take-foreign) to consume such messages for good.',
     );
     void this.close();
@@ -222,7 +231,7 @@ export class Receiver implements Task {
   }
 
   #count(): void {
-    this.#source.received.consumed++;
+    this.source.received.consumed++;
     if (--this.#left === 0) void this.close();
   }
 }

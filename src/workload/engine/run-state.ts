@@ -8,13 +8,18 @@ import {
   type LatencyKind,
   type Outage,
   type Shard,
+  type Span,
   type Stop,
 } from '../result/schema.js';
 import { type Plan, planOf } from '../spec/plan.js';
 import type { Workload } from '../spec/schema.js';
 import { millis } from '../spec/units.js';
 import { Clock } from './clock.js';
+import { Nodes } from './nodes.js';
 import { Pacer } from './pacer.js';
+
+/** The watchdog looks every 50 ms, so a longer time than this between looks means that the thread was not running. */
+const PAUSE_MICROS = 150e3;
 
 /** What all the clients of one part share. Times are the clock's. */
 export class RunState {
@@ -27,6 +32,8 @@ export class RunState {
   readonly logs: Record<LatencyKind, LatencyLog> = recordOf(LATENCY_KINDS, () => new LatencyLog());
   readonly heldMicros: Record<Hold, number> = recordOf(HOLDS, () => 0);
   readonly outages: Outage[] = [];
+  readonly pauses: Span[] = [];
+  readonly nodes: Nodes;
   readonly notes = new Set<string>();
   /** Resolves when publishing should end. */
   readonly stopping: Promise<void>;
@@ -36,7 +43,10 @@ export class RunState {
   end = Number.POSITIVE_INFINITY;
   stopped: Stop | undefined;
   disconnected = 0;
+  /** When the last pause ended. */
+  awakeSince = 0;
   trace: ((event: TraceEvent, connection: string) => void) | undefined;
+  #lookedAt = Number.POSITIVE_INFINITY;
   #onStop!: () => void;
 
   constructor(workload: Workload, runId: string, shard: Shard, clockOffsetMicros?: number) {
@@ -45,6 +55,7 @@ export class RunState {
     this.shard = shard;
     this.plan = planOf(workload, runId);
     this.clock = new Clock(clockOffsetMicros);
+    this.nodes = new Nodes(workload);
     this.pacer = new Pacer(this.clock);
     this.stopping = new Promise((resolve) => {
       this.#onStop = resolve;
@@ -69,6 +80,15 @@ export class RunState {
     this.#onStop();
   }
 
+  /** Called often. A silence while this thread was not running is no evidence against the broker. */
+  noticePause(now: number): void {
+    if (now - this.#lookedAt > PAUSE_MICROS) {
+      this.pauses.push({ fromMs: this.elapsedMs(this.#lookedAt), toMs: this.elapsedMs(now) });
+      this.awakeSince = now;
+    }
+    this.#lookedAt = now;
+  }
+
   /** Milliseconds into the run; 0 before it. */
   elapsedMs(time = this.clock.now()): number {
     return Math.max(0, Math.round(time - this.start)) / 1000;
@@ -76,6 +96,7 @@ export class RunState {
 
   destroy(): void {
     this.pacer.close();
+    this.nodes.close();
     for (const log of Object.values(this.logs)) log.destroy();
   }
 }

@@ -2,9 +2,10 @@ import { performance } from 'node:perf_hooks';
 import { encodeHistogram, percentilesOf } from '../measure/histogram.js';
 import { recordOf, sum } from '../result/helpers.js';
 import { type Interval, LATENCY_KINDS } from '../result/schema.js';
-import { INTERVAL_COUNTS, Series } from '../result/series.js';
+import { backlogOf, INTERVAL_COUNTS, Series } from '../result/series.js';
 import { millis } from '../spec/units.js';
 import type { ClientGroup } from './client-group.js';
+import type { Depths } from './depths.js';
 import type { Task } from './pacer.js';
 import type { Path } from './path.js';
 import type { RunState } from './run-state.js';
@@ -22,6 +23,7 @@ export class Sampler implements Task {
   readonly series = new Series();
   readonly #run: RunState;
   readonly #clients: ClientGroup;
+  readonly #depths: Depths;
   readonly #step: number;
   readonly #listener: ((interval: Interval) => void) | undefined;
   #from: number;
@@ -29,9 +31,10 @@ export class Sampler implements Task {
   #worked: number;
   #counts = recordOf(INTERVAL_COUNTS, () => 0);
 
-  constructor(run: RunState, clients: ClientGroup, listener?: (interval: Interval) => void) {
+  constructor(run: RunState, clients: ClientGroup, depths: Depths, listener?: (interval: Interval) => void) {
     this.#run = run;
     this.#clients = clients;
+    this.#depths = depths;
     this.#listener = listener;
     this.#step = millis(run.workload.interval) * 1000;
     this.#from = run.start;
@@ -64,15 +67,14 @@ export class Sampler implements Task {
       consumed: sum(paths, (path) => path.consumed),
       mirrored: sum(paths, mirrored),
     };
-    const backlog = run.plan.publishers === 0 ? 0 : sum(paths, (path) => path.backlog());
+    const outstanding = run.plan.publishers === 0 ? 0 : sum(paths, (path) => path.outstanding());
     const worked = workedMicros(run);
     const interval: Interval = {
       startMs: run.elapsedMs(this.#from),
       endMs: run.elapsedMs(to),
       phase: this.#from >= run.end ? 'drain' : to <= run.measureFrom ? 'warmup' : 'measure',
       ...recordOf(INTERVAL_COUNTS, (key) => counts[key] - this.#counts[key]),
-      // A delivery can overtake its confirm.
-      backlog: run.shard.count === 1 ? Math.max(0, backlog) : backlog,
+      ...backlogOf(outstanding, this.#depths.recent(now)),
       busy: shareBusy(worked - this.#worked, now - this.#sampledAt),
       disconnected: run.disconnected,
       latencyMicros: {},

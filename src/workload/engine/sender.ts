@@ -50,6 +50,7 @@ export class Sender implements Task {
   /** How many more requests may go unanswered. */
   #requestRoom: number;
   #awaitsReply = false;
+  #awaitsBroker = false;
 
   // A message in flight has a slot, whose number is its context: confirms may come in any order.
   readonly #sequences: number[] = [];
@@ -122,7 +123,7 @@ export class Sender implements Task {
       }
     }
     const path = this.#path;
-    path.peakBacklog = Math.max(path.peakBacklog, path.backlog(path.published));
+    path.peakBacklog = Math.max(path.peakBacklog, path.outstanding(path.published));
   }
 
   /** Gives up on what is overdue. */
@@ -133,8 +134,7 @@ export class Sender implements Task {
       this.#path.missedSchedule += Math.max(0, Math.min(overdue, this.#quota - this.#sent.published));
     }
     this.finished = true;
-    this.accountHold(clock.now());
-    this.heldBy = undefined;
+    this.#endHold(clock.now());
   }
 
   /** Books the time held so far. The cause can change during a hold, as when an alarm follows a full window. */
@@ -177,6 +177,7 @@ export class Sender implements Task {
     }
     this.#sent.published++;
     this.pending++;
+    path.silences.wait(now);
     this.#requestRoom--;
     path.published++;
     path.publishedBytes += body.bytes.length;
@@ -203,17 +204,21 @@ export class Sender implements Task {
     this.lastOutcomeAt = now;
     this.#freeSlots.push(slot);
     if (error) {
-      this.#onFailure(error);
+      this.#onFailure(error, this.#sequences[slot] as number, now);
       return;
     }
     this.#sent.taken.add(this.#sequences[slot] as number);
     this.#path.taken++;
+    this.#path.lastTakenAt = now;
+    this.#path.silences.confirmed(now);
     const sentAt = this.#sendTimes[slot] as number;
     if (this.#confirms) this.#path.latency.confirm.record(now - sentAt, sentAt >= this.#run.measureFrom);
   };
 
-  #onFailure(error: AmqpError): void {
+  #onFailure(error: AmqpError, sequence: number, now: number): void {
     const { code } = error;
+    this.#path.silences.giveUp(now, code === 'REFUSED' || code === 'UNROUTABLE');
+    if (code !== 'IN_DOUBT') this.#sent.failed.add(sequence);
     if (code === 'UNROUTABLE') this.#sent.returned++;
     else if (code === 'REFUSED') this.#sent.refused++;
     else if (code !== 'IN_DOUBT') this.#sent.notSent++;
@@ -231,14 +236,25 @@ export class Sender implements Task {
   #hold(): void {
     this.heldBy = this.#cause();
     this.#heldSince = this.#run.clock.now();
-    if (this.#requestRoom <= 0) this.#awaitsReply = true;
-    else this.#publisher.ready().then(this.#release, this.#fail);
+    if (this.#requestRoom <= 0) {
+      this.#awaitsReply = true;
+      return;
+    }
+    this.#awaitsBroker = true;
+    this.#path.silences.wait(this.#heldSince);
+    this.#publisher.ready().then(this.#release, this.#fail);
+  }
+
+  #endHold(now: number): void {
+    this.accountHold(now);
+    this.heldBy = undefined;
+    if (this.#awaitsBroker) this.#path.silences.giveUp(now);
+    this.#awaitsBroker = false;
   }
 
   readonly #release = (): void => {
     const now = this.#run.clock.now();
-    this.accountHold(now);
-    this.heldBy = undefined;
+    this.#endHold(now);
     this.#releasedAt = now;
     this.run(now);
   };

@@ -31,12 +31,14 @@ export class Watchdog {
   check(): void {
     const run = this.#run;
     const { senders, paths } = this.#clients;
+    run.noticePause(run.clock.now());
     if (run.stopped === undefined && !this.#counted && this.#countReached()) {
       this.#counted = true;
       this.#onCount();
     }
     const blocked = !this.consuming && senders.some((sender) => sender.heldBy === 'alarm');
-    if (this.#persists(this, blocked)) run.stop('full', 'The broker would take no more, so the backlog ends here.');
+    if (this.#persists(this, blocked))
+      run.stop('full', 'The broker raised a resource alarm before the backlog was complete.');
     for (const path of paths) {
       const returned = path.taken === 0 && path.ledger.total((sent) => sent.returned) > 0;
       if (this.#persists(path, returned)) run.stop('unrouted', returnedReason(path.plan));

@@ -4,11 +4,11 @@ import { type AddressInfo, isIPv6 } from 'node:net';
 import type { JsHistogram } from 'hdr-histogram-js';
 import { Counter, Gauge, type Metric, Registry } from 'prom-client';
 import { decodeHistogram } from '../measure/histogram.js';
+import { perSecond } from '../result/readings.js';
 import { type Interval, LATENCY_KINDS, type RunResult } from '../result/schema.js';
 import { INTERVAL_COUNTS } from '../result/series.js';
 import { WorkloadError } from '../spec/error.js';
 import type { Workload } from '../spec/schema.js';
-import { perSecond } from './readings.js';
 
 export interface MetricsOptions {
   /** 0 takes any free port. */
@@ -81,7 +81,13 @@ function ownMetrics(registry: Registry): Pick<MetricsServer, 'onInterval' | 'onR
   const gauge = (key: string, help: string) => new Gauge({ name: `amqpwire_${key}`, help, ...common });
   const counts = INTERVAL_COUNTS.map((key) => [key, counter(key)] as const);
   const levels = [
-    ['backlog', gauge('backlog_messages', 'Messages that the broker has taken and not yet delivered.')],
+    [
+      'backlog',
+      gauge(
+        'backlog_messages',
+        "The queues' depth, or where the broker gives none, messages taken and not yet consumed.",
+      ),
+    ],
     ['disconnected', gauge('disconnected_connections', 'Connections that are down.')],
     ['busy', gauge('generator_busy_ratio', 'The share of the time for which the busiest generator thread works.')],
   ] as const;

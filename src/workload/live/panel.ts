@@ -1,10 +1,11 @@
 import { styleText } from 'node:util';
 import { formatCount, formatMicros, formatRate, formatShare } from '../result/format.js';
+import { headlineKind, perSecond } from '../result/readings.js';
 import type { Interval } from '../result/schema.js';
+import { formatBacklog } from '../result/text.js';
 import { planOf } from '../spec/plan.js';
 import type { Workload } from '../spec/schema.js';
 import { millis } from '../spec/units.js';
-import { headlineKind, perSecond } from './readings.js';
 
 type Colour = Parameters<typeof styleText>[0];
 
@@ -86,7 +87,15 @@ export class Panel {
       latency('p50'),
       latency('p99'),
       latency('max'),
-      row('backlog', 'yellow', formatCount, ({ backlog }) => Math.max(0, backlog)),
+      row(
+        'backlog',
+        'yellow',
+        () => formatBacklog(last as Interval),
+        ({ backlog }) => Math.max(0, backlog),
+      ),
+      ...(['refused', 'returned'] as const)
+        .filter((count) => shown.some((interval) => interval[count] > 0))
+        .map((count) => row(count, 'red', formatRate, (interval) => perSecond(interval, count))),
       paint('dim', `${totals}; generator ${formatShare(last?.busy ?? 0)} busy`.slice(0, columns - 1)),
       ...(last?.disconnected ? [paint(['red', 'bold'], `${formatCount(last.disconnected)} disconnected`)] : []),
     ];

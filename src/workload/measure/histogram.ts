@@ -1,5 +1,6 @@
 import hdr, { type Histogram } from 'hdr-histogram-js';
 import type { Percentiles } from '../result/schema.js';
+import { WorkloadError } from '../spec/error.js';
 
 /** A latency beyond a year is a broken clock or stamp, and must not size the histogram. */
 const LONGEST_MICROS = 365 * 86_400e6;
@@ -32,6 +33,15 @@ export function addHistograms(encoded: readonly string[]): Histogram {
   const sum = hdr.build({ bitBucketSize: 64 });
   for (const one of encoded) sum.add(decodeHistogram(one));
   return sum;
+}
+
+/** Like `addHistograms`, for those that come from a file. */
+export function readHistograms(encoded: readonly string[]): Histogram {
+  try {
+    return addHistograms(encoded);
+  } catch (cause) {
+    throw new WorkloadError('the result has a damaged histogram', { cause });
+  }
 }
 
 export function percentilesOf(histogram: Histogram): Percentiles {

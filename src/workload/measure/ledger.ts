@@ -11,6 +11,8 @@ export class Sent {
   notSent = 0;
   /** Confirmed; without confirms, written. */
   taken = new SequenceSet();
+  /** Refused, returned or not sent. One of these can still arrive, as when one of two queues refuses it. */
+  failed = new SequenceSet();
 }
 
 /** The messages that one source has had from one publisher. */
@@ -76,7 +78,7 @@ function entry<Key, Value>(map: Map<Key, Value>, key: Key, create: () => Value):
 }
 
 interface LedgerJson {
-  sent: [publisher: number, counts: Omit<Sent, 'taken'>, taken: SequenceSetJson][];
+  sent: [publisher: number, counts: Omit<Sent, 'taken' | 'failed'>, taken: SequenceSetJson, failed?: SequenceSetJson][];
   received: [source: string, counts: number[], seen: [tag: number, publisher: number, SequenceSetJson][]][];
 }
 
@@ -104,23 +106,35 @@ export class Ledger {
     return sum;
   }
 
-  /** Sets what the broker took against what a source delivered. */
-  reconcile(source: string): { missing: number; untaken: number } {
+  /**
+   * Compares what was sent with what a source delivered. `missing` were taken and not delivered, `untaken` were
+   * delivered without a confirm, and `inDoubtUnseen` got neither an outcome nor a delivery.
+   */
+  reconcile(source: string): { missing: number; untaken: number; inDoubtUnseen: number } {
     const seen = this.source(source).seen.get(this.tag);
     let missing = 0;
     let untaken = 0;
-    for (const [publisher, { taken }] of this.sent) {
+    let inDoubtUnseen = 0;
+    for (const [publisher, { taken, failed, published, refused, returned, notSent }] of this.sent) {
       const delivered = seen?.get(publisher)?.sequences;
       const both = delivered ? taken.overlap(delivered) : 0;
       missing += taken.size - both;
-      untaken += (delivered?.size ?? 0) - both;
+      const unconfirmed = (delivered?.size ?? 0) - both;
+      untaken += unconfirmed;
+      const inDoubtSeen = unconfirmed - (delivered ? failed.overlap(delivered) : 0);
+      inDoubtUnseen += Math.max(0, published - taken.size - refused - returned - notSent - inDoubtSeen);
     }
-    return { missing, untaken };
+    return { missing, untaken, inDoubtUnseen };
   }
 
   encode(): string {
     const json: LedgerJson = {
-      sent: [...this.sent].map(([publisher, { taken, ...counts }]) => [publisher, counts, taken.toJSON()]),
+      sent: [...this.sent].map(([publisher, { taken, failed, ...counts }]) => [
+        publisher,
+        counts,
+        taken.toJSON(),
+        failed.toJSON(),
+      ]),
       received: [...this.received].map(([source, received]) => [
         source,
         COUNTERS.map((counter) => received[counter]),
@@ -139,8 +153,11 @@ export class Ledger {
   /** Adds another part's ledger. A message that two parts both consumed is a duplicate. */
   absorb(encoded: string): void {
     const json: LedgerJson = JSON.parse(inflateSync(Buffer.from(encoded, 'base64')).toString());
-    for (const [publisher, counts, taken] of json.sent) {
-      Object.assign(this.publisher(publisher), counts, { taken: SequenceSet.fromJSON(taken) });
+    for (const [publisher, counts, taken, failed] of json.sent) {
+      Object.assign(this.publisher(publisher), counts, {
+        taken: SequenceSet.fromJSON(taken),
+        failed: SequenceSet.fromJSON(failed ?? [[], []]),
+      });
     }
     for (const [source, counts, seen] of json.received) {
       const received = this.source(source);

@@ -1,6 +1,7 @@
 // The file that PerfTest writes for -o, column for column.
-import { perSecond } from '../live/readings.js';
+
 import { field } from '../report/csv.js';
+import { perSecond } from '../result/readings.js';
 import type { Interval, Percentiles } from '../result/schema.js';
 import type { Workload } from '../spec/schema.js';
 

@@ -19,7 +19,7 @@ export interface RampOptions extends Omit<RunOptions, 'runId'> {
   to?: number;
   /** A share: 0.02 by default. */
   precision?: number;
-  onStep?(step: RampStep, workload: Workload): void;
+  onStep?(step: RampStep, workload: Workload, run: RunResult): void;
 }
 
 const HIGHEST_RATE = 1e9;
@@ -75,14 +75,13 @@ interface Ending {
   failed?: RampStep;
   /** Why the search was cut short. */
   cut?: string;
-  interrupted: boolean;
   lost: boolean;
 }
 
 export function conclude({ expect }: Workload, ending: Ending): Omit<Ramp, 'name' | 'steps'> {
-  const { held, failed, cut, interrupted, lost } = ending;
+  const { held, failed, cut, lost } = ending;
   const ceiling = cut !== undefined ? 'unfinished' : ((failed?.outcome ?? 'range') as Ramp['ceiling']);
-  const exact = ceiling === 'backlog' || ceiling === 'objective';
+  const exact = ceiling === 'backlog' || ceiling === 'consumers' || ceiling === 'objective';
   const wanted = expect.throughputAtLeast;
   const enough = held !== undefined && held.rate >= (wanted ?? 0);
   const sentences = [
@@ -96,7 +95,7 @@ export function conclude({ expect }: Workload, ending: Ending): Omit<Ramp, 'name
     wanted !== undefined && `The objective of ${formatRate(wanted)} was ${enough ? 'met' : 'not reached'}.`,
     lost && 'Messages were lost on the way.',
   ];
-  const broken = cut !== undefined && !interrupted;
+  const broken = cut !== undefined;
   const verdict = lost ? 'failed' : broken ? 'invalid' : enough ? 'passed' : exact ? 'failed' : 'invalid';
   return { verdict, ...(held && { rate: held.rate }), ceiling, text: sentences.filter(Boolean).join(' ') };
 }
@@ -122,10 +121,10 @@ async function rampOne(workload: Workload, options: RampOptions, runs: RunResult
     if (cut !== undefined) return undefined;
     const trial = judgeStep(run, runs.length - 1, rate);
     steps.push(trial.step);
-    onStep?.(trial.step, run.workload);
+    onStep?.(trial.step, run.workload, run);
     return trial;
   });
-  const ending = { held: held?.step, failed: failed?.step, cut, interrupted: options.signal?.aborted === true };
+  const ending = { held: held?.step, failed: failed?.step, cut };
   return {
     name: workload.name,
     ...conclude(workload, { ...ending, lost: runs.slice(first).some(lostMessages) }),
@@ -142,5 +141,7 @@ export async function runRamp(workloads: readonly Workload[], options: RampOptio
     ramps.push(await rampOne(workload, options, runs));
     if (options.signal?.aborted) break;
   }
-  return { ...toResult(runs), verdict: worstOf(ramps.map(({ verdict }) => verdict)), ramps };
+  const skipped = workloads.length - ramps.length;
+  const verdict = skipped > 0 ? 'invalid' : worstOf(ramps.map((ramp) => ramp.verdict));
+  return { ...toResult(runs), verdict, ramps, ...(skipped > 0 && { skipped }) };
 }

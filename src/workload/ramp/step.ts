@@ -1,10 +1,10 @@
-import { headlineKind } from '../live/readings.js';
 import { NO_VALUES } from '../measure/histogram.js';
 import { formatMicros, formatShare, plural } from '../result/format.js';
 import { greatest, invalidates } from '../result/helpers.js';
-import { SATURATED } from '../result/limiter.js';
+import { SATURATED, simulatedLimit } from '../result/limiter.js';
+import { toleratedErrors } from '../result/objectives.js';
+import { deliveriesPerMessage, headlineKind } from '../result/readings.js';
 import type { Interval, RampStep, RunResult } from '../result/schema.js';
-import { fansOut } from '../spec/plan.js';
 import type { Trial } from './search.js';
 
 /**
@@ -15,7 +15,6 @@ const TOLERATED_GROWTH = [
   { at: 'p50', share: 0.01, micros: 20_000 },
   { at: 'p95', share: 0.03, micros: 100_000 },
 ] as const;
-const TOLERATED_SHEDDING = 0.01;
 /** Growth that is too steep to be chance. */
 const PLAIN_OVERLOAD = 0.15;
 
@@ -51,10 +50,9 @@ function backlogGrowth({ series, window }: RunResult): { micros: number; share: 
 }
 
 /** Messages that were not carried. A queue that sheds its load keeps its latency low. */
-function shed({ messages, workload }: RunResult): number {
-  const { refused, returned, notSent, inDoubt, dropped, lost, handlerFailures } = messages;
-  const rejected = workload.consumers.onFailure === 'reject' ? handlerFailures : 0;
-  return refused + returned + notSent + inDoubt + lost + Math.max(0, dropped - rejected);
+function shed({ messages }: RunResult): number {
+  const { refused, returned, notSent, inDoubt, dropped, rejected, lost } = messages;
+  return refused + returned + notSent + inDoubt + lost + dropped - rejected;
 }
 
 /** The reason, if the step is invalid in a way that has nothing to do with its rate. The ramp then stops. */
@@ -78,21 +76,27 @@ function find(run: RunResult): Finding {
     held: false,
     conclusive,
   });
-  const missed = evidence.filter(({ outcome }) => outcome === 'failed').map(({ text }) => text);
+  const missed = evidence
+    .filter(({ check, outcome }) => outcome === 'failed' || (check === 'lossUnknown' && outcome === 'invalid'))
+    .map(({ text }) => text);
   if (lostMessages(run)) return failure('objective', missed.join(' '), true);
   if (limiter.kind === 'generator') return failure('generator', limiter.text);
 
   const growth = backlogGrowth(run);
-  const waiting = messages.missedSchedule + messages.queued;
+  const waiting = messages.missedSchedule + messages.queued + messages.withheld;
   const symptom =
     (growth && `A backlog grew: the wait rose by ${formatMicros(growth.micros)} during the step.`) ||
     (waiting > 0 && `${plural(waiting, 'message')} had not got through by the end.`) ||
-    (shed(run) > messages.published * TOLERATED_SHEDDING && `The broker shed ${plural(shed(run), 'message')}.`);
+    (shed(run) > messages.published * toleratedErrors(run.workload) &&
+      `The broker shed ${plural(shed(run), 'message')}.`);
   if ((symptom || missed.length > 0) && generator.busy >= SATURATED) {
     return failure('generator', `The generator was ${formatShare(generator.busy)} busy. ${symptom || missed[0]}`);
   }
   const cause = limiter.kind === 'none' ? '' : ` ${limiter.text}`;
-  if (symptom) return failure('backlog', symptom + cause, (growth?.share ?? 0) > PLAIN_OVERLOAD);
+  const plain = (growth?.share ?? 0) > PLAIN_OVERLOAD;
+  const simulated = simulatedLimit(run);
+  if (simulated && (symptom || missed[0])) return failure('consumers', `${symptom || missed[0]} ${simulated}`, plain);
+  if (symptom) return failure('backlog', symptom + cause, plain);
   if (missed.length > 0) return failure('objective', missed.join(' '));
   // What is left of invalid is an objective that only our own lag made the run miss.
   const ours = evidence.find(({ outcome }) => outcome === 'invalid');
@@ -102,9 +106,7 @@ function find(run: RunResult): Finding {
 /** Says whether a run held its rate: every objective met, and no backlog growing. */
 export function judgeStep(run: RunResult, index: number, rate: number): Trial & { step: RampStep } {
   const { outcome, text, ...trial } = find(run);
-  const { consumers, topology } = run.workload;
-  const readers = fansOut(run.workload) ? consumers.count : 1;
-  const carried = run.rate.consumed / (topology.spread ? Math.max(1, readers / (run.copies?.length ?? 1)) : readers);
+  const carried = run.rate.consumed / deliveriesPerMessage(run.workload);
   const latencyMicros = run.latencyMicros[headlineKind(run.workload)] ?? NO_VALUES;
   return { ...trial, step: { run: index, rate, carried, latencyMicros, outcome, text } };
 }

@@ -1,5 +1,5 @@
-import { headlineKind, perSecond } from '../live/readings.js';
 import { printable } from '../result/format.js';
+import { headlineKind, leftOut, perSecond } from '../result/readings.js';
 import type { Interval, Result, RunResult } from '../result/schema.js';
 import { INTERVAL_COUNTS } from '../result/series.js';
 import { brokerName } from '../result/text.js';
@@ -45,6 +45,7 @@ const intervalRow = (run: RunResult, index: number, interval: Interval): Row => 
   ...columns(['published', 'consumed'], '*_per_s', (key) => perSecond(interval, key)),
   ...latencyColumns(run, interval.latencyMicros),
   generator_busy: interval.busy,
+  depth: interval.depth,
 });
 
 /** A row for each interval of each run. A result with no intervals still has the header. */
@@ -73,5 +74,10 @@ export const runsCsv = ({ runs }: Result): string =>
         '*',
         (key) => run.messages[key],
       ),
+      withheld: run.messages.withheld,
+      due: run.service?.due,
+      failed: run.service?.failed,
+      downtime_s: run.service && run.service.downtimeMs / 1000,
+      latency_left_out_percent: leftOut(run) * 100,
     })),
   );

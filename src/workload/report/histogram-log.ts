@@ -1,5 +1,5 @@
-import { headlineKind } from '../live/readings.js';
 import { greatest } from '../result/helpers.js';
+import { headlineKind } from '../result/readings.js';
 import { LATENCY_KINDS, type Result } from '../result/schema.js';
 
 const seconds = (ms: number) => (ms / 1000).toFixed(3);

@@ -2,11 +2,11 @@ import { type Comparison, innerComparison, type NamedResult, variationsIn } from
 import { variationsOf } from '../compare/variations.js';
 import { formatRate, plural } from '../result/format.js';
 import type { Ramp, Result, RunResult, Verdict } from '../result/schema.js';
-import { brokerName } from '../result/text.js';
+import { brokerName, complaints, describeSkipped } from '../result/text.js';
 import { type Block, notes, type Report } from './document.js';
 import { comparisonBlocks, overlaidPercentiles, overview, summarizeComparison } from './sections/comparison.js';
 import { OUTCOMES, rampBlocks } from './sections/ramp.js';
-import { complaints, runBlocks, summarizeRun } from './sections/run.js';
+import { runBlocks, summarizeRun } from './sections/run.js';
 
 const distinct = (texts: string[]) => [...new Set(texts)];
 
@@ -38,7 +38,7 @@ const folded = (title: string, blocks: Block[], verdict?: Verdict): Block => ({
 
 function rampReport({ runs }: Result, ramps: Ramp[]): Pick<Report, 'summary' | 'blocks'> {
   const blocksOf = (ramp: Ramp): Block[] => [
-    ...rampBlocks(ramp, runs.find(({ name }) => name === ramp.name)?.workload),
+    ...rampBlocks(ramp, runs),
     folded(
       'Every step',
       ramp.steps.flatMap(({ run, rate, outcome, text }, index) => {
@@ -69,6 +69,7 @@ function suiteReport(result: Result): Pick<Report, 'summary' | 'blocks'> {
   const worst = runs.find(({ verdict }) => verdict === result.verdict);
   return {
     summary: [
+      ...describeSkipped(result),
       passed === runs.length ? `All ${runs.length} runs passed.` : `${passed} of ${runs.length} runs passed.`,
       ...(worst ? complaints(worst).map((text) => `${worst.name}: ${text}`) : []),
       ...(comparison ? [summarizeComparison(comparison)] : []),
@@ -92,7 +93,7 @@ export function outlineResult(result: Result): Report {
   const common = { ...heading([result]), verdict };
   if (ramps) return { ...common, ...rampReport(result, ramps) };
   if (runs.length > 1) return { ...common, ...suiteReport(result) };
-  const cut = verdict === first.verdict ? '' : 'The runs after this one could not be made. ';
+  const cut = verdict === first.verdict ? '' : 'The runs after this one were not made. ';
   return { ...common, summary: cut + summarizeRun(first), blocks: runBlocks(first) };
 }
 

@@ -1,6 +1,6 @@
 import { access, constants, mkdir, readdir, readFile, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { type Result, resultSchema } from '../result/schema.js';
+import { FORMAT, type Result, resultSchema } from '../result/schema.js';
 import { formatPath, WorkloadError } from '../spec/error.js';
 import { workloadSchema } from '../spec/schema.js';
 
@@ -45,7 +45,7 @@ export function parseResult(text: string, file = 'the text'): Result {
     // The parser's message quotes the text, which may be a workload file with a password in it.
     throw new WorkloadError(`${file} is not a result: it is not JSON, or it is cut short`);
   }
-  if (typeof data?.format === 'number' && data.format > 1) {
+  if (typeof data?.format === 'number' && data.format > FORMAT) {
     throw new WorkloadError(`${file} has format ${data.format}, which needs a later release of amqpwire`);
   }
   const { data: result, error } = resultSchema.safeParse(data);

@@ -1,11 +1,15 @@
+// Settles the fate of every message. The ledger says exactly which confirmed messages never arrived. The broker says only
+// how many messages a queue holds, not which, so the missing ones are explained by counting: first as still queued, then
+// as dropped by a limit that the workload set, and the rest as lost. Where counting cannot decide, they are unaccounted for.
 import { Ledger } from '../measure/ledger.js';
 import { tagOf } from '../measure/stamp.js';
-import type { PathPlan } from '../spec/plan.js';
+import type { PathPlan, SourcePlan } from '../spec/plan.js';
 import { messageSizes } from '../spec/resolve.js';
 import type { Workload } from '../spec/schema.js';
+import { isNamedForRun } from '../spec/topology.js';
 import { mayHaveExpired } from './expiry.js';
 import { addUp, greatest, sum } from './helpers.js';
-import type { Figures, Interval, Part, Receipts, SourceEnd } from './schema.js';
+import type { Figures, Interval, Part, Receipts, Service, SourceEnd } from './schema.js';
 
 /** RabbitMQ's quorum queues drop a message that has been returned this often. */
 const DEFAULT_DELIVERY_LIMIT = 20;
@@ -36,28 +40,50 @@ export function dropAllowance({ topology, publishers, consumers }: Workload, clu
   return overflow + (mayHitLimit ? Math.floor(clues.handlerFailures / (limit + 1)) : 0);
 }
 
-/**
- * Splits the messages that never arrived among the backlog, the drops that were asked for, and the lost. `earlier`
- * messages, from before the run, never arrived either. They may be in the queue or may have expired, so as much of its
- * depth proves nothing either way.
- */
-export function explainMissing(missing: number, end: Omit<SourceEnd, 'atMs'>, allowance: number, earlier = 0) {
-  const stillThere = end.depth ?? (end.exhausted || end.doubt !== undefined ? 0 : missing + earlier);
-  const queued = Math.min(missing, Math.max(0, stillThere - earlier));
-  const dropped = Math.min(missing - queued, allowance);
-  const rest = missing - queued - dropped;
-  const unaccounted = end.doubt === undefined ? Math.min(rest, stillThere - queued) : rest;
-  return { queued, dropped, unaccounted, lost: rest - unaccounted };
+/** How the run left a queue, from all the parts' reports. */
+export interface FinalState {
+  depth?: number | undefined;
+  exhausted: boolean;
+  idle?: boolean;
+  /** Why a message that is neither delivered nor queued need not be lost. */
+  doubt?: string | undefined;
 }
 
-/** The first part to look at a queue saw the most of what was there before, and the last saw how the run left it. */
-function finalState(ends: readonly SourceEnd[]): Omit<SourceEnd, 'atMs'> & { depthBefore: number } {
-  return {
-    depth: ends.filter((end) => end.depth !== undefined).sort((a, b) => b.atMs - a.atMs)[0]?.depth,
-    depthBefore: Math.max(0, ...ends.map((end) => end.depthBefore ?? 0)),
+/**
+ * Splits the messages that never arrived. Up to `others` of the messages in the queue may be something else, such as
+ * ones from before the run or ones that were never confirmed, so that much of its depth proves nothing.
+ */
+export function explainMissing(missing: number, end: FinalState, allowance: number, others = 0) {
+  const assumed = end.exhausted || end.doubt !== undefined ? 0 : missing;
+  const inQueue = end.depth === undefined ? assumed : Math.min(missing, Math.max(0, end.depth - others));
+  const dropped = Math.min(missing - inQueue, allowance);
+  const rest = missing - inQueue - dropped;
+  const unaccounted = end.doubt === undefined ? Math.min(rest, (end.depth ?? assumed) - inQueue) : rest;
+  const withheld = end.idle ? inQueue : 0;
+  return { queued: inQueue - withheld, withheld, dropped, unaccounted, lost: rest - unaccounted };
+}
+
+/** `excused` is set if the doubt is no fault of the broker's, as when someone else's consumers may have the messages. */
+function finalState(ends: readonly SourceEnd[], queue: string, hasConsumers: boolean, consumerBroke: boolean) {
+  const some = (flag: 'gone' | 'extraConsumers' | 'consumersLeft') => ends.some((end) => end[flag]);
+  // The last part to look saw how the run left the queue. If it was gone, that part may just have been too late.
+  const counted = ends.filter((end) => end.depth !== undefined).sort((a, b) => b.atMs - a.atMs)[0]?.depth;
+  const depth = counted ?? (some('gone') ? 0 : undefined);
+  const readers = ends.filter((end) => end.idle !== undefined);
+  const state = {
+    depth,
     exhausted: ends.every((end) => end.exhausted),
-    doubt: ends.find((end) => end.doubt)?.doubt,
+    idle: readers.length > 0 && readers.every((end) => end.idle),
   };
+  // The broker may go on counting a consumer whose connection broke, and holding messages for it.
+  const outsiders = !consumerBroke && (some('extraConsumers') || some('consumersLeft'));
+  const known = ends.find((end) => end.doubt)?.doubt ?? (outsiders && `consumers outside the run read ${queue} too`);
+  if (known) return { ...state, doubt: known, excused: true };
+  if (some('consumersLeft')) return { ...state, doubt: `the broker still holds ${queue} open for another consumer` };
+  const unavailable = depth === undefined && ends.find((end) => end.unavailable)?.unavailable;
+  if (unavailable) return { ...state, doubt: `${queue} could not be counted at the end: ${unavailable}` };
+  const blind = depth === undefined && !hasConsumers;
+  return { ...state, doubt: blind ? 'the run has no consumers, and the broker gave no depth' : undefined };
 }
 
 /** Upper bounds, over all the copies, on how far the queues can have grown, and the series that they come from. */
@@ -74,58 +100,142 @@ export function historyOf(series: readonly Interval[], parts: readonly Part[]): 
   for (const interval of series) {
     peakBacklog = Math.max(peakBacklog, backlog + interval.published + unconfirmed);
     peakMirrorBacklog = Math.max(peakMirrorBacklog, unmirrored + interval.published);
-    backlog = interval.backlog;
+    backlog = Math.max(0, interval.outstanding);
     unmirrored += interval.published - interval.mirrored;
   }
   return { peakBacklog, peakMirrorBacklog, series };
 }
 
-export type Accounts = Pick<Figures, 'messages' | 'mirror' | 'replies'> & { doubts: string[] };
+export interface Accounts extends Pick<Figures, 'messages' | 'mirror' | 'replies'>, Pick<Service, 'failures'> {
+  doubts: string[];
+  blindSpots: string[];
+  /** The ids of the sources whose idle consumers never got some confirmed messages. */
+  starved: string[];
+}
+
+/** Whether anyone else has reason to send to the workload's queues. */
+const isShared = ({ topology: { queue, exchange } }: Workload) =>
+  !isNamedForRun(queue) || (exchange !== '' && !isNamedForRun(exchange));
+
+interface PathRecords {
+  parts: readonly Part[];
+  paths: Part['paths'];
+  plan: PathPlan;
+  ledger: Ledger;
+  history: History;
+}
+
+/** The most messages that the limits and TTL of the workload can have removed from a source. */
+function allowanceFor(
+  { parts, paths, ledger, history }: PathRecords,
+  { id, kind }: SourcePlan,
+  exhausted: boolean,
+): number {
+  if (kind === 'replies') return 0;
+  const [{ workload }] = parts as [Part];
+  // One part knows its queue's peak exactly, but the sum of several parts' peaks can be far above it.
+  const ownPeaks = sum(paths, (path) => path.peakBacklog);
+  const peakBacklog = kind === 'mirror' ? history.peakMirrorBacklog : Math.min(history.peakBacklog, ownPeaks);
+  const countedAtMs = greatest(paths, (path) => path.sources[id]?.atMs ?? 0);
+  const expired = mayHaveExpired(workload, {
+    series: history.series,
+    outages: parts.flatMap((part) => part.outages),
+    endMs: Math.max(history.series.at(-1)?.endMs ?? 0, countedAtMs),
+    exhausted,
+    kind: kind === 'mirror' ? 'mirror' : 'endToEnd',
+  });
+  return expired + dropAllowance(workload, { peakBacklog, handlerFailures: ledger.source(id).handlerFailures });
+}
+
+/** Settles one queue. `upstream` messages are missing here only because they never reached an earlier queue. */
+function settleSource(records: PathRecords, source: SourcePlan, upstream = 0) {
+  const { parts, paths, plan, ledger } = records;
+  const [{ workload, shard }] = parts as [Part];
+  const { consumed, rejected, duplicated, outOfOrder, otherRuns, foreign } = ledger.source(source.id);
+  const reconciled = ledger.reconcile(source.id);
+  const { untaken, inDoubtUnseen } = reconciled;
+  const missing = Math.max(0, reconciled.missing - upstream);
+
+  const reader = source.kind === 'replies' ? 'publisher' : 'consumer';
+  const breaks = parts.flatMap((part) => part.outages).filter(({ client }) => client.includes(reader));
+  const ends = paths.flatMap((path) => path.sources[source.id] ?? []);
+  const end: FinalState & { excused?: boolean } = finalState(ends, source.queue, plan.consumers > 0, breaks.length > 0);
+  if (parts.length < shard.count) Object.assign(end, { doubt: 'a shard is missing', excused: true });
+
+  // What else the queue may hold at the end, with the words for each.
+  const ownReceived = ledger.total((sent) => sent.taken.size) - reconciled.missing + untaken;
+  const othersReceived = consumed + rejected + otherRuns + foreign - ownReceived;
+  const before = Math.max(0, ...ends.map((one) => one.depthBefore ?? 0));
+  const { prefetch, sessionsPerConnection } = workload.consumers;
+  const stillBehind = breaks.filter(({ caughtUpAtMs }) => caughtUpAtMs === undefined).length;
+  const others: [number, string][] = [
+    [Math.max(0, before - othersReceived), 'from before the run'],
+    [inDoubtUnseen, 'messages that were in doubt'],
+    [Math.min(ownReceived, stillBehind * sessionsPerConnection * prefetch), 'messages queued again after an outage'],
+  ];
+  const explained = missing + sum(others, ([count]) => count);
+  if (source.kind !== 'replies' && isShared(workload) && (othersReceived > before || (end.depth ?? 0) > explained))
+    others.push([Number.POSITIVE_INFINITY, 'messages that others sent during the run']);
+
+  const allowance = missing > 0 ? allowanceFor(records, source, end.exhausted) : 0;
+  const fates = explainMissing(
+    missing,
+    end,
+    allowance,
+    sum(others, ([count]) => count),
+  );
+  const receipts: Receipts = {
+    consumed,
+    ...fates,
+    dropped: fates.dropped + rejected,
+    rejected,
+    duplicated,
+    outOfOrder,
+  };
+  const candidates = others.flatMap(([count, what]) => (count > 0 ? what : []));
+  return {
+    id: source.id,
+    receipts,
+    untaken,
+    failures: {
+      inDoubt: inDoubtUnseen,
+      // Whether these are in the queue or lost, idle consumers never got them.
+      withheld: fates.withheld + (end.idle && !end.excused ? fates.unaccounted : 0),
+      lost: fates.lost,
+    },
+    doubts: fates.unaccounted > 0 ? [end.doubt ?? `what is left in the queue may be ${candidates.join(', or ')}`] : [],
+    blindSpots: [
+      ...(fates.dropped > 0
+        ? ["a loss looks the same as a drop by the queue's length limit, TTL or delivery limit"]
+        : []),
+      ...(end.depth === undefined && fates.queued + fates.withheld > 0
+        ? ['the drain was cut short, and the broker gave no depth']
+        : []),
+    ],
+  };
+}
 
 /** Reconciles one path's ledger across all the parts. */
 export function settleAccounts(parts: readonly Part[], index: number, plan: PathPlan, history: History): Accounts {
-  const [{ workload, runId, shard }] = parts as [Part];
+  const [{ workload, runId }] = parts as [Part];
   const paths = parts.map((part) => part.paths[index] as Part['paths'][number]);
   const ledger = new Ledger(tagOf(runId, index));
   for (const path of paths) ledger.absorb(path.ledger);
-  const doubts = new Set<string>();
+  const records = { parts, paths, plan, ledger, history };
 
-  /** `excused` messages are missing here only because they are missing upstream. */
-  const receiptsOf = (source: string, excused = 0): Receipts => {
-    const { consumed, rejected, duplicated, outOfOrder, handlerFailures, otherRuns, foreign } = ledger.source(source);
-    const ends = paths.flatMap((path) => path.sources[source] ?? []);
-    const end = finalState(ends);
-    if (parts.length < shard.count) end.doubt = 'a shard is missing';
-    else if (plan.consumers === 0) end.doubt ??= 'the run has no consumers';
-    // One part knows its queue's peak exactly, but the sum of several parts' peaks can be far above it.
-    const peakBacklog =
-      source === 'mirror'
-        ? history.peakMirrorBacklog
-        : Math.min(
-            history.peakBacklog,
-            sum(paths, (path) => path.peakBacklog),
-          );
-    const expired = mayHaveExpired(workload, {
-      series: history.series,
-      outages: parts.flatMap((part) => part.outages),
-      endMs: Math.max(
-        history.series.at(-1)?.endMs ?? 0,
-        greatest(ends, ({ atMs }) => atMs),
-      ),
-      exhausted: end.exhausted,
-      kind: source === 'mirror' ? 'mirror' : 'endToEnd',
-    });
-    // The queue of replies has neither limits nor a TTL.
-    const allowance = source === 'replies' ? 0 : expired + dropAllowance(workload, { peakBacklog, handlerFailures });
-    const { missing, untaken } = ledger.reconcile(source);
-    const ownReceived = ledger.total((sent) => sent.taken.size) - missing + untaken;
-    const earlier = Math.max(0, end.depthBefore - (consumed + rejected + otherRuns + foreign - ownReceived));
-    const fates = explainMissing(Math.max(0, missing - excused), end, allowance, earlier);
-    if (fates.unaccounted > 0) doubts.add(end.doubt ?? 'what is left in the queue may be from before the run');
-    return { consumed, ...fates, dropped: fates.dropped + rejected, duplicated, outOfOrder };
-  };
+  const settle = (kind: SourcePlan['kind']) =>
+    plan.sources.filter((source) => source.kind === kind).map((source) => settleSource(records, source));
+  const [queues, [mirror]] = [settle('queue'), settle('mirror')];
+  const replies =
+    workload.pattern === 'request-reply'
+      ? settleSource(
+          records,
+          { id: 'replies', kind: 'replies', queue: 'the queue of replies' },
+          ledger.reconcile(plan.sources[0]?.id as string).missing,
+        )
+      : undefined;
+  const all = [...queues, ...(mirror ? [mirror] : []), ...(replies ? [replies] : [])];
 
-  const queues = plan.sources.filter(({ kind }) => kind === 'queue').map(({ id }) => id);
   const everywhere = [...ledger.received.values()];
   const [published, taken, refused, returned, notSent] = [
     ledger.total((sent) => sent.published),
@@ -134,7 +244,11 @@ export function settleAccounts(parts: readonly Part[], index: number, plan: Path
     ledger.total((sent) => sent.returned),
     ledger.total((sent) => sent.notSent),
   ];
-  const accounts: Omit<Accounts, 'doubts'> = {
+  const missedSchedule = sum(paths, (path) => path.missedSchedule);
+  // A message that several queues should get counts once, so the queue that did worst stands for them all.
+  const total = ({ failures }: (typeof all)[number]) => failures.inDoubt + failures.withheld + failures.lost;
+  const worst = all.filter((one) => one !== replies).reduce((most, one) => (total(one) > total(most) ? one : most));
+  return {
     messages: {
       published,
       confirmed: workload.publishers.confirms ? taken : 0,
@@ -142,16 +256,23 @@ export function settleAccounts(parts: readonly Part[], index: number, plan: Path
       returned,
       notSent,
       inDoubt: published - taken - refused - returned - notSent,
-      ...addUp(queues.map((id) => receiptsOf(id))),
-      inDoubtConsumed: sum(queues, (id) => ledger.reconcile(id).untaken),
+      ...addUp(queues.map(({ receipts }) => receipts)),
+      inDoubtConsumed: sum(queues, ({ untaken }) => untaken),
       handlerFailures: sum(everywhere, (received) => received.handlerFailures),
       otherRuns: sum(everywhere, (received) => received.otherRuns),
       foreign: sum(everywhere, (received) => received.foreign),
-      missedSchedule: sum(paths, (path) => path.missedSchedule),
+      missedSchedule,
     },
+    ...(mirror && { mirror: mirror.receipts }),
+    ...(replies && { replies: replies.receipts }),
+    failures: {
+      refused,
+      returned,
+      neverSent: notSent + missedSchedule,
+      ...addUp([worst.failures, ...(replies ? [{ ...replies.failures, inDoubt: 0 }] : [])]),
+    },
+    doubts: all.flatMap(({ doubts }) => doubts),
+    blindSpots: all.flatMap(({ blindSpots }) => blindSpots),
+    starved: all.filter(({ failures }) => failures.withheld > 0).map(({ id }) => id),
   };
-  if (plan.mirror !== undefined) accounts.mirror = receiptsOf('mirror');
-  if (workload.pattern === 'request-reply')
-    accounts.replies = receiptsOf('replies', ledger.reconcile(queues[0] as string).missing);
-  return { ...accounts, doubts: [...doubts] };
 }

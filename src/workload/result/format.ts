@@ -4,6 +4,19 @@ export const formatRate = (rate: number): string => `${rate < 100 ? Number(rate.
 
 export const formatShare = (share: number): string => `${Math.round(share * 100)}%`;
 
+/** Never rounds some to none, or most to all. */
+export function formatPercent(share: number): string {
+  const percent = share * 100;
+  if (percent > 0 && percent < 0.001) return '<0.001%';
+  return `${percent >= 99.95 && percent < 100 ? '>99.9' : Number(percent.toPrecision(3))}%`;
+}
+
+export function formatDuration(ms: number): string {
+  const seconds = ms / 1000;
+  if (seconds < 120) return `${Number(seconds.toPrecision(3))} s`;
+  return seconds < 7200 ? `${Number((seconds / 60).toFixed(1))} min` : `${Number((seconds / 3600).toFixed(1))} h`;
+}
+
 /** Three significant digits, which is what the histograms keep. */
 export function formatMicros(micros: number): string {
   const rounded = Number(micros.toPrecision(3));

@@ -1,13 +1,17 @@
+// Names what set a run's pace. The causes are tried in order: the generator itself, the simulated consumers, the
+// broker's refusals or absence, a backlog, and last whatever held the publishers back the longest.
+import { countCopies } from '../spec/topology.js';
 import { millis } from '../spec/units.js';
-import { formatCount, formatMicros, formatRate, formatShare } from './format.js';
-import { HOLDS, type Hold, type Limiter, type RunResult } from './schema.js';
+import { formatCount, formatDuration, formatMicros, formatPercent, formatRate, formatShare } from './format.js';
+import { deliveriesPerMessage } from './readings.js';
+import { HOLDS, type Hold, type Limiter, type RunResult, type Service } from './schema.js';
 
-export type Measurements = Omit<RunResult, 'verdict' | 'evidence' | 'limiter'>;
+export type Measurements = Omit<RunResult, 'verdict' | 'evidence' | 'limiter'> & { service: Service };
 
-/** A thread this busy has no time to spare. */
+/** A thread, or a set of simulated consumers, that is this busy has no time to spare. */
 export const SATURATED = 0.9;
 /** Shares of the window, or of its messages, that are too small to have limited anything. */
-const NEGLIGIBLE_HOLD = 0.01;
+const NEGLIGIBLE = 0.01;
 const NEGLIGIBLE_BACKLOG = 0.05;
 
 const CAUSES: Record<Hold, string> = {
@@ -17,10 +21,6 @@ const CAUSES: Record<Hold, string> = {
   alarm: "blocked by the broker's resource alarm",
   outage: 'disconnected',
 };
-
-/** The share of the due messages that were never sent. */
-export const missedShare = ({ messages, latencyMicros }: Measurements): number =>
-  messages.missedSchedule / Math.max(1, messages.missedSchedule + latencyMicros.sendLag.count);
 
 /** Says how, if the generator could not keep to its own schedule. */
 export function generatorBehind(run: Measurements): string | undefined {
@@ -38,24 +38,39 @@ export function generatorBehind(run: Measurements): string | undefined {
   return undefined;
 }
 
-function consumersBehind({ workload, series, rate, window }: Measurements): number {
+/** The backlog at the end of the window, if it is large. */
+function consumersBehind({ workload, series, rate, window, messages }: Measurements): number {
   if (workload.consumers.count === 0 || workload.pattern === 'backlog') return 0;
-  const backlog = series.findLast(({ phase, endMs }) => phase === 'measure' && endMs <= window.endMs + 1)?.backlog ?? 0;
+  const last = series.findLast(({ phase, endMs }) => phase === 'measure' && endMs <= window.endMs + 1);
+  // The queue's depth leaves out what the consumers have prefetched, so this goes by the ledger.
+  const waiting = (last?.outstanding ?? 0) - messages.lost - (messages.dropped - messages.rejected);
   const published = (rate.published * (window.endMs - window.startMs)) / 1000;
-  return backlog > Math.max(10, published * NEGLIGIBLE_BACKLOG) ? backlog : 0;
+  return waiting > Math.max(10, published * NEGLIGIBLE_BACKLOG) ? waiting : 0;
 }
 
-/** Says so, if the workload's own simulated work rules out the rate. */
-function handlerCeiling({ workload, rate, copies }: Measurements): string {
-  const { count, concurrency, handlerTime } = workload.consumers;
-  const ceiling =
-    (count * (workload.topology.spread ? 1 : (copies?.length ?? 1)) * concurrency * 1000) / millis(handlerTime);
-  if (ceiling >= rate.published) return '';
-  return ` At ${handlerTime} a message they can handle ${formatRate(ceiling)} on any broker: raise consumers.count or consumers.concurrency.`;
+/** Says so, if the consumers' simulated work, and not the broker, is what bounded the rate. */
+export function simulatedLimit({ workload, rate, targetRate }: Omit<RunResult, 'verdict' | 'evidence' | 'limiter'>) {
+  const { topology, pattern, consumers } = workload;
+  const { concurrency, prefetch, acks, handlerTime, failureRate, onFailure } = consumers;
+  if (consumers.count === 0 || millis(handlerTime) === 0) return undefined;
+  const copies = countCopies(topology);
+  const each = deliveriesPerMessage(workload);
+  const all = consumers.count * (topology.spread ? 1 : copies);
+  const active = topology.arguments['x-single-active-consumer'] ? Math.min(all, copies * each) : all;
+  const attempts = (active * (acks ? Math.min(concurrency, prefetch) : concurrency) * 1000) / millis(handlerTime);
+  const consumable = attempts * (1 - failureRate);
+  const ceiling = (onFailure === 'requeue' ? consumable : attempts) / each;
+  const offered = pattern === 'backlog' ? Number.POSITIVE_INFINITY : (targetRate ?? Number.POSITIVE_INFINITY);
+  // They must have been asked for about all that they can do, and the broker must have kept them supplied.
+  const supplied = rate.consumed >= consumable * SATURATED || rate.confirmed > ceiling;
+  if (offered < ceiling * 0.98 || !supplied) return undefined;
+  const knob = acks && prefetch < concurrency ? 'prefetch' : 'concurrency';
+  return `The simulated consumers were the limit, not the broker. At ${handlerTime} a message they can handle ${formatRate(ceiling)} on any broker: raise consumers.count or consumers.${knob}.`;
 }
 
 export function findLimiter(run: Measurements): Limiter {
-  const { busy, held } = run.generator;
+  const { generator, service, window } = run;
+  const { busy, held } = generator;
   const paced = run.targetRate !== undefined;
   const behind = generatorBehind(run);
   if (behind) return { kind: 'generator', text: behind };
@@ -65,15 +80,38 @@ export function findLimiter(run: Measurements): Limiter {
       text: `The generator's thread was ${formatShare(busy)} busy, so the broker may be able to do more.`,
     };
   }
+
   const [hold] = HOLDS.toSorted((a, b) => held[b] - held[a]) as [Hold];
   const heldText = `The publishers spent ${formatShare(held[hold])} of the time ${CAUSES[hold]}.`;
-  if (hold === 'outage' && held.outage >= NEGLIGIBLE_HOLD) return { kind: hold, text: heldText };
+  const wasHeld = held[hold] >= NEGLIGIBLE;
+  const down = service.downtimeMs / Math.max(1, window.endMs);
+  const downText = `There was no service for ${formatDuration(service.downtimeMs)}.`;
+  const refusals = (service.failures.refused + service.failures.returned) / Math.max(1, service.due);
+  const found = (kind: Limiter['kind'], text: string): Limiter => ({
+    kind,
+    text: down >= NEGLIGIBLE && text !== downText ? `${downText} ${text}` : text,
+  });
+
+  if (wasHeld && (hold === 'outage' || hold === 'alarm')) return found(hold, heldText);
+  const simulated = simulatedLimit(run);
+  if (simulated && !service.gaps.some(({ missing }) => missing.includes('deliveries')))
+    return found('consumers', simulated);
+  if (refusals >= NEGLIGIBLE)
+    return found('refusals', `The broker refused or returned ${formatPercent(refusals)} of the messages.`);
+  // A full window is only the effect of a gap, unless it also filled at other times. A lack of credit is a cause.
+  if (down >= NEGLIGIBLE && (!wasHeld || (hold !== 'credit' && down >= held[hold] / 2)))
+    return found('outage', downText);
   const backlog = consumersBehind(run);
   if (backlog > 0)
-    return {
-      kind: 'consumers',
-      text: `The consumers did not keep up: the backlog grew to ${formatCount(backlog)} messages.${handlerCeiling(run)}`,
-    };
-  if (held[hold] >= NEGLIGIBLE_HOLD) return { kind: hold, text: heldText };
-  return { kind: 'none', text: paced ? 'The schedule was kept.' : 'Nothing held the clients back.' };
+    return found(
+      'consumers',
+      `The consumers did not keep up: ${formatCount(backlog)} messages were waiting at the end.`,
+    );
+  if (wasHeld) return found(hold, heldText);
+  if (service.errorRate > NEGLIGIBLE)
+    return found(
+      'none',
+      `Nothing held the publishers back, but ${formatPercent(service.errorRate)} of the messages failed.`,
+    );
+  return found('none', paced ? 'The schedule was kept.' : 'Nothing held the clients back.');
 }

@@ -12,10 +12,15 @@ import { type Workload, workloadSchema } from '../spec/schema.js';
 export const LATENCY_KINDS = ['endToEnd', 'fromSend', 'confirm', 'sendLag', 'ownLag', 'mirror', 'roundTrip'] as const;
 export const HOLDS = ['window', 'credit', 'socket', 'alarm', 'outage'] as const;
 
+/** What this release writes. It reads format 1 too, whose missing fields are marked below. */
+export const FORMAT = 2;
+
+const format = z.literal([1, FORMAT]);
 const number = z.number();
 const numbers = <const Key extends string>(...keys: Key[]) =>
   z.object(Object.fromEntries(keys.map((key) => [key, number])) as Record<Key, z.ZodNumber>);
 
+const span = numbers('fromMs', 'toMs');
 const latencyKind = z.enum(LATENCY_KINDS);
 const verdict = z.enum(['passed', 'failed', 'invalid']);
 const protocol = z.enum(['0-9-1', '1.0']);
@@ -25,29 +30,63 @@ const histograms = z.partialRecord(latencyKind, z.base64());
 const workload = z.custom<Workload>((value) => workloadSchema.safeParse(value).success, 'not a workload');
 
 /** Times that end in Ms count from the start of the run. Counts are of this interval alone. */
-const interval = z.object({
-  ...numbers('startMs', 'endMs', 'published', 'confirmed', 'refused', 'returned', 'consumed', 'mirrored').shape,
-  phase: z.enum(['warmup', 'measure', 'drain']),
-  /** Taken by the broker and not yet consumed, at the interval's end. In one shard it can be negative. */
-  backlog: number,
-  /** The share of the interval for which the busiest generator thread was working. */
-  busy: number,
-  disconnected: number,
-  latencyMicros: z.partialRecord(latencyKind, percentiles),
-  histograms,
-});
+const interval = z
+  .object({
+    ...numbers('startMs', 'endMs', 'published', 'confirmed', 'refused', 'returned', 'consumed', 'mirrored').shape,
+    phase: z.enum(['warmup', 'measure', 'drain']),
+    /** At the interval's end: `depth` if the broker told it, and otherwise `outstanding`. */
+    backlog: number,
+    /** The messages that were ready in the queues, as the broker counted them. Not in format 1. */
+    depth: number.optional(),
+    /** Taken by the broker and not yet consumed, by the ledger. In one of several parts it can be negative. */
+    outstanding: number.optional(),
+    /** The share of the interval for which the busiest generator thread was working. */
+    busy: number,
+    disconnected: number,
+    latencyMicros: z.partialRecord(latencyKind, percentiles),
+    histograms,
+  })
+  .transform((read) => ({ ...read, outstanding: read.outstanding ?? read.backlog }));
 
 const outage = z.object({
   client: z.string(),
   reason: z.string(),
+  /** The host and port that it lost, and the one that it came back on. Not in format 1. */
+  node: z.string().optional(),
+  movedTo: z.string().optional(),
   lostAtMs: number,
   restoredAtMs: number.optional(),
   /** When it first handled a message that fell due after it was back. */
   caughtUpAtMs: number.optional(),
 });
 
+/** One of several listed brokers. `error` is set if it never let a connection in. */
+const brokerNode = z.object({ node: z.string(), error: z.string().optional() });
+
+/** Set if it was still going on when the run ended: the broker was refusing messages, or giving no answer. */
+const atEnd = z.enum(['refusing', 'silent']).optional();
+
+/** A time without service: something was waiting, and no confirm or no delivery came. */
+const gap = z.object({ ...span.shape, missing: z.array(z.enum(['confirms', 'deliveries'])), atEnd });
+
+export const FAILURES = ['refused', 'returned', 'neverSent', 'inDoubt', 'withheld', 'lost'] as const;
+
+/** What became of the messages that fell due, over the whole run. */
+const service = z.object({
+  ...numbers('due', 'failed', 'errorRate', 'downtimeMs').shape,
+  /** `failed`, by cause. */
+  failures: numbers(...FAILURES),
+  gaps: z.array(gap),
+});
+
 /** What one queue's consumers saw of the messages that the broker took. */
-const receipts = numbers('consumed', 'queued', 'dropped', 'unaccounted', 'lost', 'duplicated', 'outOfOrder');
+const receipts = z.object({
+  ...numbers('consumed', 'queued', 'dropped', 'unaccounted', 'lost', 'duplicated', 'outOfOrder').shape,
+  /** Left in the queue while its consumers were idle. Format 1 counts these as queued. */
+  withheld: number.default(0),
+  /** The part of `dropped` that the run's own consumers rejected. Format 1 does not tell it apart. */
+  rejected: number.default(0),
+});
 
 const messages = z.object({
   ...numbers('published', 'confirmed', 'refused', 'returned', 'notSent', 'inDoubt').shape,
@@ -72,9 +111,15 @@ const figures = z.object({
   histograms,
 });
 
-const broker = z.object({ product: z.string(), version: z.string(), embedded: z.boolean() });
+const broker = z.object({
+  product: z.string(),
+  version: z.string(),
+  embedded: z.boolean(),
+  /** False if clients cannot declare queues there, so that their type is not the workload's to say. */
+  declarations: z.boolean().optional(),
+});
 
-/** Why publishing ended. The last four spoil the run. */
+/** Why publishing ended. The last four make the run invalid. */
 const stop = z.object({
   reason: z.enum(['time', 'count', 'full', 'interrupted', 'foreign', 'unrouted', 'client-failed', 'late-start']),
   detail: z.string().optional(),
@@ -87,7 +132,7 @@ const evidence = z.object({
   text: z.string(),
 });
 
-const limiter = z.object({ kind: z.enum(['none', 'generator', 'consumers', ...HOLDS]), text: z.string() });
+const limiter = z.object({ kind: z.enum(['none', 'generator', 'consumers', 'refusals', ...HOLDS]), text: z.string() });
 
 export const runResultSchema = z.object({
   name: z.string(),
@@ -97,6 +142,8 @@ export const runResultSchema = z.object({
   verdict,
   evidence: z.array(evidence),
   limiter,
+  /** Not in format 1. */
+  service: service.optional(),
   ...figures.shape,
   /** Messages a second that the schedule asked for in the measured window. Absent from a flat-out run. */
   targetRate: number.optional(),
@@ -117,6 +164,8 @@ export const runResultSchema = z.object({
   /** Set when the parts ran on different clocks: a latency may be wrong by this much. */
   clockErrorMicros: number.optional(),
   outages: z.array(outage),
+  /** Only when the workload lists several brokers. */
+  nodes: z.array(brokerNode).optional(),
   series: z.array(interval),
   /** As resolved, without passwords. */
   workload,
@@ -129,7 +178,7 @@ const rampStep = z.object({
   rate: z.number().positive(),
   carried: number,
   latencyMicros: percentiles,
-  outcome: z.enum(['held', 'backlog', 'objective', 'generator']),
+  outcome: z.enum(['held', 'backlog', 'consumers', 'objective', 'generator']),
   text: z.string(),
 });
 
@@ -138,18 +187,20 @@ const ramp = z.object({
   verdict,
   /** The highest rate that held, if any did. */
   rate: number.optional(),
-  /** What ended the search. After `generator`, `range` and `unfinished`, the broker may be able to do more. */
-  ceiling: z.enum(['backlog', 'objective', 'generator', 'range', 'unfinished']),
+  /** What ended the search. After `consumers`, `generator`, `range` and `unfinished`, the broker may be able to do more. */
+  ceiling: z.enum(['backlog', 'consumers', 'objective', 'generator', 'range', 'unfinished']),
   text: z.string(),
   steps: z.array(rampStep),
 });
 
 export const resultSchema = z.object({
-  format: z.literal(1),
+  format,
   /** The worst of the runs' verdicts, or of the ramps': invalid, then failed, then passed. */
   verdict,
   tool: z.object({ version: z.string(), node: z.string(), platform: z.string(), cpus: number }),
   runs: z.array(runResultSchema).min(1),
+  /** How many planned runs or ramps were never made, if any. The verdict is then not `passed`. */
+  skipped: z.int().min(1).optional(),
   /** From `amqpwire ramp`, whose steps are the runs: one for each variation. */
   ramps: z.array(ramp).min(1).optional(),
 });
@@ -162,16 +213,27 @@ const sourceEnd = z.object({
   depth: number.optional(),
   /** Messages in it before the run, where there were any. */
   depthBefore: number.optional(),
-  /** Whether the consumers were left waiting for more, as opposed to being stopped. */
+  /** Whether the drain ended because the broker had nothing more to give, as opposed to being cut short. */
   exhausted: z.boolean(),
+  /** Whether the consumers were ready for more and had been given nothing for a while. Absent if this part has none. */
+  idle: z.boolean().optional(),
+  /** The broker counted more consumers than the run has: during the run, and after the run's own had closed. */
+  extraConsumers: z.boolean().optional(),
+  consumersLeft: z.boolean().optional(),
+  /** The queue no longer existed at the end; or, why the broker could not say. */
+  gone: z.boolean().optional(),
+  unavailable: z.string().optional(),
   /** Why a missing message need not be a lost one. */
   doubt: z.string().optional(),
   atMs: number,
 });
 
+/** A time in which one part got nothing. If something was waiting in it, `waitingFromMs` says since when. */
+const silence = z.object({ ...span.shape, waitingFromMs: number.optional(), atEnd });
+
 /** What one thread or machine measured. `summarize` makes a run's result from all its parts. */
 export const partSchema = z.object({
-  format: z.literal(1),
+  format,
   ...runResultSchema.pick({
     runId: true,
     startedAt: true,
@@ -179,6 +241,7 @@ export const partSchema = z.object({
     stop: true,
     broker: true,
     outages: true,
+    nodes: true,
     series: true,
     workload: true,
     histograms: true,
@@ -195,6 +258,8 @@ export const partSchema = z.object({
       peakBacklog: number,
       missedSchedule: number,
       sources: z.record(z.string(), sourceEnd),
+      /** Under `confirms` and under the id of each source that this part reads. Not in format 1. */
+      silences: z.record(z.string(), z.array(silence)).default({}),
       /** Only when there are several copies. */
       histograms,
     }),
@@ -206,6 +271,8 @@ export const partSchema = z.object({
   busy: number,
   /** Of the whole process, so threads of one process, which share `processId`, count once. */
   usage: z.object({ processId: z.string(), cpuSeconds: number, peakRssBytes: number }),
+  /** When this part's own thread was not running, as on an overloaded machine. */
+  pauses: z.array(span).default([]),
   notes: z.array(z.string()),
 });
 
@@ -216,6 +283,11 @@ export type Percentiles = z.infer<typeof percentiles>;
 export type Histograms = z.infer<typeof histograms>;
 export type Interval = z.infer<typeof interval>;
 export type Outage = z.infer<typeof outage>;
+export type Span = z.infer<typeof span>;
+export type Gap = z.infer<typeof gap>;
+export type Silence = z.infer<typeof silence>;
+export type Service = z.infer<typeof service>;
+export type BrokerNode = z.infer<typeof brokerNode>;
 export type Receipts = z.infer<typeof receipts>;
 export type MessageCounts = z.infer<typeof messages>;
 export type Figures = z.infer<typeof figures>;

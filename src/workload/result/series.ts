@@ -7,6 +7,16 @@ const INTERVALS_AT_EACH_WIDTH = 3600;
 
 export const INTERVAL_COUNTS = ['published', 'confirmed', 'refused', 'returned', 'consumed', 'mirrored'] as const;
 
+/** `outstanding` can be negative: a delivery can overtake its confirm, and a part can consume what another sent. */
+export const backlogOf = (
+  outstanding: number,
+  depth?: number,
+): Pick<Interval, 'backlog' | 'depth' | 'outstanding'> => ({
+  backlog: depth ?? Math.max(0, outstanding),
+  ...(depth !== undefined && { depth }),
+  outstanding,
+});
+
 /** Adds histograms kind by kind. */
 export function mergeHistograms(all: readonly Histograms[]): Pick<Interval, 'histograms' | 'latencyMicros'> {
   const merged: Pick<Interval, 'histograms' | 'latencyMicros'> = { histograms: {}, latencyMicros: {} };
@@ -18,29 +28,29 @@ export function mergeHistograms(all: readonly Histograms[]): Pick<Interval, 'his
   return merged;
 }
 
-/** Joins the same interval from each of a run's parts. */
-export function mergeIntervals(intervals: readonly Interval[]): Interval {
+/** Joins the same interval from each of a run's parts. `outstanding` is the run's total, including parts that have ended. */
+export function mergeIntervals(intervals: readonly Interval[], outstanding: number): Interval {
   const [first] = intervals as [Interval];
-  if (intervals.length === 1) return first;
+  const backlog = backlogOf(outstanding, intervals.findLast(({ depth }) => depth !== undefined)?.depth);
+  if (intervals.length === 1) return { ...first, ...backlog };
   return {
     startMs: first.startMs,
     endMs: greatest(intervals, ({ endMs }) => endMs),
     phase: intervals.some(({ phase }) => phase === 'measure') ? 'measure' : first.phase,
-    ...recordOf([...INTERVAL_COUNTS, 'backlog', 'disconnected'], (key) => sum(intervals, (interval) => interval[key])),
+    ...recordOf([...INTERVAL_COUNTS, 'disconnected'], (key) => sum(intervals, (interval) => interval[key])),
+    ...backlog,
     busy: greatest(intervals, ({ busy }) => busy),
     ...mergeHistograms(intervals.map(({ histograms }) => histograms)),
   };
 }
 
 export function mergeSeries(all: readonly (readonly Interval[])[]): Interval[] {
-  return Array.from({ length: greatest(all, (series) => series.length) }, (_, index) => ({
-    ...mergeIntervals(all.flatMap((series) => series[index] ?? [])),
-    // A part that has ended still has its share in the backlog.
-    backlog: Math.max(
-      0,
-      sum(all, (series) => (series[index] ?? series.at(-1))?.backlog ?? 0),
+  return Array.from({ length: greatest(all, (series) => series.length) }, (_, index) =>
+    mergeIntervals(
+      all.flatMap((series) => series[index] ?? []),
+      sum(all, (series) => (series[index] ?? series.at(-1))?.outstanding ?? 0),
     ),
-  }));
+  );
 }
 
 export class Series {
@@ -62,8 +72,9 @@ export class Series {
       return;
     }
     this.#intervals[index] = {
-      ...mergeIntervals([last, interval]),
-      backlog: interval.backlog,
+      ...mergeIntervals([last, interval], interval.outstanding),
+      // The greater backlog, so that an objective on it still sees the peak.
+      ...(last.backlog > interval.backlog && { backlog: last.backlog, depth: last.depth }),
       disconnected: Math.max(last.disconnected, interval.disconnected),
     };
     this.#held++;

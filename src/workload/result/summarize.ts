@@ -3,15 +3,29 @@ import { availableParallelism } from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
 import { NO_VALUES } from '../measure/histogram.js';
 import { WorkloadError } from '../spec/error.js';
-import { type Plan, planOf } from '../spec/plan.js';
-import { historyOf, settleAccounts } from './accounts.js';
+import { describeIdleQueues, type Plan, planOf } from '../spec/plan.js';
+import { type Accounts, historyOf, settleAccounts } from './accounts.js';
+import { findGaps, lengthOf } from './downtime.js';
 import { addUp, greatest, invalidates, recordOf, sum, worstOf } from './helpers.js';
 import type { Measurements } from './limiter.js';
-import { type Figures, type Histograms, HOLDS, type Part, type Result, type RunResult } from './schema.js';
+import {
+  type BrokerNode,
+  type Figures,
+  FORMAT,
+  type Histograms,
+  HOLDS,
+  type Part,
+  type Result,
+  type RunResult,
+  type Service,
+} from './schema.js';
 import { mergeHistograms, mergeSeries } from './series.js';
 import { judge } from './verdict.js';
 
 type Span = Part['window'];
+
+const FORMAT_1_NOTE =
+  'These shards are of format 1, which records neither gaps in service nor idle consumers. Downtime and withheld messages are unknown.';
 
 const seconds = ({ startMs, endMs }: Span) => (endMs - startMs) / 1000;
 const perSecond = (count: number, span: Span) =>
@@ -73,6 +87,27 @@ function describeGenerator(parts: readonly Part[], window: Span): RunResult['gen
   };
 }
 
+function describeService(parts: readonly Part[], accounts: readonly Accounts[], total: Figures): Service {
+  const failures = addUp(accounts.map((one) => one.failures));
+  const due = total.messages.published + total.messages.missedSchedule;
+  const failed = sum(Object.values(failures), (count) => count);
+  const gaps = findGaps(
+    parts,
+    accounts.map(({ starved }) => starved),
+    total,
+  );
+  const downtimeMs = Math.round(sum(gaps, lengthOf));
+  return { due, failed, errorRate: due > 0 ? failed / due : 0, failures, downtimeMs, gaps };
+}
+
+/** A node has answered if it let any part in. */
+function joinNodes(parts: readonly Part[]): BrokerNode[] {
+  const nodes = new Map<string, BrokerNode>();
+  for (const one of parts.flatMap((part) => part.nodes ?? []))
+    if (one.error === undefined || !nodes.has(one.node)) nodes.set(one.node, one);
+  return [...nodes.values()];
+}
+
 /** Makes a run's result from its parts. Histograms are added and ledgers reconciled, so one part or many give the same figures. */
 export function summarize(parts: readonly Part[]): RunResult {
   const first = checkParts(parts);
@@ -119,10 +154,12 @@ export function summarize(parts: readonly Part[]): RunResult {
     parts.map((part) => part.histograms),
   );
 
+  const accounts = paths.map((path) => path.accounts);
   const run: Measurements = {
     name: workload.name,
     protocol: plan.publishers > 0 ? protocols.publishers : protocols.consumers,
     consumerProtocol: protocols.consumers,
+    service: describeService(parts, accounts, total),
     ...total,
     latencyComparable: plan.schedule !== undefined && workload.pattern !== 'backlog',
     runId,
@@ -139,6 +176,8 @@ export function summarize(parts: readonly Part[]): RunResult {
     series,
     workload,
   };
+  const nodes = joinNodes(parts);
+  if (nodes.length > 0) run.nodes = nodes;
   if (plan.schedule) {
     run.targetRate = perSecond(
       plan.schedule.positionAt(window.endMs * 1000) - plan.schedule.positionAt(window.startMs * 1000),
@@ -160,18 +199,25 @@ export function summarize(parts: readonly Part[]): RunResult {
   const present = new Set(parts.map((part) => part.shard.index));
   const judgement = judge(run, {
     missingShards: Array.from({ length: shard.count }, (_, index) => index).filter((index) => !present.has(index)),
-    doubts: [...new Set(paths.flatMap(({ accounts }) => accounts.doubts))].slice(0, 5),
-    notes: [...new Set(parts.flatMap((part) => part.notes))],
+    doubts: [...new Set(accounts.flatMap(({ doubts }) => doubts))].slice(0, 5),
+    blindSpots: [...new Set(accounts.flatMap(({ blindSpots }) => blindSpots))],
+    notes: [
+      ...describeIdleQueues(plan),
+      ...new Set(parts.flatMap((part) => part.notes)),
+      ...(first.format === 1 ? [FORMAT_1_NOTE] : []),
+    ],
   });
   const { name, protocol, ...rest } = run;
   return { name, protocol, ...judgement, ...rest };
 }
 
-export function toResult(runs: RunResult[]): Result {
+/** A result for which more runs were `planned` than made does not pass. */
+export function toResult(runs: RunResult[], planned = runs.length): Result {
+  const skipped = planned - runs.length;
   const { version } = createRequire(import.meta.url)('amqpwire/package.json');
   return {
-    format: 1,
-    verdict: worstOf(runs.map((run) => run.verdict)),
+    format: FORMAT,
+    verdict: skipped > 0 ? 'invalid' : worstOf(runs.map((run) => run.verdict)),
     tool: {
       version,
       node: process.version,
@@ -179,5 +225,6 @@ export function toResult(runs: RunResult[]): Result {
       cpus: availableParallelism(),
     },
     runs,
+    ...(skipped > 0 && { skipped }),
   };
 }

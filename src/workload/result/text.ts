@@ -1,12 +1,24 @@
 import type { RunStart } from '../engine/part.js';
 import { describeTopology } from '../spec/builder.js';
-import { formatCount, formatMicros, formatRate, formatShare, plural, printable } from './format.js';
+import { describeIdleQueues, planOf } from '../spec/plan.js';
+import { lengthOf } from './downtime.js';
+import {
+  formatCount,
+  formatDuration,
+  formatMicros,
+  formatPercent,
+  formatRate,
+  formatShare,
+  plural,
+  printable,
+} from './format.js';
+import { describeFailures, describeGap } from './objectives.js';
+import { headlineKind, leftOut } from './readings.js';
 import {
   type Figures,
   type Interval,
   LATENCY_KINDS,
   type LatencyKind,
-  type Outage,
   type Receipts,
   type Result,
   type RunResult,
@@ -49,15 +61,32 @@ export const secondsIn = (ms: number | undefined) => (ms === undefined ? '-' : `
 export const brokerName = ({ product, version, embedded }: RunResult['broker']) =>
   embedded ? 'the embedded broker' : `${product} ${version}`.trim();
 
-export function formatStart({ runId, workload, broker, protocol }: RunStart): string {
+/** The way that a run's messages take, under the names that the broker knows. */
+export function describeRoute({ runId, workload, broker }: Omit<RunStart, 'protocol'>): string {
+  const { paths } = planOf(workload, runId);
+  const { exchange, bindingKey, routingKey, mirror } = paths[0] as (typeof paths)[number];
+  const queues = paths.flatMap(({ sources }) =>
+    sources.filter(({ kind }) => kind === 'queue').map(({ queue }) => queue),
+  );
+  const names = { exchange, bindingKey, routingKey, mirror };
+  return describeTopology({ ...workload.topology, ...names }, [...new Set(queues)], broker.declarations);
+}
+
+export function formatStart(start: RunStart): string {
+  const { runId, workload, broker, protocol } = start;
+  const warnings = describeIdleQueues(planOf(workload, runId)).map((text) => `\nWarning: ${text}`);
   const { publishers, consumers } = workload;
   const { rate } = publishers;
   const pace = rate === 'unlimited' ? 'flat out' : typeof rate === 'number' ? `at ${formatRate(rate)}` : 'in steps';
   const clients = `${plural(publishers.count, 'publisher')}${publishers.count > 0 ? ` ${pace}` : ''}, ${plural(consumers.count, 'consumer')}`;
   return printable(
-    `${workload.name}: AMQP ${protocol} on ${brokerName(broker)}; ${clients}\n${describeTopology(workload.topology).replaceAll('{run}', () => runId)}`,
+    `${workload.name}: AMQP ${protocol} on ${brokerName(broker)}; ${clients}\n${describeRoute(start)}${warnings.join('')}`,
   );
 }
+
+/** A tilde marks the run's own count, where the broker gave no depth. */
+export const formatBacklog = ({ backlog, depth }: Interval): string =>
+  `${depth === undefined ? '~' : ''}${formatCount(Math.max(0, backlog))}`;
 
 /** One line for one interval. */
 export function formatInterval(interval: Interval): string {
@@ -71,7 +100,10 @@ export function formatInterval(interval: Interval): string {
     `consumed ${rate(interval.consumed)}`,
     at('p50'),
     at('p99'),
-    `backlog ${formatCount(Math.max(0, interval.backlog))}`,
+    `backlog ${formatBacklog(interval)}`,
+    ...(['refused', 'returned'] as const).flatMap((key) =>
+      interval[key] > 0 ? `${key} ${rate(interval[key]).trim()}` : [],
+    ),
     ...(phase === 'measure' ? [] : [`(${phase === 'warmup' ? 'warm-up' : phase})`]),
     ...(disconnected > 0 ? [`${disconnected} disconnected`] : []),
   ].join('  ');
@@ -83,37 +115,61 @@ function counts(always: Record<string, number>, sometimes: Record<string, number
   return shown.map(([label, count]) => `${formatCount(count)} ${label}`).join(', ');
 }
 
-const formatReceipts = ({ consumed, lost, duplicated, queued, dropped, unaccounted, outOfOrder }: Receipts) =>
+const formatReceipts = ({ consumed, lost, duplicated, queued, withheld, dropped, unaccounted, outOfOrder }: Receipts) =>
   counts(
     { consumed, lost, duplicated },
-    { 'still queued': queued, dropped, 'unaccounted for': unaccounted, 'out of order': outOfOrder },
+    { 'still queued': queued, withheld, dropped, 'unaccounted for': unaccounted, 'out of order': outOfOrder },
   );
 
-function formatOutages(outages: readonly Outage[]): string[] {
-  const rows = outages.map(({ client, lostAtMs, restoredAtMs, caughtUpAtMs }) => [
-    client,
-    ...[lostAtMs, restoredAtMs, caughtUpAtMs].map(secondsIn),
-  ]);
-  return abridged(table([['Outages', 'lost', 'back', 'caught up'], ...rows]), 'outage');
+/** What happened to the service and to each connection, in order of time. */
+export function timeline({ service, outages, nodes = [] }: RunResult): [when: string, what: string][] {
+  const gaps = (service?.gaps ?? []).map((gap) => ({
+    atMs: gap.fromMs,
+    text: `${describeGap(gap)} for ${formatDuration(lengthOf(gap))}${gap.atEnd ? ', to the end' : ''}`,
+  }));
+  const breaks = outages.map(({ client, node = 'its connection', movedTo, lostAtMs, restoredAtMs, caughtUpAtMs }) => {
+    const back = movedTo === undefined || movedTo === node ? 'was back' : `moved to ${movedTo}`;
+    const caughtUp = caughtUpAtMs === undefined ? '' : `, and had caught up at ${secondsIn(caughtUpAtMs)}`;
+    const outcome =
+      restoredAtMs === undefined ? ' and never came back' : `, ${back} at ${secondsIn(restoredAtMs)}${caughtUp}`;
+    return { atMs: lostAtMs, text: `${client} lost ${node}${outcome}` };
+  });
+  const absent = nodes.flatMap(({ node, error }) => (error ? { atMs: 0, text: `${node} never let a client in` } : []));
+  return [...absent, ...gaps, ...breaks]
+    .sort((a, b) => a.atMs - b.atMs)
+    .map(({ atMs, text }) => [secondsIn(atMs), text]);
 }
 
-export const HEADLINES = ['published', 'consumed', 'p50', 'p99', 'max', 'lost'];
+export const LATENCY_COLUMNS = ['p50', 'p90', 'p99', 'p99.9', 'max', 'left out'];
 
-export function headlines({ rate, latencyMicros, messages }: Figures): string[] {
-  const latency = latencyMicros.roundTrip ?? latencyMicros.endToEnd;
-  const at = (key: 'p50' | 'p99' | 'max') => (latency.count > 0 ? formatMicros(latency[key]) : '-');
+export const latencyRows = (run: RunResult): string[][] =>
+  LATENCY_KINDS.flatMap((kind) => {
+    const { count, p50 = 0, p90 = 0, p99 = 0, p999 = 0, max = 0 } = run.latencyMicros[kind] ?? {};
+    const values = [p50, p90, p99, p999, max].map(formatMicros);
+    return count ? [[LATENCY_LABELS[kind], ...values, formatPercent(leftOut(run, kind))]] : [];
+  });
+
+export const HEADLINES = ['published', 'consumed', 'p50', 'p99', 'max', 'left out', 'lost'];
+
+/** The main figures of a run, or of one of its copies. */
+export function headlines(run: RunResult, figures: Figures = run): string[] {
+  const { rate, latencyMicros, messages } = figures;
+  const kind = headlineKind(run.workload);
+  const latency = latencyMicros[kind];
+  const at = (key: 'p50' | 'p99' | 'max') => (latency?.count ? formatMicros(latency[key]) : '-');
   return [
     formatRate(rate.published),
     formatRate(rate.consumed),
     at('p50'),
     at('p99'),
     at('max'),
+    latency?.count ? formatPercent(leftOut(run, kind, figures)) : '-',
     formatCount(messages.lost),
   ];
 }
 
 export function formatRun(run: RunResult): string {
-  const { messages, rate, generator, backlogDrain } = run;
+  const { messages, rate, generator, backlogDrain, service } = run;
   const { published, confirmed, refused, returned, notSent, inDoubt } = messages;
   const protocols = run.protocol === run.consumerProtocol ? run.protocol : `${run.protocol} to ${run.consumerProtocol}`;
   const target = run.targetRate === undefined ? '' : ` of ${formatRate(run.targetRate)} asked for`;
@@ -121,6 +177,8 @@ export function formatRun(run: RunResult): string {
     Rate: `${formatRate(rate.published)} published${target}, ${formatRate(rate.consumed)} consumed, over ${secondsIn(run.window.endMs - run.window.startMs)}`,
     Sent: counts({ published, confirmed }, { refused, returned, 'not sent': notSent, 'in doubt': inDoubt }),
     Received: formatReceipts(messages),
+    Failed: service && service.due > 0 && (service.failed > 0 ? describeFailures(service) : 'none'),
+    Downtime: service && service.gaps.length > 0 && formatDuration(service.downtimeMs),
     Mirror: run.mirror && formatReceipts(run.mirror),
     Replies: run.replies && formatReceipts(run.replies),
     Drain: backlogDrain && `${plural(backlogDrain.messages, 'message')} in ${secondsIn(backlogDrain.seconds * 1000)}`,
@@ -129,32 +187,48 @@ export function formatRun(run: RunResult): string {
       run.clockErrorMicros !== undefined && `a latency may be wrong by up to ${formatMicros(run.clockErrorMicros)}`,
     Limit: run.limiter.text,
   };
-  const latencies = LATENCY_KINDS.flatMap((kind) => {
-    const latency = run.latencyMicros[kind];
-    return latency?.count
-      ? [
-          [
-            LATENCY_LABELS[kind],
-            ...[latency.p50, latency.p90, latency.p99, latency.p999, latency.max].map(formatMicros),
-          ],
-        ]
-      : [];
-  });
+  const latencies = latencyRows(run);
+  const events = timeline(run).map(([when, what]) => `  ${when.padStart(9)}  ${what}`);
   const sections = [
     [`${run.name}: ${run.verdict.toUpperCase()} (AMQP ${protocols} on ${brokerName(run.broker)})`],
     Object.entries(facts).flatMap(([label, text]) => (text ? `  ${label.padEnd(11)}${text}` : [])),
-    latencies.length > 0 ? table([['Latency', 'p50', 'p90', 'p99', 'p99.9', 'max'], ...latencies]) : [],
+    latencies.length > 0 ? table([['Latency', ...LATENCY_COLUMNS], ...latencies]) : [],
     run.copies
       ? abridged(
-          table([['Copies', ...HEADLINES], ...run.copies.map((copy) => [copy.queue, ...headlines(copy)])]),
+          table([['Copies', ...HEADLINES], ...run.copies.map((copy) => [copy.queue, ...headlines(run, copy)])]),
           'row',
         )
       : [],
-    run.outages.length > 0 ? formatOutages(run.outages) : [],
+    events.length > 0 ? abridged(['  Timeline', ...events], 'event') : [],
     run.evidence.map(({ outcome, text }) => `  ${outcome.padEnd(9)}${text}`),
   ];
   return printable(sections.flatMap((lines) => (lines.length > 0 ? lines.join('\n') : [])).join('\n\n'));
 }
+
+/** Why a run did not pass. */
+export const complaints = ({ evidence, verdict }: RunResult): string[] =>
+  verdict === 'passed' ? [] : evidence.filter(({ outcome }) => outcome === verdict).map(({ text }) => text);
+
+/** One line for one run, as `--repeat` prints it. */
+export function formatRunLine(run: RunResult, number: number, of: number): string {
+  const values = headlines(run);
+  const figures = HEADLINES.flatMap((label, at) =>
+    label === 'max' ? [] : `${label} ${values[at]?.padStart(at < 2 ? 9 : at < 5 ? 7 : 1)}`,
+  );
+  const place = `${String(number).padStart(String(of).length)}/${of}`;
+  return printable(
+    [
+      place,
+      run.broker.embedded ? `${run.name} (embedded broker)` : run.name,
+      ...figures,
+      run.verdict.toUpperCase(),
+      ...complaints(run).slice(0, 1),
+    ].join('  '),
+  );
+}
+
+export const describeSkipped = ({ skipped }: Result): string[] =>
+  skipped ? [`The result is invalid, because ${plural(skipped, 'planned run')} did not take place.`] : [];
 
 /** The runs of a suite, side by side. */
 export function formatComparison({ runs }: Result): string {
@@ -163,5 +237,9 @@ export function formatComparison({ runs }: Result): string {
 }
 
 export function formatResult(result: Result): string {
-  return [...result.runs.map(formatRun), ...(result.runs.length > 1 ? [formatComparison(result)] : [])].join('\n\n');
+  return [
+    ...result.runs.map(formatRun),
+    ...(result.runs.length > 1 ? [formatComparison(result)] : []),
+    ...describeSkipped(result),
+  ].join('\n\n');
 }

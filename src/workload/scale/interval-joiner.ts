@@ -4,7 +4,7 @@ import { mergeIntervals } from '../result/series.js';
 
 interface ThreadState {
   waiting: Interval[];
-  backlog: number;
+  outstanding: number;
   ended: boolean;
 }
 
@@ -14,7 +14,7 @@ export class IntervalJoiner {
   readonly #listener: (interval: Interval) => void;
 
   constructor(threads: number, listener: (interval: Interval) => void) {
-    this.#threads = Array.from({ length: threads }, () => ({ waiting: [], backlog: 0, ended: false }));
+    this.#threads = Array.from({ length: threads }, () => ({ waiting: [], outstanding: 0, ended: false }));
     this.#listener = listener;
   }
 
@@ -31,13 +31,13 @@ export class IntervalJoiner {
   #flush(): void {
     while (this.#threads.every(({ waiting, ended }) => ended || waiting.length > 0)) {
       const intervals = this.#threads.flatMap((state) => {
-        state.backlog = state.waiting[0]?.backlog ?? state.backlog;
+        state.outstanding = state.waiting[0]?.outstanding ?? state.outstanding;
         return state.waiting.shift() ?? [];
       });
       if (intervals.length === 0) return;
-      // A thread that has ended still has its share in the backlog.
-      const backlog = sum(this.#threads, (state) => state.backlog);
-      this.#listener({ ...mergeIntervals(intervals), backlog: Math.max(0, backlog) });
+      // A thread that has ended still has its share of the outstanding messages.
+      const outstanding = sum(this.#threads, (state) => state.outstanding);
+      this.#listener(mergeIntervals(intervals, outstanding));
     }
   }
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { type Part, partSchema, type Result, type RunResult } from '../result/schema.js';
+import { FORMAT, type Part, partSchema, type Result, type RunResult } from '../result/schema.js';
 import { summarize, toResult } from '../result/summarize.js';
 import { formatPath, WorkloadError } from '../spec/error.js';
 
@@ -7,7 +7,7 @@ import { formatPath, WorkloadError } from '../spec/error.js';
 const MARK = '{"amqpwireShard":';
 
 const recordSchema = z.object({
-  amqpwireShard: z.literal(1),
+  amqpwireShard: z.literal([1, FORMAT]),
   runId: z.string(),
   /** Which of the suite's runs this is, counted from 0, and how many were planned. */
   run: z.object({ index: z.int().min(0), count: z.int().min(1) }),
@@ -17,7 +17,8 @@ const recordSchema = z.object({
 
 export type ShardRecord = Omit<z.infer<typeof recordSchema>, 'amqpwireShard'>;
 
-export const formatRecord = (record: ShardRecord): string => `${JSON.stringify({ amqpwireShard: 1, ...record })}\n`;
+export const formatRecord = (record: ShardRecord): string =>
+  `${JSON.stringify({ amqpwireShard: FORMAT, ...record })}\n`;
 
 /** The record in a line of a log, if it has one. Whatever precedes it, such as a pod's name or a time, is skipped. */
 export function parseRecord(line: string, origin: string): ShardRecord | undefined {
@@ -72,5 +73,5 @@ export function mergeRecords(records: readonly ShardRecord[]): Result {
     last.evidence.unshift({ check: 'shards', outcome: 'invalid', text });
     last.verdict = 'invalid';
   }
-  return toResult(runs);
+  return toResult(runs, first.run.count);
 }

@@ -1,7 +1,7 @@
 import { type Problem, WorkloadError } from './error.js';
 import { explain } from './explain.js';
 import { type Topology, type TopologySpec, topologySchema } from './schema.js';
-import { resolveTopology } from './topology.js';
+import { isNamedForRun, resolveTopology } from './topology.js';
 
 /** Builds a workload's `topology`. Each step returns a new builder, so that one can be the base of several. */
 export class TopologyBuilder {
@@ -92,13 +92,23 @@ export class TopologyBuilder {
 
 export const topology = (): TopologyBuilder => new TopologyBuilder();
 
-/** One line: the way that a message takes. */
-export function describeTopology(resolved: Topology): string {
-  const { exchange, exchangeType, queue, queueType, routingKey, bindingKey, mirror, declare } = resolved;
-  const settings = Object.entries(resolved.arguments).map(([name, value]) => `${name}=${value}`);
-  const route =
-    exchange === '' ? 'default exchange' : `"${routingKey}" -> ${exchangeType} exchange ${exchange} -> "${bindingKey}"`;
-  const extra = resolved.extraQueues?.length ? [`and ${resolved.extraQueues.length} more bound alike`] : [];
-  const details = [...extra, ...settings, ...(mirror ? [`mirror ${mirror}`] : []), ...(declare ? [] : ['existing'])];
-  return `${route} -> ${queueType} queue ${queue}${details.length > 0 ? ` (${details.join(', ')})` : ''}`;
+/**
+ * One line: the way that a message takes. The types of what the workload does not declare are left out, since nothing
+ * shows that the defaults are right. `queues` are the real names, where they are known.
+ */
+export function describeTopology(
+  resolved: Topology,
+  queues = [resolved.queue, ...(resolved.extraQueues ?? [])],
+  typed = true,
+): string {
+  const { exchange, exchangeType, queueType, routingKey, bindingKey, mirror, declare, reuse } = resolved;
+  const known = typed && declare && !reuse;
+  const start =
+    exchange === '' ? 'default exchange' : `"${routingKey}" -> ${known ? `${exchangeType} ` : ''}exchange ${exchange}`;
+  if (!declare && isNamedForRun(resolved.queue) && !resolved.queuePerConsumer) return `${start} (existing)`;
+  const route = exchange !== '' && declare ? `${start} -> "${bindingKey}"` : start;
+  const settings = Object.entries(known ? resolved.arguments : {}).map(([name, value]) => `${name}=${value}`);
+  const details = [...settings, ...(mirror ? [`mirror ${mirror}`] : []), ...(declare ? [] : ['existing'])];
+  const more = queues.length > 1 ? ` and ${queues.length - 1} more` : '';
+  return `${route} -> ${known ? `${queueType} ` : ''}queue ${queues[0]}${more}${details.length > 0 ? ` (${details.join(', ')})` : ''}`;
 }

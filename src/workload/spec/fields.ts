@@ -30,6 +30,16 @@ export const size = (max: number) => numeric(parseSize, 'a size, such as 512, 1K
 
 export const ratio = () => numeric(parseRatio, 'a share, such as 0.05 or 5%', 0, 1, false);
 
+/** A share that stays as it was written, for `parseRatio`. A bare 1 is refused: it could be meant as 1% or as all. */
+export const share = () =>
+  scalar('a share, such as 0.5%').transform((input, context) => {
+    const text = String(input).replace(/\s/g, '');
+    const value = parseRatio(text);
+    if (value >= 1 && !text.endsWith('%')) return refuse(context, `${text} has no unit: write ${text}% for percent`);
+    if (value >= 0 && value <= 1) return text;
+    return refuse(context, `expected a share from 0% to 100%, not ${JSON.stringify(input)}`);
+  });
+
 /** A duration stays text, so that a resolved workload is itself a valid workload. `millis` reads it. */
 export const duration = ({ min = '0s', forever = false } = {}) =>
   scalar('a duration, such as 500ms, 10s or 2m').transform((input, context) => {

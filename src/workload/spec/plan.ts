@@ -34,6 +34,21 @@ export const shareOf = (total: number, parties: number, index: number): number =
 export const fansOut = ({ topology }: Workload): boolean =>
   topology.queueType === 'stream' || topology.queuePerConsumer;
 
+/** Warns of copies that `spread` leaves without a publisher, a consumer or a message. */
+export function describeIdleQueues({ paths, publishers, consumers, toPublish }: Plan): string[] {
+  const warn = (idle: PathPlan[], lack: string, fix: string) => {
+    const names = idle.slice(0, 3).map(({ queue }) => queue);
+    const list = `${names.join(', ')}${idle.length > names.length ? ' and more' : ''}`;
+    return idle.length === 0 ? [] : [`${idle.length} of ${paths.length} queues get no ${lack} (${list}): ${fix}.`];
+  };
+  const unfed = paths.filter((path, index) => publishers > 0 && (path.publishers === 0 || index >= toPublish));
+  const unread = paths.filter((path) => consumers > 0 && path.consumers === 0);
+  return [
+    ...warn(unfed, 'load', publishers < paths.length ? 'each needs a publisher of its own' : 'send more messages'),
+    ...warn(unread, 'consumer', 'each needs one of its own'),
+  ];
+}
+
 export function planOf(workload: Workload, runId: string): Plan {
   const { topology, publishers, consumers, messages } = workload;
   const copies = countCopies(topology);

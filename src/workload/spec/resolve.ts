@@ -132,9 +132,14 @@ function conflicts(workload: Workload): [boolean, string, string][] {
       'with no consumers and no confirms there is no latency',
     ],
     [
-      !bothSides && expect.noMessagesLost === true,
+      publishers.count === 0 && expect.noMessagesLost === true,
       'expect.noMessagesLost',
-      'loss can be checked only with both publishers and consumers',
+      'loss can be checked only with publishers',
+    ],
+    [
+      publishers.count === 0 && expect.errorRateBelow !== undefined,
+      'expect.errorRateBelow',
+      'with no publishers no message falls due',
     ],
   ];
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { count, duration, flag, perSecond, protocol, ratio, size, text, word } from './fields.js';
+import { count, duration, flag, perSecond, protocol, ratio, share, size, text, word } from './fields.js';
 
 export const MAX_MESSAGE_SIZE = 512 * 1024 ** 2;
 export const MAX_CLIENTS = 100_000;
@@ -125,6 +125,11 @@ const expectSchema = z.strictObject({
   p99Below: duration({ min: '1us' }).optional(),
   p999Below: duration({ min: '1us' }).optional(),
   maxBelow: duration({ min: '1us' }).optional(),
+  errorRateBelow: share()
+    .optional()
+    .describe('The share of the due messages that may be refused, returned, unsent, withheld or lost. Left out: 1%.'),
+  downtimeBelow: duration({ min: '1ms' }).optional().describe('The total time without confirms or deliveries.'),
+  backlogBelow: count(1).optional().describe('The greatest depth of the queue after the warm-up.'),
   noMessagesLost: flag()
     .optional()
     .describe('A loss fails the run unless this is false. True also demands that it be checked.'),

@@ -65,6 +65,7 @@ test('a long series grows coarser, and keeps every count', () => {
       endMs: at + 1,
       phase: 'measure',
       backlog: at,
+      outstanding: at,
       histograms,
       latencyMicros: {},
     });

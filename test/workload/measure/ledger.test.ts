@@ -49,7 +49,7 @@ test('ledgers of two parts reconcile: a message that both consumed is a duplicat
   whole.absorb(part([0, 1, 2, 3], [0, 1]));
   whole.absorb(part([], [1, 3, 4]));
   expect(whole.source('q')).toMatchObject({ consumed: 4, duplicated: 1 });
-  expect(whole.reconcile('q')).toEqual({ missing: 1, untaken: 1 });
+  expect(whole.reconcile('q')).toEqual({ missing: 1, untaken: 1, inDoubtUnseen: 0 });
 });
 
 test('order is judged for each consumer, and across the wrap of 32 bits', () => {
@@ -65,4 +65,14 @@ test('order is judged for each consumer, and across the wrap of 32 bits', () => 
     [3, 2 ** 32 - 1],
   ];
   expect(arrivals.map(([consumer, sequence]) => Number(seen.isLate(consumer, sequence))).join('')).toBe('00010001');
+});
+
+test('a refused message that arrives anyway does not stand in for one that is in doubt', () => {
+  const ledger = new Ledger(7);
+  const sent = Object.assign(ledger.publisher(0), { published: 2, refused: 1 });
+  sent.failed.add(0);
+  ledger.source('queue').from(7, 0).sequences.add(0);
+  const copy = new Ledger(7);
+  copy.absorb(ledger.encode());
+  expect(copy.reconcile('queue')).toEqual({ missing: 0, untaken: 1, inDoubtUnseen: 1 });
 });

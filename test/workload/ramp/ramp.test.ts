@@ -76,6 +76,12 @@ test.each([
   ['a queue that drops its overflow', 'backlog', steady, counted({ dropped: 50 })],
   ['a queue that refuses its overflow', 'backlog', steady, counted({ refused: 50 })],
   ['a starved publisher', 'backlog', steady, counted({ missedSchedule: 50 })],
+  [
+    'a backlog behind simulated work',
+    'consumers',
+    growing,
+    (run) => Object.assign(run.workload.consumers, { handlerTime: '6ms' }),
+  ],
   ['a missed objective', 'objective', steady, found('failed')],
   ['an objective missed through our own lag', 'generator', steady, found('invalid')],
   ['a generator behind its schedule', 'generator', growing, (run) => Object.assign(run.limiter, { kind: 'generator' })],
@@ -90,6 +96,7 @@ const failed = (outcome) => ({ rate: 1020, outcome, text: '' });
 test.each([
   [{ held, failed: failed('backlog') }, undefined, 'passed', 'The highest rate that held is 1,000/s.'],
   [{ held, failed: failed('generator') }, undefined, 'passed', "That ceiling is the generator's"],
+  [{ held, cut: 'It was stopped by request.' }, undefined, 'invalid', 'did not finish'],
   [{ held }, undefined, 'passed', 'The limit is at least 1,000/s.'],
   [{ held, failed: failed('objective') }, 2000, 'failed', 'The objective of 2,000/s was not reached.'],
   [{ held, failed: failed('generator') }, 2000, 'invalid', 'The limit is at least'],

@@ -18,13 +18,13 @@ function records(csv) {
 
 test('the summary gives the answer, and does not pass off messages in doubt as delivered', () => {
   expect(outlineResult(single()).summary).toBe(
-    'RabbitMQ 4.2.5 delivered 200 messages a second for 4 s, through an outage of 1.33 s. No confirmed message was lost; 3 more got no answer.',
+    'RabbitMQ 4.2.5 delivered 200 messages a second for 4 s, with clients disconnected for 1.33 s. No message was lost. 3 due messages got no confirm.',
   );
 });
 
 test.each([
   ['failed', /^7 messages lost\. RabbitMQ/],
-  ['invalid', /^These figures say nothing about the broker\. 7 messages lost\.$/],
+  ['invalid', /^This run gives no verdict on the broker\. 7 messages lost\.$/],
 ])('the summary of a run that is %s opens with why', (verdict, summary) => {
   const result = { ...single(), verdict };
   Object.assign(result.runs[0], { verdict, evidence: [{ check: 'x', outcome: verdict, text: '7 messages lost.' }] });
@@ -58,7 +58,25 @@ test('Markdown has the verdict first, then the comparison and the ledger', () =>
   expect(markdown).toMatch(/^# classic, quorum: passed\n/);
   expect(markdown).toContain('| topology.queueType | classic | quorum |');
   expect(markdown).toContain('| In doubt: no answer came | 3 |');
-  expect(renderReport(ramp(), 'markdown')).toContain('| 400/s | 254/s | 431 ms | 725 ms | 731 ms | **fell behind** |');
+  expect(renderReport(ramp(), 'markdown')).toContain(
+    '| 400/s | **fell behind** | 254/s | 431 ms | 725 ms | 731 ms | 0% |',
+  );
+});
+
+test("a ramp's page shows the workload's settings", () => {
+  expect(renderReport(ramp(), 'markdown')).toMatch(/\| Consumers \| .* of simulated work.*as resolved.*handlerTime:/s);
+});
+
+test("the headline, the tile and the charts' bands give the same downtime", () => {
+  const result = single();
+  const gaps = [{ fromMs: 500, toMs: 4100, missing: ['confirms'] }];
+  result.runs[0].service = { due: 1000, failed: 0, errorRate: 0, failures: {}, downtimeMs: 3600, gaps };
+  const { summary, blocks } = outlineResult(result);
+  expect(summary).toContain('with 3.6 s of downtime');
+  expect(blocks[0].tiles).toContainEqual(expect.objectContaining({ label: 'Downtime', value: '3.6 s' }));
+  expect(chartIn(result, 'Latency').bands.filter(({ kind }) => kind === 'outage')).toMatchObject([
+    { from: 0.5, to: 4.1 },
+  ]);
 });
 
 test("the CSV's intervals add up to the ledger", () => {

@@ -68,7 +68,7 @@ test.each([
   ['', 'is not JSON'],
   ['broker: amqp://user:secret@host', 'is not JSON'],
   ['null', 'is not a result'],
-  ['{"format":2}', 'format 2, which needs a later release'],
+  ['{"format":3}', 'format 3, which needs a later release'],
   [JSON.stringify(suite()).replace('"lost":0', '"lost":"none"'), 'runs[0].messages.lost'],
   [JSON.stringify(suite()).replace('HISTF', 'HI\\nSTF'), 'runs[0].histograms'],
   [Buffer.from('\ufeff{}', 'utf16le'), 'save it as UTF-8'],

@@ -49,8 +49,11 @@ test.each([
   [{ topology: { queue: 'q' }, consumers: { acks: false } }, 'cannot be put back'],
   [{ publishers: { count: 0 }, consumers: { count: 0 } }, 'nothing to run'],
   [{ publishers: { count: 100 }, topology: { copies: 5000 } }, 'past the limit'],
-  [{ consumers: { count: 0 }, expect: { noMessagesLost: true } }, 'both publishers and consumers'],
+  [{ publishers: { count: 0 }, expect: { noMessagesLost: true } }, 'only with publishers'],
   [{ publishers: { messageSize: 16, properties: { correlationId: 'c' } } }, 'carries the stamp'],
+  [{ publishers: { count: 0 }, expect: { errorRateBelow: '1%' } }, 'no message falls due'],
+  [{ expect: { errorRateBelow: 1 } }, 'write 1% for percent'],
+  [{ expect: { errorRateBelow: '101%' } }, 'from 0% to 100%'],
   [{ publishers: { arrivals: 'poisson' } }, 'need a rate'],
 ])('%j is refused', (spec, message) => expect(() => resolveWorkload(spec)).toThrow(message));
 

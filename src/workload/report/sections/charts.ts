@@ -1,49 +1,45 @@
 import type { Histogram } from 'hdr-histogram-js';
-import { headlineKind, perSecond } from '../../live/readings.js';
-import { addHistograms } from '../../measure/histogram.js';
+import { readHistograms } from '../../measure/histogram.js';
+import { union } from '../../result/downtime.js';
+import { formatPercent } from '../../result/format.js';
 import { greatest } from '../../result/helpers.js';
-import type { Interval, RunResult } from '../../result/schema.js';
+import { headlineKind, leftOut, perSecond } from '../../result/readings.js';
+import type { Interval, RunResult, Span } from '../../result/schema.js';
 import { LATENCY_LABELS } from '../../result/text.js';
-import { WorkloadError } from '../../spec/error.js';
 import { planOf } from '../../spec/plan.js';
 import { millis } from '../../spec/units.js';
 import { type Band, type Chart, chart, type Line } from '../document.js';
 
-type Span = { from: number; to: number };
-
 const POINTS_FOR_EACH_NINE = 20;
 const MOST_NINES = 6;
 
-function joined(spans: Span[]): Span[] {
-  const merged: Span[] = [];
-  for (const span of spans.toSorted((a, b) => a.from - b.from)) {
-    const last = merged.at(-1);
-    if (last && span.from <= last.to) last.to = Math.max(last.to, span.to);
-    else merged.push({ ...span });
-  }
-  return merged;
-}
+const endOf = ({ series, window, service }: RunResult) =>
+  Math.max(series.at(-1)?.endMs ?? 0, window.endMs, service?.gaps.at(-1)?.toMs ?? 0);
 
-const endOf = ({ series, window }: RunResult) => Math.max(series.at(-1)?.endMs ?? 0, window.endMs);
-
-/** The seconds in which at least one connection was down. */
-export const downtime = (run: RunResult): Span[] =>
-  joined(
-    run.outages.map(({ lostAtMs, restoredAtMs = endOf(run) }) => ({ from: lostAtMs / 1e3, to: restoredAtMs / 1e3 })),
-  );
+/** When at least one connection was down. It is all that format 1 knows of downtime. */
+export const disconnections = (run: RunResult): Span[] =>
+  union(run.outages.map(({ lostAtMs, restoredAtMs = endOf(run) }) => ({ fromMs: lostAtMs, toMs: restoredAtMs })));
 
 function bandsOf(run: RunResult): Band[] {
-  const recoveries = run.outages.flatMap(({ restoredAtMs: from, caughtUpAtMs: to }) =>
-    from === undefined || to === undefined ? [] : { from: from / 1e3, to: to / 1e3 },
-  );
-  const bands: Band[] = [
-    { from: 0, to: run.window.startMs / 1e3, kind: 'unmeasured', label: 'warm-up' },
-    { from: run.window.endMs / 1e3, to: endOf(run) / 1e3, kind: 'unmeasured', label: 'drain' },
-    ...joined(recoveries).map((span): Band => ({ ...span, kind: 'recovery', label: 'catching up' })),
-    ...downtime(run).map((span): Band => ({ ...span, kind: 'outage', label: 'outage' })),
-  ];
-  return bands.filter(({ from, to }) => to > from);
+  const bands = (kind: Band['kind'], label: string, spans: Span[]) =>
+    spans.map(({ fromMs, toMs }) => ({ from: fromMs / 1e3, to: toMs / 1e3, kind, label }));
+  const recoveries = run.outages.flatMap(({ lostAtMs, caughtUpAtMs, restoredAtMs = endOf(run) }) => ({
+    fromMs: lostAtMs,
+    toMs: caughtUpAtMs ?? restoredAtMs,
+  }));
+  return [
+    ...bands('unmeasured', 'warm-up', [{ fromMs: 0, toMs: run.window.startMs }]),
+    ...bands('unmeasured', 'drain', [{ fromMs: run.window.endMs, toMs: endOf(run) }]),
+    ...bands('recovery', 'reconnecting', union(recoveries)),
+    ...(run.service
+      ? bands('outage', 'no service', run.service.gaps)
+      : bands('outage', 'disconnected', disconnections(run))),
+  ].filter(({ from, to }) => to > from);
 }
+
+/** The sentence that goes with a chart of percentiles. */
+const leavesOut = (share: number): string =>
+  share > 0 ? ` It leaves out the ${formatPercent(share)} that never got that far.` : '';
 
 export function timeCharts(run: RunResult): Record<'throughput' | 'latency' | 'backlog', Chart[]> {
   const { series, workload, window } = run;
@@ -58,7 +54,7 @@ export function timeCharts(run: RunResult): Record<'throughput' | 'latency' | 'b
   };
   // The last interval may be a sliver, in which a handful of messages would make any rate at all.
   const isSliver = ({ startMs, endMs }: Interval) => startMs > 0 && endMs - startMs < millis(workload.interval) / 4;
-  const rates = (['published', 'consumed', 'mirrored', 'refused', 'returned'] as const)
+  const rates = (['published', 'consumed', 'confirmed', 'mirrored', 'refused', 'returned'] as const)
     .filter((count) => series.some((interval) => interval[count] > 0))
     .map((count) => line(count, (interval) => (isSliver(interval) ? undefined : perSecond(interval, count))));
   const { schedule } = planOf(workload, run.runId);
@@ -68,6 +64,7 @@ export function timeCharts(run: RunResult): Record<'throughput' | 'latency' | 'b
       : undefined;
   const kind = headlineKind(workload);
   const { p99Below } = workload.expect;
+  const hasDepth = series.some(({ depth }) => depth !== undefined);
   return {
     throughput: chart({
       ...common,
@@ -79,7 +76,7 @@ export function timeCharts(run: RunResult): Record<'throughput' | 'latency' | 'b
     latency: chart({
       ...common,
       title: 'Latency',
-      caption: `${kind === 'confirm' ? 'From the send to the confirm' : `From when a message was due until ${kind === 'roundTrip' ? 'its reply' : 'it'} arrived`}, on a logarithmic scale.`,
+      caption: `${kind === 'confirm' ? 'From the send to the confirm' : `From when a message was due until ${kind === 'roundTrip' ? 'its reply' : 'it'} arrived`}, on a logarithmic scale.${leavesOut(leftOut(run))}`,
       unit: 'micros',
       lines: [
         ...(['p50', 'p99', 'max'] as const).map((at) => line(at, ({ latencyMicros }) => latencyMicros[kind]?.[at])),
@@ -89,25 +86,31 @@ export function timeCharts(run: RunResult): Record<'throughput' | 'latency' | 'b
     backlog: chart({
       ...common,
       title: 'Backlog',
-      caption: 'Messages that the broker had taken and not yet delivered.',
+      caption: hasDepth
+        ? 'The depth leaves out what consumers had prefetched.'
+        : "By the run's own count: the broker gave no depth.",
       unit: 'count',
       half: true,
-      lines: [line('backlog', ({ backlog }) => (workload.publishers.count > 0 ? backlog : undefined))],
+      lines: [
+        ...(hasDepth ? [line('queue depth', ({ depth }) => depth)] : []),
+        line('confirmed, not consumed', ({ outstanding }) =>
+          workload.publishers.count > 0 ? Math.max(0, outstanding) : undefined,
+        ),
+        line('objective', () => workload.expect.backlogBelow, true),
+      ],
     }),
   };
 }
 
-export function readHistograms(encoded: readonly string[]): Histogram {
-  try {
-    return addHistograms(encoded);
-  } catch (cause) {
-    throw new WorkloadError('the result has a damaged histogram', { cause });
-  }
-}
-
 /** Each curve is of the sum of its histograms. Along the axis, 1 is 90%, 2 is 99%, and so on. */
-export function percentileChart(curves: { label: string; histograms: string[] }[], half?: boolean): Chart[] {
-  const read = curves.map(({ label, histograms }) => ({ label, histogram: readHistograms(histograms) }));
+export function percentileChart(
+  curves: { label: string; histograms: string[]; leftOut: number }[],
+  half?: boolean,
+): Chart[] {
+  const read = curves.map(({ label, histograms, leftOut }) => ({
+    label: leftOut > 0 ? `${label} (${formatPercent(leftOut)} left out)` : label,
+    histogram: readHistograms(histograms),
+  }));
   // A thousand messages say nothing about one in ten thousand.
   const ninesIn = ({ totalCount }: Histogram) => Math.min(MOST_NINES, Math.log10(totalCount));
   const length = Math.floor(greatest(read, ({ histogram }) => ninesIn(histogram)) * POINTS_FOR_EACH_NINE) + 1;
@@ -127,11 +130,12 @@ export function percentileChart(curves: { label: string; histograms: string[] }[
   });
 }
 
-export const runPercentiles = ({ histograms }: RunResult): Chart[] =>
+export const runPercentiles = (run: RunResult): Chart[] =>
   percentileChart(
     (['endToEnd', 'confirm', 'mirror', 'roundTrip'] as const).map((kind) => ({
       label: LATENCY_LABELS[kind],
-      histograms: [histograms[kind] ?? []].flat(),
+      histograms: [run.histograms[kind] ?? []].flat(),
+      leftOut: leftOut(run, kind),
     })),
     true,
   );

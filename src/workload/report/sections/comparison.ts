@@ -1,9 +1,9 @@
-import { type Comparison, type Difference, losesMore, type Pair } from '../../compare/compare.js';
+import { type Comparison, type Difference, deliversLess, losesMore, type Pair } from '../../compare/compare.js';
 import { geometricMean } from '../../compare/statistics.js';
-import { type Figure, samplesOf, type Variation, validRuns } from '../../compare/variations.js';
-import { headlineKind } from '../../live/readings.js';
-import { formatCount, formatMicros, formatRate, plural } from '../../result/format.js';
+import { type Figure, leftOutOf, samplesOf, type Variation, validRuns } from '../../compare/variations.js';
+import { formatCount, formatMicros, formatPercent, formatRate, plural } from '../../result/format.js';
 import { sum, worstOf } from '../../result/helpers.js';
+import { headlineKind } from '../../result/readings.js';
 import { type Block, type Cell, type Chart, notes, type Table, table } from '../document.js';
 import { percentileChart } from './charts.js';
 
@@ -42,22 +42,38 @@ function pairBlocks(pair: Pair, gated: boolean): Block[] {
     const text = change === undefined ? '-' : percent.format(change);
     return [
       LABELS[figure],
+      found,
+      typeof found === 'string' ? text : { ...found, text },
       formatFigure(figure, means.baseline),
       formatFigure(figure, means.candidate),
-      typeof found === 'string' ? text : { ...found, text },
       interval?.map(percent.format).join(' to ') ?? '-',
-      found,
     ];
   });
-  if (baseline.lost + candidate.lost > 0) {
-    const finding = losesMore(pair) ? (gated ? REGRESSION : FINDINGS.worse) : '';
-    rows.push(['messages lost', formatCount(baseline.lost), formatCount(candidate.lost), '', '', finding]);
-  }
+  const harm = (found: boolean) => (found ? (gated ? REGRESSION : FINDINGS.worse) : '');
+  if (baseline.leftOut + candidate.leftOut > 0)
+    rows.push([
+      'never arrived',
+      harm(deliversLess(pair)),
+      '',
+      formatPercent(baseline.leftOut),
+      formatPercent(candidate.leftOut),
+      '',
+    ]);
+  if (baseline.lost + candidate.lost > 0)
+    rows.push([
+      'messages lost',
+      harm(losesMore(pair)),
+      '',
+      formatCount(baseline.lost),
+      formatCount(candidate.lost),
+      '',
+    ]);
   return [
     ...table({
       title: `${candidate.label} (${plural(candidate.runs, 'run')}) against ${baseline.label} (${plural(baseline.runs, 'run')})`,
-      head: ['', 'baseline', 'candidate', 'change', '95% interval', 'finding'],
-      words: [0, 5],
+      // The finding comes first, so that a narrow screen shows it without scrolling.
+      head: ['', 'finding', 'change', 'baseline', 'candidate', '95% interval'],
+      words: [0, 1],
       rows,
     }),
     ...table({
@@ -82,9 +98,14 @@ export function summarizeComparison({ pairs, verdict, threshold, unmatched }: Co
     const changes = tested
       .filter(({ finding, regression }) => (gated ? regression : finding !== 'noise'))
       .map(({ figure, change = 0 }) => `${LABELS[figure]} ${percent.format(change)}`);
-    if (losesMore(pair)) changes.push(`${plural(candidate.lost, 'message')} lost`);
-    const doubt = tested.some(({ finding }) => finding === 'untested') ? ', which may be noise' : '';
-    if (changes.length > 0) return `${candidate.label} against ${baseline.label}: ${changes.join(', ')}${doubt}.`;
+    const doubt =
+      changes.length > 0 && tested.some(({ finding }) => finding === 'untested') ? ', which may be noise' : '';
+    const findings = [
+      ...(losesMore(pair) ? [`${plural(candidate.lost, 'message')} lost`] : []),
+      ...(deliversLess(pair) ? [`${formatPercent(candidate.leftOut)} of the messages never arrived`] : []),
+      ...changes,
+    ];
+    if (findings.length > 0) return `${candidate.label} against ${baseline.label}: ${findings.join(', ')}${doubt}.`;
     if (tested.length === 0) return `${candidate.label} could not be compared with ${baseline.label}.`;
     return gated ? [] : `${candidate.label} differs from ${baseline.label} by no more than noise.`;
   });
@@ -109,17 +130,18 @@ export function overview(variations: readonly Variation[]): Table[] {
   const repeated = variations.some((variation) => samplesOf(variation, 'throughput').length > 1);
   return table({
     title: repeated ? 'Means, with the range of the repeats' : 'Side by side',
-    head: ['', 'runs', ...figures.map((figure) => LABELS[figure]), 'lost', 'verdict'],
-    words: [0, 6],
+    head: ['', 'verdict', 'runs', ...figures.map((figure) => LABELS[figure]), 'left out', 'lost'],
+    words: [0, 1],
     rows: variations.map((variation) => {
       const { label, runs, ramp } = variation;
       const verdict = ramp?.verdict ?? worstOf(runs.map((run) => run.verdict));
       return [
         label,
+        { text: verdict, tone: verdict },
         formatCount(runs.length),
         ...figures.map((figure) => cell(variation, figure)),
+        ramp ? '-' : formatPercent(leftOutOf(variation)),
         formatCount(sum(runs, ({ messages }) => messages.lost)),
-        { text: verdict, tone: verdict },
       ];
     }),
   });
@@ -129,6 +151,7 @@ export const overlaidPercentiles = (variations: readonly Variation[]): Chart[] =
   percentileChart(
     variations.map((variation) => ({
       label: variation.label,
+      leftOut: leftOutOf(variation),
       histograms: validRuns(variation).flatMap(({ histograms, workload, latencyComparable }) =>
         latencyComparable && !variation.ramp ? (histograms[headlineKind(workload)] ?? []) : [],
       ),

@@ -1,18 +1,21 @@
-import { formatMicros, formatRate, plural } from '../../result/format.js';
-import type { Ramp, RampStep } from '../../result/schema.js';
-import type { Workload } from '../../spec/schema.js';
+import { formatMicros, formatPercent, formatRate, plural } from '../../result/format.js';
+import { leftOut } from '../../result/readings.js';
+import type { Ramp, RampStep, RunResult } from '../../result/schema.js';
 import { millis } from '../../spec/units.js';
 import { type Block, type Cell, chart, type Table, type Tile, table } from '../document.js';
+import { settingsBlocks } from './run.js';
 
 export const OUTCOMES: Record<RampStep['outcome'], { text: string; tone: 'passed' | 'failed' | 'invalid' }> = {
   held: { text: 'held', tone: 'passed' },
   backlog: { text: 'fell behind', tone: 'failed' },
+  consumers: { text: 'consumers at their limit', tone: 'failed' },
   objective: { text: 'missed an objective', tone: 'failed' },
   generator: { text: 'generator at its limit', tone: 'invalid' },
 };
 
 const CEILINGS: Record<Ramp['ceiling'], [string, string]> = {
   backlog: ['Capacity', 'a backlog grows above it'],
+  consumers: ['Consumers', 'simulated; the broker may do more'],
   objective: ['Objective', 'one is missed above it'],
   generator: ['Generator', 'the broker may do more'],
   range: ['Range', 'no higher rate was tried'],
@@ -23,13 +26,14 @@ const at = ({ latencyMicros }: RampStep, key: 'p50' | 'p99' | 'max') =>
   latencyMicros.count > 0 ? formatMicros(latencyMicros[key]) : '-';
 
 /** One line for one step, as it ends. */
-export const formatStep = (step: RampStep, { name }: Workload): string =>
+export const formatStep = (step: RampStep, run: RunResult): string =>
   [
-    name,
+    run.name,
     formatRate(step.rate).padStart(11),
     `carried ${formatRate(step.carried).padStart(11)}`,
     `p50 ${at(step, 'p50').padStart(7)}`,
     `p99 ${at(step, 'p99').padStart(7)}`,
+    `left out ${formatPercent(leftOut(run)).padStart(5)}`,
     OUTCOMES[step.outcome].text,
   ].join('  ');
 
@@ -37,33 +41,42 @@ export const formatStep = (step: RampStep, { name }: Workload): string =>
 const curveOf = ({ steps }: Ramp) =>
   [...new Map(steps.map((step) => [step.rate, step])).values()].sort((a, b) => a.rate - b.rate);
 
-export const curveTable = (ramp: Ramp): Table[] =>
+function leftOutOf(step: RampStep, runs: readonly RunResult[]): string {
+  const run = runs[step.run];
+  return run ? formatPercent(leftOut(run)) : '-';
+}
+
+export const curveTable = (ramp: Ramp, runs: readonly RunResult[]): Table[] =>
   table({
     title: `${ramp.name}: latency against rate`,
-    head: ['asked for', 'carried', 'p50', 'p99', 'max', 'outcome'],
-    words: [5],
+    head: ['asked for', 'outcome', 'carried', 'p50', 'p99', 'max', 'left out'],
+    words: [1],
     rows: curveOf(ramp).map((step): Cell[] => [
       formatRate(step.rate),
+      OUTCOMES[step.outcome],
       formatRate(step.carried),
       at(step, 'p50'),
       at(step, 'p99'),
       at(step, 'max'),
-      OUTCOMES[step.outcome],
+      leftOutOf(step, runs),
     ]),
   });
 
-export function rampBlocks(ramp: Ramp, workload: Workload | undefined): Block[] {
+export function rampBlocks(ramp: Ramp, runs: readonly RunResult[]): Block[] {
+  const first = runs.find(({ name }) => name === ramp.name);
   const curve = curveOf(ramp);
   const best = curve.find(({ rate }) => rate === ramp.rate);
   const [ceiling, meaning] = CEILINGS[ramp.ceiling];
+  const absent = best ? leftOutOf(best, runs) : '0%';
+  const atThatRate = `at that rate${absent === '0%' ? '' : `; leaves out ${absent}`}`;
   const tiles: Tile[] = [
     {
       label: 'Highest rate held',
       value: best ? formatRate(best.rate) : 'none',
       detail: plural(ramp.steps.length, 'step'),
     },
-    { label: 'Median latency', value: best ? at(best, 'p50') : '-', detail: 'p50, at that rate' },
-    { label: '99% within', value: best ? at(best, 'p99') : '-', detail: 'p99, at that rate' },
+    { label: 'Median latency', value: best ? at(best, 'p50') : '-', detail: `p50, ${atThatRate}` },
+    { label: '99% within', value: best ? at(best, 'p99') : '-', detail: `p99, ${atThatRate}` },
     { label: 'Limited by', value: ceiling, detail: meaning },
   ];
   const rates = curve.map(({ rate }) => rate);
@@ -73,13 +86,13 @@ export function rampBlocks(ramp: Ramp, workload: Workload | undefined): Block[] 
     bands:
       from === undefined ? [] : [{ from, to: (rates.at(-1) ?? 0) * 2, kind: 'outage' as const, label: 'did not hold' }],
   };
-  const goal = workload?.expect.p99Below;
+  const goal = first?.workload.expect.p99Below;
   return [
     { kind: 'tiles', tiles },
     ...chart({
       ...common,
       title: 'Latency against rate',
-      caption: 'Each point is a step, and latency is on a logarithmic scale.',
+      caption: 'Each point is a step, on a logarithmic scale. The table gives the share that each leaves out.',
       unit: 'micros',
       lines: [
         ...(['p50', 'p99', 'max'] as const).map((label) => ({
@@ -99,6 +112,7 @@ export function rampBlocks(ramp: Ramp, workload: Workload | undefined): Block[] 
         { label: 'asked for', guide: true, values: rates },
       ],
     }),
-    ...curveTable(ramp),
+    ...curveTable(ramp, runs),
+    ...(first ? settingsBlocks(first, true) : []),
   ];
 }

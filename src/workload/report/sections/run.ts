@@ -1,64 +1,110 @@
-import { headlineKind, headlineSide } from '../../live/readings.js';
-import { formatCount, formatMicros, formatRate, formatShare, plural } from '../../result/format.js';
+import { lengthOf } from '../../result/downtime.js';
+import {
+  formatCount,
+  formatDuration,
+  formatMicros,
+  formatPercent,
+  formatRate,
+  formatShare,
+  plural,
+} from '../../result/format.js';
 import { sum } from '../../result/helpers.js';
-import { LATENCY_KINDS, type Receipts, type RunResult } from '../../result/schema.js';
-import { brokerName, HEADLINES, headlines, LATENCY_LABELS, secondsIn } from '../../result/text.js';
-import { describeTopology } from '../../spec/builder.js';
+import { describeFailures } from '../../result/objectives.js';
+import { headlineKind, headlineSide, leftOut } from '../../result/readings.js';
+import type { Receipts, RunResult } from '../../result/schema.js';
+import {
+  brokerName,
+  complaints,
+  describeRoute,
+  HEADLINES,
+  headlines,
+  LATENCY_COLUMNS,
+  LATENCY_LABELS,
+  latencyRows,
+  timeline,
+} from '../../result/text.js';
 import { formatWorkloads } from '../../spec/file.js';
+import { millis } from '../../spec/units.js';
 import { type Block, type Cell, notes, type Table, type Tile, table } from '../document.js';
-import { downtime, runPercentiles, timeCharts } from './charts.js';
+import { disconnections, runPercentiles, timeCharts } from './charts.js';
 
 const MOST_ROWS = 50;
 
-function duration(seconds: number): string {
-  if (seconds < 120) return `${Number(seconds.toPrecision(3))} s`;
-  return seconds < 7200 ? `${Number((seconds / 60).toFixed(1))} min` : `${Number((seconds / 3600).toFixed(1))} h`;
+const measuredFor = ({ window }: RunResult) => formatDuration(window.endMs - window.startMs);
+const disconnectedFor = (run: RunResult) => formatDuration(sum(disconnections(run), lengthOf));
+
+const evidenceFor = ({ evidence }: RunResult, check: string) => evidence.filter((one) => one.check === check);
+
+/** How the service fared, in the words of the charts' bands. */
+function interruptions(run: RunResult): string {
+  const { service, outages } = run;
+  if (service?.gaps.length) return `, with ${formatDuration(service.downtimeMs)} of downtime`;
+  if (outages.length === 0) return '';
+  return service
+    ? `, through ${plural(outages.length, 'lost connection')}`
+    : `, with clients disconnected for ${disconnectedFor(run)}`;
 }
 
-const measuredFor = ({ window }: RunResult) => duration((window.endMs - window.startMs) / 1000);
-const downFor = (run: RunResult) => duration(sum(downtime(run), ({ from, to }) => to - from));
-const checksLoss = ({ workload }: RunResult) => workload.publishers.count > 0 && workload.consumers.count > 0;
-
-/** Why a run did not pass. */
-export const complaints = ({ evidence, verdict }: RunResult): string[] =>
-  verdict === 'passed' ? [] : evidence.filter(({ outcome }) => outcome === verdict).map(({ text }) => text);
-
 export function summarizeRun(run: RunResult): string {
-  if (run.verdict === 'invalid') return `These figures say nothing about the broker. ${complaints(run).join(' ')}`;
+  if (run.verdict === 'invalid') return `This run gives no verdict on the broker. ${complaints(run).join(' ')}`;
+  const { service, messages } = run;
   const side = headlineSide(run.workload);
   const broker = brokerName(run.broker).replace(/^the /, 'The ');
   const rate = formatRate(run.rate[side]).replace('/s', ' messages a second');
-  const outages = downtime(run).length;
-  const { inDoubt } = run.messages;
-  const said = (check: string, outcome: string) =>
-    run.evidence.filter((one) => one.check === check && one.outcome === outcome).map(({ text }) => text);
+  const period = run.backlogDrain ? 'from a backlog' : `for ${measuredFor(run)}`;
+  const tolerated = (check: string) =>
+    evidenceFor(run, check).filter(({ outcome }) => outcome !== run.verdict || outcome === 'passed');
+  // Format 1 has no count of failures. A reader must still not take a message that was never confirmed for delivered.
+  const unconfirmed =
+    messages.refused + messages.returned + messages.notSent + messages.inDoubt + messages.missedSchedule;
   return [
     ...complaints(run),
-    `${broker} ${side === 'consumed' ? 'delivered' : 'took'} ${rate}`.concat(
-      run.backlogDrain ? ' from a backlog' : ` for ${measuredFor(run)}`,
-      outages > 0 ? `, through ${outages === 1 ? 'an outage' : plural(outages, 'outage')} of ${downFor(run)}` : '',
-      outages > 1 ? ' in all.' : '.',
-    ),
-    // A message that the broker never confirmed is not lost, but a reader must not take it for delivered.
-    ...said('noMessagesLost', 'passed').map((text) =>
-      inDoubt > 0 ? `No confirmed message was lost; ${formatCount(inDoubt)} more got no answer.` : text,
-    ),
-    ...said('noMessagesLost', 'note'),
+    `${broker} ${side === 'consumed' ? 'delivered' : 'took'} ${rate} ${period}${interruptions(run)}.`,
+    ...(service?.failed && tolerated('errorRateBelow').length > 0 ? [`${describeFailures(service)}.`] : []),
+    ...[...tolerated('noMessagesLost'), ...tolerated('lossUnknown')].map(({ text }) => text),
+    ...(!service && unconfirmed > 0 ? [`${plural(unconfirmed, 'due message')} got no confirm.`] : []),
   ].join(' ');
 }
 
+function serviceTiles(run: RunResult): Tile[] {
+  const { service, outages } = run;
+  const connections = `${plural(outages.length, 'connection')} lost`;
+  if (!service)
+    return outages.length > 0 ? [{ label: 'Disconnected', value: disconnectedFor(run), detail: connections }] : [];
+  const tone = (...checks: string[]) =>
+    checks.some((check) => evidenceFor(run, check).some(({ outcome }) => outcome === 'failed')) ? 'failed' : undefined;
+  const failed: Tile = {
+    label: 'Messages failed',
+    value: formatPercent(service.errorRate),
+    detail: `${formatCount(service.failed)} of ${formatCount(service.due)} due`,
+    tone: service.failed === 0 ? 'passed' : tone('errorRateBelow'),
+  };
+  const downtime: Tile = {
+    label: 'Downtime',
+    value: formatDuration(service.downtimeMs),
+    detail: `${plural(service.gaps.length, 'gap')}, ${connections}`,
+    tone: tone('downtimeBelow', 'service'),
+  };
+  return [...(service.due > 0 ? [failed] : []), ...(service.gaps.length + outages.length > 0 ? [downtime] : [])];
+}
+
 function tiles(run: RunResult): Tile[] {
-  const { messages, workload, targetRate, outages } = run;
+  const { messages, workload, targetRate } = run;
   const side = headlineSide(workload);
   const kind = headlineKind(workload);
   const latency = run.latencyMicros[kind];
+  const absent = leftOut(run);
   const percentile = (at: 'p50' | 'p99', label: string): Tile => ({
-    label,
+    // "99% within" would be untrue of a figure that leaves some messages out.
+    label: absent > 0 ? `${at} of those timed` : label,
     value: latency?.count ? formatMicros(latency[at]) : '-',
-    detail: run.latencyComparable ? `${LATENCY_LABELS[kind]}, ${at}` : 'not comparable: no set rate, or a backlog',
+    detail: [
+      run.latencyComparable ? `${LATENCY_LABELS[kind]}, ${at}` : 'not comparable: no set rate, or a backlog',
+      ...(absent > 0 ? [`leaves out ${formatPercent(absent)}`] : []),
+    ].join('; '),
   });
-  const total = (key: keyof Receipts) => sum([messages, run.mirror, run.replies], (books) => books?.[key] ?? 0);
-  const known = checksLoss(run) && total('unaccounted') === 0;
+  const lost = sum([messages, run.mirror, run.replies], (receipts) => receipts?.lost ?? 0);
+  const known = evidenceFor(run, 'noMessagesLost').some(({ outcome }) => outcome === 'passed');
   return [
     {
       label: 'Throughput',
@@ -67,17 +113,16 @@ function tiles(run: RunResult): Tile[] {
     },
     percentile('p50', 'Median latency'),
     percentile('p99', '99% within'),
+    ...serviceTiles(run),
     {
       label: 'Messages lost',
-      value: known || total('lost') > 0 ? formatCount(total('lost')) : 'unknown',
-      detail: checksLoss(run)
-        ? `of ${formatCount(messages.confirmed || messages.published)} ${messages.confirmed ? 'confirmed' : 'sent'}`
-        : 'needs publishers and consumers',
-      tone: total('lost') > 0 ? 'failed' : known ? 'passed' : undefined,
+      value: known || lost > 0 ? formatCount(lost) : 'unknown',
+      detail:
+        workload.publishers.count > 0
+          ? `of ${workload.publishers.confirms ? `${formatCount(messages.confirmed)} confirmed` : `${formatCount(messages.published)} sent`}`
+          : 'the run has no publishers',
+      tone: lost > 0 ? 'failed' : known ? 'passed' : undefined,
     },
-    ...(outages.length > 0
-      ? [{ label: 'Downtime', value: downFor(run), detail: `${plural(outages.length, 'connection')} lost` }]
-      : []),
   ];
 }
 
@@ -95,13 +140,14 @@ function ledger({ messages, mirror, replies }: RunResult): Table[] {
   const received: Record<string, keyof Receipts> = {
     Consumed: 'consumed',
     'Still queued': 'queued',
+    'Withheld from idle consumers': 'withheld',
     'Dropped, as asked': 'dropped',
     'Unaccounted for': 'unaccounted',
     Lost: 'lost',
     Duplicated: 'duplicated',
     'Out of order': 'outOfOrder',
   };
-  const books = Object.entries({ Messages: messages, Mirror: mirror, Replies: replies }).flatMap(([name, receipts]) =>
+  const queues = Object.entries({ Messages: messages, Mirror: mirror, Replies: replies }).flatMap(([name, receipts]) =>
     receipts ? { name, receipts } : [],
   );
   return [
@@ -114,24 +160,14 @@ function ledger({ messages, mirror, replies }: RunResult): Table[] {
     ...table({
       title: 'Ledger: received',
       half: true,
-      head: ['Over the whole run', ...books.map(({ name }) => name)],
+      head: ['Over the whole run', ...queues.map(({ name }) => name)],
       rows: Object.entries(received).map(([label, key]) => [
         label,
-        ...books.map(({ receipts }) => (key === 'lost' ? alarming : formatCount)(receipts[key])),
+        ...queues.map(({ receipts }) => (key === 'lost' || key === 'withheld' ? alarming : formatCount)(receipts[key])),
       ]),
     }),
   ];
 }
-
-const latencies = ({ latencyMicros }: RunResult) =>
-  table({
-    title: 'Latency in the measured window',
-    head: ['', 'p50', 'p90', 'p99', 'p99.9', 'max'],
-    rows: LATENCY_KINDS.flatMap((kind) => {
-      const { count, p50 = 0, p90 = 0, p99 = 0, p999 = 0, max = 0 } = latencyMicros[kind] ?? {};
-      return count ? [[LATENCY_LABELS[kind], ...[p50, p90, p99, p999, max].map(formatMicros)]] : [];
-    }),
-  });
 
 const abridged = (contents: Omit<Table, 'kind'>): Block[] => [
   ...table({ ...contents, rows: contents.rows.slice(0, MOST_ROWS) }),
@@ -140,19 +176,34 @@ const abridged = (contents: Omit<Table, 'kind'>): Block[] => [
   ),
 ];
 
-function setup(run: RunResult): Table[] {
+/** The settings that matter most, and then all of them. For a ramp, `run` is its first step. */
+export function settingsBlocks(run: RunResult, ramp = false): Block[] {
   const { workload, generator } = run;
   const { publishers, consumers } = workload;
   const size = typeof publishers.messageSize === 'number' ? plural(publishers.messageSize, 'byte') : 'various sizes';
+  const work =
+    millis(consumers.handlerTime) > 0
+      ? `; ${consumers.handlerTime} of simulated work, ${formatCount(consumers.concurrency)} at a time`
+      : '';
+  const goals = Object.entries(workload.expect).filter(([key, value]) => value && key !== 'generatorLagBelow');
   const facts = {
     Broker: [brokerName(run.broker), ...[workload.broker ?? []].flat()].join(', '),
-    Route: describeTopology(workload.topology).replaceAll('{run}', () => run.runId),
+    Route: describeRoute(run),
     Publishers: `${formatCount(publishers.count)} on AMQP ${run.protocol}; ${typeof publishers.body === 'object' ? 'a file' : size}, ${publishers.durable ? 'durable' : 'transient'}, ${publishers.confirms ? 'with' : 'without'} confirms`,
-    Consumers: `${formatCount(consumers.count)} on AMQP ${run.consumerProtocol}; prefetch ${formatCount(consumers.prefetch)}`,
-    Measured: `${measuredFor(run)}, after a warm-up of ${duration(run.window.startMs / 1000)}`,
-    Generator: `${formatShare(generator.busy)} busy, on ${plural(generator.parts, 'thread')}`,
+    Consumers: `${formatCount(consumers.count)} on AMQP ${run.consumerProtocol}; prefetch ${formatCount(consumers.prefetch)}${work}`,
+    Objectives: goals.map(([key, value]) => `${key}: ${value}`).join(', ') || 'none given',
+    [ramp ? 'Each step' : 'Measured']: `${measuredFor(run)}, after a warm-up of ${formatDuration(run.window.startMs)}`,
+    Generator: `${ramp ? '' : `${formatShare(generator.busy)} busy, on `}${plural(generator.parts, 'thread')}`,
   };
-  return table({ title: 'Setup', head: [], words: [0, 1], rows: Object.entries(facts) });
+  return [
+    ...table({ title: 'Setup', head: [], words: [0, 1], rows: Object.entries(facts) }),
+    {
+      kind: 'section',
+      title: ramp ? "The first step's workload, as resolved" : 'The workload, as resolved',
+      folded: true,
+      blocks: [{ kind: 'code', text: formatWorkloads([workload]) }],
+    },
+  ];
 }
 
 export function runBlocks(run: RunResult): Block[] {
@@ -173,27 +224,14 @@ export function runBlocks(run: RunResult): Block[] {
       title: 'Evidence for the verdict',
       findings: [...run.evidence, ...remarks.map((text) => ({ outcome: 'note' as const, text }))],
     },
+    ...abridged({ title: 'Timeline', head: [], words: [1], rows: timeline(run) }),
     ...ledger(run),
-    ...latencies(run),
-    ...abridged({
-      title: 'Outages',
-      head: ['Client', 'Lost at', 'Back at', 'Caught up at'],
-      rows: run.outages.map(({ client, lostAtMs, restoredAtMs, caughtUpAtMs }) => [
-        client,
-        ...[lostAtMs, restoredAtMs, caughtUpAtMs].map(secondsIn),
-      ]),
-    }),
+    ...table({ title: 'Latency in the measured window', head: ['', ...LATENCY_COLUMNS], rows: latencyRows(run) }),
     ...abridged({
       title: 'Copies',
       head: ['Queue', ...HEADLINES],
-      rows: (run.copies ?? []).map((copy) => [copy.queue, ...headlines(copy)]),
+      rows: (run.copies ?? []).map((copy) => [copy.queue, ...headlines(run, copy)]),
     }),
-    ...setup(run),
-    {
-      kind: 'section',
-      title: 'The workload, as resolved',
-      folded: true,
-      blocks: [{ kind: 'code', text: formatWorkloads([run.workload]) }],
-    },
+    ...settingsBlocks(run),
   ];
 }
