@@ -108,6 +108,12 @@ test("on a phone, the comparison's findings and verdicts are in sight without sc
   );
   expect(edges.length).toBeGreaterThan(2);
   expect(Math.max(...edges)).toBeLessThan(340);
+  const lines = await page.$eval('td.failed.words', (cell) => {
+    const range = document.createRange();
+    range.selectNodeContents(cell);
+    return range.getClientRects().length;
+  });
+  expect(lines, 'the word is not broken').toBe(1);
 });
 
 test('charts follow the window', async () => {

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { connect } from '../../src/index.js';
 import { parseWorkloads } from '../../src/workload/index.js';
+import { describeRoute } from '../../src/workload/result/text.js';
 import { activemq, artemis, rabbitmq, startActiveMQMirror, startRabbit } from '../support/brokers.js';
 import { evidenceOf, expectWhole, runOne, unique, witness, workloadScenarios } from '../workload/scenarios.js';
 
@@ -84,6 +85,18 @@ describe.skipIf(!rabbitmq.available).each(['0-9-1', '1.0'])('RabbitMQ over %s', 
     );
     expect(refused.service.failures.refused).toBe(300 - refused.messages.consumed);
     expect((await run({ ...spec, expect: { errorRateBelow: '100%' } })).verdict).toBe('passed');
+  });
+
+  test("an existing queue's type is the broker's word, and a stream has no depth", async () => {
+    const other = await witness(rabbitmq.url);
+    const existing = async (type) => {
+      const { queue } = await other.channel.assertQueue(other.name(), { arguments: { 'x-queue-type': type } });
+      return { topology: { queue, declare: false }, publishers: { rate: 50 }, messages: 20, interval: '100ms' };
+    };
+    expect(describeRoute(await run(await existing('quorum')))).toMatch(/-> quorum queue \S+ \(existing\)$/);
+    const stream = await existing('stream');
+    expect((await run(stream)).series.filter(({ depth }) => depth !== undefined)).toEqual([]);
+    await expect(run({ ...stream, consumers: { count: 2 } })).rejects.toThrow('is a stream: set topology.queueType');
   });
 
   test('a queue that exists with other settings is refused, and left alone', async () => {

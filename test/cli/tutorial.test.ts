@@ -5,7 +5,8 @@ import { expect, test } from 'vitest';
 import { scratchFolder } from '../support/program.js';
 
 const page = readFileSync('docs/tutorial-generator.md', 'utf8');
-const blocks = (language) => [...page.matchAll(new RegExp(`^\`\`\`${language}\\n(.*?)\\n\`\`\`$`, 'gms'))].map(([, text]) => text);
+const blocks = (language) =>
+  [...page.matchAll(new RegExp(`^\`\`\`${language}\\n(.*?)\\n\`\`\`$`, 'gms'))].map(([, text]) => text);
 
 /** As the page says, a busy machine can make the generator late. The reader then tries again, and so does this. */
 const TRIES = 5;

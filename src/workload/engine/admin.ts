@@ -1,4 +1,5 @@
 import { AmqpError, type Connection, type QueueBinding, type Session } from '../../index.js';
+import type { Part } from '../result/schema.js';
 import { WorkloadError } from '../spec/error.js';
 import { isNamedForRun } from '../spec/topology.js';
 import { closeConnection, openConnection } from './client.js';
@@ -60,6 +61,7 @@ export class Admin {
   /** ActiveMQ and Artemis make a queue on first use, and tell nothing of it. */
   #managed = true;
   #unreachableUntil = 0;
+  #existingType: string | undefined;
 
   private constructor(run: RunState, connection: Connection, session: Session) {
     this.#run = run;
@@ -78,8 +80,12 @@ export class Admin {
     }
   }
 
-  get canDeclare(): boolean {
-    return this.#managed;
+  /** What `prepare` has learnt of the broker's queues. */
+  get findings(): Pick<Part['broker'], 'declarations' | 'queueType'> {
+    return {
+      ...(!this.#managed && { declarations: false }),
+      ...(this.#existingType && { queueType: this.#existingType }),
+    };
   }
 
   /** Asks about a queue, and waits for as long as the client does. */
@@ -125,11 +131,14 @@ export class Admin {
       else if (answer.kind === 'missing' && (path.plan.consumers > 0 || path.plan.exchange === '')) {
         throw new WorkloadError(`the queue ${source.queue} does not exist, and topology.declare is false`);
       }
+      const isFirst = source === path.sources[0] && path.plan === this.#run.plan.paths[0];
+      if (isFirst && answer.kind === 'found' && (!declares || topology.reuse)) await this.#learnType(source.queue);
       const exists = answer.kind === 'found' || (declares && answer.kind === 'missing');
       // A stream keeps what has been read, so its count is no depth.
-      source.hasDepth = exists && (topology.queueType !== 'stream' || source.kind === 'replies');
+      source.hasDepth =
+        exists && ((this.#existingType ?? topology.queueType) !== 'stream' || source.kind === 'replies');
       if (answer.kind === 'found' && source.hasDepth) this.#noteEarlierUse(source, answer);
-      if (answer.kind === 'refused' && path.plan === this.#run.plan.paths[0])
+      if (answer.kind === 'refused' && isFirst)
         notes.add(`The broker would not tell the depth of ${source.queue}: ${answer.why}.`);
     }
   }
@@ -185,6 +194,18 @@ export class Admin {
         `${product} makes a queue on first use and lets no client delete it, so ${plan.queue} may remain.`,
       );
     }
+  }
+
+  /** Only the first queue is asked about, because over 0-9-1 the broker logs each question as an error. */
+  async #learnType(queue: string): Promise<void> {
+    const { topology, consumers } = this.#run.workload;
+    this.#existingType = await within(
+      ANSWER_TIMEOUT_MS,
+      this.#session.queueType(queue).catch(() => undefined),
+    );
+    // Each reader of a stream gets every message, which the ledger of a queue would count as duplicates.
+    if (this.#existingType === 'stream' && topology.queueType !== 'stream' && consumers.count > 1)
+      throw new WorkloadError(`${queue} is a stream: set topology.queueType to stream (--queue-type stream)`);
   }
 
   #noteEarlierUse(source: Source, { messageCount, consumerCount }: Found): void {
@@ -268,10 +289,14 @@ export class Admin {
 
   /** Says why not, if the queue stays. */
   async #remove(path: Path, { queue, kind, received, hasDepth }: Source): Promise<string | undefined> {
-    const { shard, workload } = this.#run;
+    const { shard, workload, outages } = this.#run;
     const state = await this.inspect(queue);
     if (state.kind !== 'found') return 'why' in state ? state.why : undefined;
-    if (state.consumerCount > 0) return IN_USE;
+    // RabbitMQ goes on counting the consumers of a node that died. On the run's own queue, those are ours.
+    const lost = outages.filter(({ client }) => client.includes('consumer')).length;
+    const stale =
+      shard.count === 1 && this.#isPrivate(kind, queue) ? lost * workload.consumers.sessionsPerConnection : 0;
+    if (state.consumerCount > stale) return IN_USE;
     const neverQueued = path.ledger.total((sent) => sent.returned + sent.notSent);
     const left = hasDepth ? received.consumed + received.rejected : 0;
     const ours = shard.count === 1 ? path.published - neverQueued - left : path.published * shard.count;

@@ -61,6 +61,20 @@ function recordIdleness(run: RunState, { paths, receivers }: ClientGroup): void 
   }
 }
 
+/** With no publishers there is no ledger of what should arrive, so the broker is asked whether idle consumers had cause. */
+async function recordStarvation(admin: Admin, { paths }: ClientGroup): Promise<void> {
+  for (const { plan, sources } of paths) {
+    for (const source of sources.filter(({ end }) => end.idle)) {
+      const { lastDeliveryAt, hasDepth, queue } = source;
+      const answer = await admin.inspect(queue);
+      const waiting =
+        answer.kind === 'found' && hasDepth && answer.messageCount > 0 && answer.consumerCount <= plan.consumers;
+      if ((waiting || answer.kind === 'unavailable') && source.lastDeliveryAt === lastDeliveryAt)
+        source.end.starved = true;
+    }
+  }
+}
+
 /** True if it ended because the broker had nothing more for the consumers. */
 export async function drain(
   run: RunState,
@@ -120,6 +134,7 @@ export async function drain(
     return exhausted;
   });
   recordIdleness(run, clients);
+  if (run.plan.publishers === 0 && !hurry?.aborted) await recordStarvation(admin, clients);
   return exhausted;
 }
 

@@ -253,7 +253,7 @@ export async function runPart(workload: Workload, options: PartOptions): Promise
     run.nodes.answered(admin.connection.url);
     run.nodes.probe(protocol, `amqpwire ${workload.name} probe`);
     for (const path of clients.paths) if (!run.stopped) await admin.prepare(path);
-    const broker = { product, version, embedded, ...(!admin.canDeclare && { declarations: false }) };
+    const broker = { product, version, embedded, ...admin.findings };
     const shared = { runId, workload: withoutPasswords(workload), broker };
     await clients.connect(protocols);
     const measured = await measure(run, clients, admin, options, {

@@ -47,6 +47,8 @@ export class Sender implements Task {
   #heldSince = 0;
   #releasedAt = 0;
   #freelySentAt = 0;
+  /** When it first sent a message that fell due after the last outage. A confirm for one means that it has caught up. */
+  #freshSince = 0;
   /** How many more requests may go unanswered. */
   #requestRoom: number;
   #awaitsReply = false;
@@ -181,7 +183,7 @@ export class Sender implements Task {
     this.#requestRoom--;
     path.published++;
     path.publishedBytes += body.bytes.length;
-    if (due >= this.#client.catchUpFrom) this.#client.caughtUp(now);
+    if (due >= this.#client.catchUpFrom && this.#freshSince < this.#client.catchUpFrom) this.#freshSince = now;
     if (run.plan.schedule) this.#recordLag(due, now);
     return body.bytes.length;
   }
@@ -212,6 +214,7 @@ export class Sender implements Task {
     this.#path.lastTakenAt = now;
     this.#path.silences.confirmed(now);
     const sentAt = this.#sendTimes[slot] as number;
+    if (this.#freshSince >= this.#client.catchUpFrom && sentAt >= this.#freshSince) this.#client.caughtUp(now);
     if (this.#confirms) this.#path.latency.confirm.record(now - sentAt, sentAt >= this.#run.measureFrom);
   };
 

@@ -197,6 +197,7 @@ function settleSource(records: PathRecords, source: SourcePlan, upstream = 0) {
     id: source.id,
     receipts,
     untaken,
+    starved: end.idle && ends.some((one) => one.starved),
     failures: {
       inDoubt: inDoubtUnseen,
       // Whether these are in the queue or lost, idle consumers never got them.
@@ -273,6 +274,6 @@ export function settleAccounts(parts: readonly Part[], index: number, plan: Path
     },
     doubts: all.flatMap(({ doubts }) => doubts),
     blindSpots: all.flatMap(({ blindSpots }) => blindSpots),
-    starved: all.filter(({ failures }) => failures.withheld > 0).map(({ id }) => id),
+    starved: all.filter(({ failures, starved }) => starved || failures.withheld > 0).map(({ id }) => id),
   };
 }

@@ -8,8 +8,10 @@ import { HOLDS, type Hold, type Limiter, type RunResult, type Service } from './
 
 export type Measurements = Omit<RunResult, 'verdict' | 'evidence' | 'limiter'> & { service: Service };
 
-/** A thread, or a set of simulated consumers, that is this busy has no time to spare. */
+/** A thread this busy has no time to spare. */
 export const SATURATED = 0.9;
+/** With a small prefetch, a consumer waits a round trip between messages however quick the broker is. */
+const MOSTLY_WORKING = 0.75;
 /** Shares of the window, or of its messages, that are too small to have limited anything. */
 const NEGLIGIBLE = 0.01;
 const NEGLIGIBLE_BACKLOG = 0.05;
@@ -48,8 +50,10 @@ function consumersBehind({ workload, series, rate, window, messages }: Measureme
   return waiting > Math.max(10, published * NEGLIGIBLE_BACKLOG) ? waiting : 0;
 }
 
-/** Says so, if the consumers' simulated work, and not the broker, is what bounded the rate. */
-export function simulatedLimit({ workload, rate, targetRate }: Omit<RunResult, 'verdict' | 'evidence' | 'limiter'>) {
+type Run = Pick<RunResult, 'workload' | 'rate' | 'targetRate'>;
+
+/** Set if the run asked for more than its consumers' simulated work allows. `used` is the share of that which they did. */
+function handlerCeiling({ workload, rate, targetRate }: Run): { used: number; text: string } | undefined {
   const { topology, pattern, consumers } = workload;
   const { concurrency, prefetch, acks, handlerTime, failureRate, onFailure } = consumers;
   if (consumers.count === 0 || millis(handlerTime) === 0) return undefined;
@@ -58,14 +62,21 @@ export function simulatedLimit({ workload, rate, targetRate }: Omit<RunResult, '
   const all = consumers.count * (topology.spread ? 1 : copies);
   const active = topology.arguments['x-single-active-consumer'] ? Math.min(all, copies * each) : all;
   const attempts = (active * (acks ? Math.min(concurrency, prefetch) : concurrency) * 1000) / millis(handlerTime);
-  const consumable = attempts * (1 - failureRate);
-  const ceiling = (onFailure === 'requeue' ? consumable : attempts) / each;
-  const offered = pattern === 'backlog' ? Number.POSITIVE_INFINITY : (targetRate ?? Number.POSITIVE_INFINITY);
-  // They must have been asked for about all that they can do, and the broker must have kept them supplied.
-  const supplied = rate.consumed >= consumable * SATURATED || rate.confirmed > ceiling;
-  if (offered < ceiling * 0.98 || !supplied) return undefined;
+  const successes = attempts * (1 - failureRate);
+  const ceiling = (onFailure === 'requeue' ? successes : attempts) / each;
+  if (pattern !== 'backlog' && targetRate !== undefined && targetRate < ceiling * 0.98) return undefined;
   const knob = acks && prefetch < concurrency ? 'prefetch' : 'concurrency';
-  return `The simulated consumers were the limit, not the broker. At ${handlerTime} a message they can handle ${formatRate(ceiling)} on any broker: raise consumers.count or consumers.${knob}.`;
+  return {
+    used: rate.consumed / successes,
+    text: `At ${handlerTime} a message they can handle ${formatRate(ceiling)} on any broker: raise consumers.count or consumers.${knob}.`,
+  };
+}
+
+/** Says so, if the consumers' simulated work, and not the broker, is what bounded the rate. */
+export function simulatedLimit(run: Run): string | undefined {
+  const ceiling = handlerCeiling(run);
+  if (ceiling === undefined || !(ceiling.used >= MOSTLY_WORKING)) return undefined;
+  return `The simulated consumers were the limit, not the broker. ${ceiling.text}`;
 }
 
 export function findLimiter(run: Measurements): Limiter {
@@ -94,8 +105,7 @@ export function findLimiter(run: Measurements): Limiter {
 
   if (wasHeld && (hold === 'outage' || hold === 'alarm')) return found(hold, heldText);
   const simulated = simulatedLimit(run);
-  if (simulated && !service.gaps.some(({ missing }) => missing.includes('deliveries')))
-    return found('consumers', simulated);
+  if (simulated) return found('consumers', simulated);
   if (refusals >= NEGLIGIBLE)
     return found('refusals', `The broker refused or returned ${formatPercent(refusals)} of the messages.`);
   // A full window is only the effect of a gap, unless it also filled at other times. A lack of credit is a cause.
@@ -105,7 +115,7 @@ export function findLimiter(run: Measurements): Limiter {
   if (backlog > 0)
     return found(
       'consumers',
-      `The consumers did not keep up: ${formatCount(backlog)} messages were waiting at the end.`,
+      `The consumers did not keep up: ${formatCount(backlog)} messages were waiting at the end. ${(paced && handlerCeiling(run)?.text) || ''}`.trim(),
     );
   if (wasHeld) return found(hold, heldText);
   if (service.errorRate > NEGLIGIBLE)

@@ -117,6 +117,8 @@ const broker = z.object({
   embedded: z.boolean(),
   /** False if clients cannot declare queues there, so that their type is not the workload's to say. */
   declarations: z.boolean().optional(),
+  /** The type of the first queue, if the run used one that existed and the broker told. */
+  queueType: z.string().optional(),
 });
 
 /** Why publishing ended. The last four make the run invalid. */
@@ -217,6 +219,8 @@ const sourceEnd = z.object({
   exhausted: z.boolean(),
   /** Whether the consumers were ready for more and had been given nothing for a while. Absent if this part has none. */
   idle: z.boolean().optional(),
+  /** In a run without publishers: the consumers were idle although the queue had messages, or could not be reached. */
+  starved: z.boolean().optional(),
   /** The broker counted more consumers than the run has: during the run, and after the run's own had closed. */
   extraConsumers: z.boolean().optional(),
   consumersLeft: z.boolean().optional(),

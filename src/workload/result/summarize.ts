@@ -167,7 +167,7 @@ export function summarize(parts: readonly Part[]): RunResult {
     window,
     stop: (
       parts.find(({ stop }) => invalidates(stop)) ??
-      parts.find(({ stop }) => stop.reason === 'interrupted') ??
+      parts.find(({ stop }) => stop.reason === 'interrupted' || stop.reason === 'full') ??
       first
     ).stop,
     broker,

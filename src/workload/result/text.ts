@@ -69,7 +69,7 @@ export function describeRoute({ runId, workload, broker }: Omit<RunStart, 'proto
     sources.filter(({ kind }) => kind === 'queue').map(({ queue }) => queue),
   );
   const names = { exchange, bindingKey, routingKey, mirror };
-  return describeTopology({ ...workload.topology, ...names }, [...new Set(queues)], broker.declarations);
+  return describeTopology({ ...workload.topology, ...names }, [...new Set(queues)], broker);
 }
 
 export function formatStart(start: RunStart): string {

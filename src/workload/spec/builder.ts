@@ -93,16 +93,17 @@ export class TopologyBuilder {
 export const topology = (): TopologyBuilder => new TopologyBuilder();
 
 /**
- * One line: the way that a message takes. The types of what the workload does not declare are left out, since nothing
- * shows that the defaults are right. `queues` are the real names, where they are known.
+ * One line: the way that a message takes. The types of what the workload does not declare are left out, unless the
+ * broker told them. `queues` are the real names, where they are known.
  */
 export function describeTopology(
   resolved: Topology,
   queues = [resolved.queue, ...(resolved.extraQueues ?? [])],
-  typed = true,
+  broker: { declarations?: boolean | undefined; queueType?: string | undefined } = {},
 ): string {
   const { exchange, exchangeType, queueType, routingKey, bindingKey, mirror, declare, reuse } = resolved;
-  const known = typed && declare && !reuse;
+  const known = broker.declarations !== false && declare && !reuse;
+  const type = known ? queueType : broker.queueType;
   const start =
     exchange === '' ? 'default exchange' : `"${routingKey}" -> ${known ? `${exchangeType} ` : ''}exchange ${exchange}`;
   if (!declare && isNamedForRun(resolved.queue) && !resolved.queuePerConsumer) return `${start} (existing)`;
@@ -110,5 +111,5 @@ export function describeTopology(
   const settings = Object.entries(known ? resolved.arguments : {}).map(([name, value]) => `${name}=${value}`);
   const details = [...settings, ...(mirror ? [`mirror ${mirror}`] : []), ...(declare ? [] : ['existing'])];
   const more = queues.length > 1 ? ` and ${queues.length - 1} more` : '';
-  return `${route} -> ${known ? `${queueType} ` : ''}queue ${queues[0]}${more}${details.length > 0 ? ` (${details.join(', ')})` : ''}`;
+  return `${route} -> ${type ? `${type} ` : ''}queue ${queues[0]}${more}${details.length > 0 ? ` (${details.join(', ')})` : ''}`;
 }

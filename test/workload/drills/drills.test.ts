@@ -102,6 +102,17 @@ describe('in this process', () => {
     expect(result.service.gaps.at(-1).toMs).toBeGreaterThanOrEqual(5000);
   });
 
+  test('a run that only consumes fails if it ends idle beside a queue with messages', async () => {
+    const [relay, other] = [await relayed(), await witness(broker.url)];
+    const topology = { queue: await other.queue(), declare: false };
+    await run({ topology, consumers: { count: 0 }, messages: 300 });
+    const spec = { broker: relay.url, topology, publishers: { count: 0 }, runFor: '4s' };
+    const onInterval = ({ consumed }) => consumed > 0 && relay.begin('stall', ['consumer']);
+    const starved = await run({ ...spec, consumers: { prefetch: 1, handlerTime: '20ms' } }, { onInterval });
+    expect(evidenceOf(starved)).toContain('failed: The run ended without service: no deliveries');
+    expect(await run({ ...spec, broker: broker.url, runFor: '2s' })).toMatchObject({ verdict: 'passed' });
+  });
+
   test('the timeline names the node that each client lost and moved to, and one that never answered', async () => {
     const [first, second, dead] = [await relayed(), await relayed(), await relayed()];
     dead.begin('cut', ['other', 'publisher', 'consumer']);

@@ -38,12 +38,16 @@ function drawBands(plot, bands) {
   ctx.font = 11 * uPlot.pxRatio + 'px ' + FONT;
   ctx.textAlign = 'center';
   ctx.textBaseline = 'bottom';
-  for (const { from, to, kind, label } of [...bands].reverse()) {
-    const [left, right] = [at(from), at(to)];
-    if (right === left) continue;
-    const isOutage = kind === 'outage';
+  // A later band covers an earlier one, and has the first claim to room for its label.
+  const shown = bands.map((band) => ({ ...band, left: at(band.from), right: at(band.to) })).filter(({ left, right }) => right > left);
+  for (const { left, right, kind } of shown) {
+    const box = [left, bbox.top, Math.max(right - left, kind === 'outage' ? 3 * uPlot.pxRatio : 0), bbox.height];
+    ctx.clearRect(...box);
     ctx.fillStyle = BANDS[kind][0];
-    ctx.fillRect(left, bbox.top, Math.max(right - left, isOutage ? 3 * uPlot.pxRatio : 0), bbox.height);
+    ctx.fillRect(...box);
+  }
+  for (const { left, right, kind, label } of shown.reverse()) {
+    const isOutage = kind === 'outage';
     const width = ctx.measureText(label).width;
     const middle = Math.min((left + right) / 2, ctx.canvas.width - width / 2);
     const crowded = labelled.some((other) => Math.abs(other.middle - middle) < (other.width + width) / 2 + 6);

@@ -58,7 +58,7 @@ footer { margin-top: 20px; }
   .scroll table, .scroll th { font-size: 12px; }
   .scroll th, .scroll td { padding-left: 8px; }
   .scroll td.words { min-width: 0; overflow-wrap: break-word; }
-  .scroll td.words + .words { overflow-wrap: anywhere; }
+  .scroll tr:not(:has(.figure)) td + td { overflow-wrap: anywhere; }
 }
 @media print {
   body { padding: 0; background: none; print-color-adjust: exact; }

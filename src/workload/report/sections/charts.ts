@@ -54,8 +54,10 @@ export function timeCharts(run: RunResult): Record<'throughput' | 'latency' | 'b
   };
   // The last interval may be a sliver, in which a handful of messages would make any rate at all.
   const isSliver = ({ startMs, endMs }: Interval) => startMs > 0 && endMs - startMs < millis(workload.interval) / 4;
-  const rates = (['published', 'consumed', 'confirmed', 'mirrored', 'refused', 'returned'] as const)
+  const rates = (['published', 'confirmed', 'consumed', 'mirrored', 'refused', 'returned'] as const)
     .filter((count) => series.some((interval) => interval[count] > 0))
+    // In a healthy run, the confirms would only lie under the other lines.
+    .filter((count) => count !== 'confirmed' || workload.consumers.count === 0 || run.service?.gaps.length)
     .map((count) => line(count, (interval) => (isSliver(interval) ? undefined : perSecond(interval, count))));
   const { schedule } = planOf(workload, run.runId);
   const due = ({ startMs, endMs }: Interval) =>

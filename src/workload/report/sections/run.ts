@@ -38,7 +38,15 @@ const evidenceFor = ({ evidence }: RunResult, check: string) => evidence.filter(
 /** How the service fared, in the words of the charts' bands. */
 function interruptions(run: RunResult): string {
   const { service, outages } = run;
-  if (service?.gaps.length) return `, with ${formatDuration(service.downtimeMs)} of downtime`;
+  if (service?.gaps.length) {
+    const { startMs, endMs } = run.window;
+    const within = sum(service.gaps, ({ fromMs, toMs }) =>
+      Math.max(0, Math.min(toMs, endMs) - Math.max(fromMs, startMs)),
+    );
+    const outside = service.downtimeMs - within;
+    const rest = outside >= 100 ? `, ${formatDuration(outside)} of it in the warm-up or the drain` : '';
+    return ` on average, with ${formatDuration(service.downtimeMs)} of downtime${rest}`;
+  }
   if (outages.length === 0) return '';
   return service
     ? `, through ${plural(outages.length, 'lost connection')}`
@@ -96,7 +104,7 @@ function tiles(run: RunResult): Tile[] {
   const absent = leftOut(run);
   const percentile = (at: 'p50' | 'p99', label: string): Tile => ({
     // "99% within" would be untrue of a figure that leaves some messages out.
-    label: absent > 0 ? `${at} of those timed` : label,
+    label: absent > 0 ? `${at} latency` : label,
     value: latency?.count ? formatMicros(latency[at]) : '-',
     detail: [
       run.latencyComparable ? `${LATENCY_LABELS[kind]}, ${at}` : 'not comparable: no set rate, or a backlog',
@@ -192,7 +200,9 @@ export function settingsBlocks(run: RunResult, ramp = false): Block[] {
     Publishers: `${formatCount(publishers.count)} on AMQP ${run.protocol}; ${typeof publishers.body === 'object' ? 'a file' : size}, ${publishers.durable ? 'durable' : 'transient'}, ${publishers.confirms ? 'with' : 'without'} confirms`,
     Consumers: `${formatCount(consumers.count)} on AMQP ${run.consumerProtocol}; prefetch ${formatCount(consumers.prefetch)}${work}`,
     Objectives: goals.map(([key, value]) => `${key}: ${value}`).join(', ') || 'none given',
-    [ramp ? 'Each step' : 'Measured']: `${measuredFor(run)}, after a warm-up of ${formatDuration(run.window.startMs)}`,
+    ...(ramp
+      ? { 'Each step': `${workload.runFor}, after a warm-up of ${workload.warmup}` }
+      : { Measured: `${measuredFor(run)}, after a warm-up of ${formatDuration(run.window.startMs)}` }),
     Generator: `${ramp ? '' : `${formatShare(generator.busy)} busy, on `}${plural(generator.parts, 'thread')}`,
   };
   return [
