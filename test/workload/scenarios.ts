@@ -189,7 +189,11 @@ export function workloadScenarios(urlOf, protocol) {
       };
       await relay.channel.consume(before, tamper, { noAck: true });
       const topology = { declare: false, exchange: await relay.fanout(before), exchangeType: 'fanout', queue: after };
-      const result = await run({ topology, publishers: { messageSize }, messages: 1000 });
+      // The drain would wait a minute for the ten that never come.
+      const [hurry, arrived] = [new AbortController(), []];
+      const onInterval = ({ consumed }) => arrived.push(...Array(consumed)) >= 990 && hurry.abort();
+      const spec = { topology, publishers: { messageSize }, messages: 1000, interval: '100ms' };
+      const result = await run(spec, { onInterval, hurry: hurry.signal });
       expect(result.messages).toMatchObject({
         confirmed: 1000,
         consumed: 990,

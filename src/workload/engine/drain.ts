@@ -2,7 +2,8 @@
 // the ledger is complete, when the broker has nothing more to give, or at `drainFor`. Once the consumers have closed,
 // and the broker has taken back what they held, `recordFinalDepth` asks what is left in each queue.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { greatest } from '../result/helpers.js';
+import { greatest, sum } from '../result/helpers.js';
+import type { Workload } from '../spec/schema.js';
 import { millis } from '../spec/units.js';
 import type { Admin } from './admin.js';
 import type { ClientGroup } from './client-group.js';
@@ -17,7 +18,7 @@ const QUIET_WHEN_COMPLETE = 30e3;
 const QUIET_WHEN_EMPTY = 1e6;
 /** The broker cannot say. */
 const QUIET_WHEN_UNKNOWN = 5e6;
-/** After an outage, in one of several parts. It cannot see whether the run as a whole is missing anything. */
+/** After an outage, in one of several parts. Their counts add up, but a duplicate could be masking a missing message. */
 const QUIET_IN_A_PART = 10e6;
 const QUIET_AT_MOST = 60e6;
 
@@ -25,11 +26,13 @@ const QUIET_AT_MOST = 60e6;
 const STALL_MICROS = 2e6;
 const DRAIN_AFTER_INTERRUPT = 10e6;
 
-export interface DrainSignals {
+export interface DrainOptions {
   /** Stops publishing, and shortens the drain to 10 s. */
   signal?: AbortSignal | undefined;
   /** Ends the drain at once. */
   hurry?: AbortSignal | undefined;
+  /** Tells the other parts this one's count of outstanding messages, and returns the sum of theirs as last heard. */
+  shareOutstanding?(own: number): number;
 }
 
 function isComplete(path: Path): boolean {
@@ -39,13 +42,27 @@ function isComplete(path: Path): boolean {
   });
 }
 
-/** How long to go on waiting for missing messages, although the queues look empty. */
-function patience(run: RunState, { sources, paths }: ClientGroup): number {
-  const stalled = [...paths, ...sources].some(({ silences }) => silences.longestWait >= STALL_MICROS);
-  // A queue's depth leaves out what the broker holds for a consumer, even a dead one. After an outage that may yet come.
-  if (run.outages.length > 0 || stalled) return run.shard.count === 1 ? QUIET_AT_MOST : QUIET_IN_A_PART;
-  return sources.every(({ hasDepth }) => hasDepth) ? QUIET_WHEN_EMPTY : QUIET_WHEN_UNKNOWN;
+/** What this part has had confirmed, less what it has consumed. Over all parts it adds up to what is still to arrive. */
+const outstandingIn = (paths: readonly Path[]): number =>
+  sum(paths, ({ plan, sources, taken }) =>
+    plan.consumers === 0 ? 0 : sum(sources, ({ received }) => taken - received.consumed - received.rejected),
+  );
+
+/** Whether the workload sets a limit by which the broker may drop messages. */
+function mayDrop({ topology, publishers, consumers }: Workload): boolean {
+  const has = (name: string) => name in topology.arguments;
+  const dropsHead = (topology.arguments['x-overflow'] ?? 'drop-head') === 'drop-head';
+  return (
+    (dropsHead && (has('x-max-length') || has('x-max-length-bytes'))) ||
+    has('x-message-ttl') ||
+    publishers.properties.ttl !== undefined ||
+    (consumers.failureRate > 0 && (has('x-delivery-limit') || topology.queueType === 'quorum'))
+  );
 }
+
+/** Whether a connection broke, or the broker stalled. */
+const wasDisturbed = (run: RunState, { paths, sources }: ClientGroup): boolean =>
+  run.outages.length > 0 || [...paths, ...sources].some(({ silences }) => silences.longestWait >= STALL_MICROS);
 
 /** Notes, for each queue, whether its consumers were ready for more and had been given nothing for a while. */
 function recordIdleness(run: RunState, { paths, receivers }: ClientGroup): void {
@@ -75,20 +92,38 @@ async function recordStarvation(admin: Admin, { paths }: ClientGroup): Promise<v
   }
 }
 
-/** True if it ended because the broker had nothing more for the consumers. */
+/** What the broker says of the queues: that one has messages or cannot be reached, that others read them, or neither. */
+async function lookAtQueues(admin: Admin, { paths }: ClientGroup): Promise<'waiting' | 'shared' | 'empty'> {
+  let shared = false;
+  for (const { plan, sources } of paths) {
+    for (const { queue, hasDepth, end } of sources.filter(({ readers }) => readers > 0)) {
+      const answer = await admin.inspect(queue);
+      if (answer.kind === 'unavailable' || (answer.kind === 'found' && hasDepth && answer.messageCount > 0))
+        return 'waiting';
+      shared ||= end.doubt !== undefined || (answer.kind === 'found' && answer.consumerCount > plan.consumers);
+    }
+  }
+  return shared ? 'shared' : 'empty';
+}
+
+/** True if the broker had nothing more for the consumers when it ended. */
 export async function drain(
   run: RunState,
   clients: ClientGroup,
   admin: Admin,
-  { signal, hurry }: DrainSignals,
+  options: DrainOptions,
 ): Promise<boolean> {
+  const { signal, hurry, shareOutstanding } = options;
   const { senders, receivers, workers, sources, paths } = clients;
+  const alone = run.shard.count === 1;
   const began = run.clock.now();
+  const shortestQuiet = sources.every(({ hasDepth }) => hasDepth) ? QUIET_WHEN_EMPTY : QUIET_WHEN_UNKNOWN;
   let deadline = began + millis(run.workload.drainFor) * 1000;
   let connectedSince = began;
   let checkLedgerAt = 0;
   let checkQueuesAt = 0;
-  let exhausted = false;
+  /** The time of the last activity, as it was when the broker was found to have nothing more. */
+  let emptyAfter: number | undefined;
 
   const lastActivity = () =>
     Math.max(
@@ -96,20 +131,14 @@ export async function drain(
       greatest(sources, (source) => source.lastDeliveryAt),
       greatest(senders, (sender) => sender.lastOutcomeAt),
     );
-  const allEmpty = async () => {
-    for (const { queue, hasDepth } of sources) {
-      const answer = await admin.inspect(queue);
-      if (answer.kind === 'unavailable' || (hasDepth && answer.kind === 'found' && answer.messageCount > 0))
-        return false;
-    }
-    return true;
-  };
 
   await until(async () => {
     const now = run.clock.now();
     run.noticePause(now);
     if (signal?.aborted) deadline = Math.min(deadline, now + DRAIN_AFTER_INTERRUPT);
     if (run.disconnected > 0) connectedSince = now;
+    const own = outstandingIn(paths);
+    const missing = alone || (shareOutstanding !== undefined && own + shareOutstanding(own) > 0);
     const activeAt = lastActivity();
     const idle = now - activeAt;
     const working = receivers.some((receiver) => receiver.working);
@@ -122,20 +151,29 @@ export async function drain(
     if (working) return false;
 
     const quiet = Math.min(idle, now - connectedSince, now - run.awakeSince);
-    if (run.shard.count === 1 && quiet >= QUIET_WHEN_COMPLETE && now >= checkLedgerAt) {
-      exhausted = paths.every(isComplete);
+    if (alone && quiet >= QUIET_WHEN_COMPLETE && now >= checkLedgerAt) {
       checkLedgerAt = now + QUIET_WHEN_COMPLETE;
+      if (paths.every(isComplete)) {
+        emptyAfter = activeAt;
+        return true;
+      }
     }
-    if (!exhausted && now >= checkQueuesAt && quiet >= patience(run, clients)) {
-      // If the answer was slow the broker had stalled, and deliveries may be right behind it.
-      exhausted = (await allEmpty()) && lastActivity() === activeAt && run.clock.now() - now < QUIET_WHEN_EMPTY;
-      checkQueuesAt = run.clock.now() + QUIET_WHEN_EMPTY;
-    }
-    return exhausted;
+    if (quiet < shortestQuiet || now < checkQueuesAt) return false;
+    const queues = await lookAtQueues(admin, clients);
+    // If the answer was slow the broker had stalled, and deliveries may be right behind it.
+    const prompt = run.clock.now() - now < QUIET_WHEN_EMPTY;
+    checkQueuesAt = run.clock.now() + QUIET_WHEN_EMPTY;
+    emptyAfter = queues !== 'waiting' && prompt ? activeAt : undefined;
+    if (emptyAfter !== lastActivity()) return false;
+    // A queue looks empty while the broker holds its messages for a consumer that is stalled or gone, and those may yet
+    // come. So missing messages are given up before the deadline only if something else is likely to have taken them.
+    if (wasDisturbed(run, clients)) return !missing && quiet >= QUIET_IN_A_PART;
+    return !missing || queues === 'shared' || mayDrop(run.workload);
   });
+  shareOutstanding?.(outstandingIn(paths));
   recordIdleness(run, clients);
   if (run.plan.publishers === 0 && !hurry?.aborted) await recordStarvation(admin, clients);
-  return exhausted;
+  return emptyAfter === lastActivity();
 }
 
 /** A quorum queue takes a moment to get back what closed consumers held. */
@@ -158,7 +196,7 @@ export async function recordFinalDepth(
   const giveUpAt = run.clock.now() + QUIET_WHEN_UNKNOWN;
   for (let count = 0; count < RECOUNTS && (missing > 0 || !alone); count++) {
     const answer = await admin.inspect(queue);
-    end.atMs = run.elapsedMs();
+    if (count === 0 || answer.kind === 'found') end.atMs = run.elapsedMs();
     if (answer.kind === 'unavailable') end.unavailable = answer.why;
     if (answer.kind === 'missing' && hasDepth) end.gone = true;
     if (answer.kind !== 'found' || !hasDepth) return;
@@ -166,8 +204,8 @@ export async function recordFinalDepth(
     const filling = !run.workload.publishers.confirms && answer.messageCount > (end.depth ?? answer.messageCount);
     if (filling && run.clock.now() < giveUpAt) count = 0;
     end.depth = answer.messageCount;
+    end.consumersLeft = answer.consumerCount > 0;
     if ((exhausted && answer.consumerCount === 0) || (alone && end.depth >= missing + depthBefore)) return;
     if (count < RECOUNTS - 1) await sleep(RECOUNT_DELAY_MS);
-    else if (answer.consumerCount > 0) end.consumersLeft = true;
   }
 }

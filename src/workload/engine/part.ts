@@ -21,7 +21,7 @@ import type { Workload } from '../spec/schema.js';
 import { Admin } from './admin.js';
 import { ClientGroup } from './client-group.js';
 import { Depths } from './depths.js';
-import { type DrainSignals, drain, recordFinalDepth } from './drain.js';
+import { type DrainOptions, drain, recordFinalDepth } from './drain.js';
 import { RunState } from './run-state.js';
 import { Sampler, shareBusy, workedMicros } from './sampler.js';
 import { inParallel, until } from './waiting.js';
@@ -44,7 +44,7 @@ export interface RunStart {
 /** Where the parts of a run wait for each other: when publishing has ended, and when the consumers have gone. */
 export type Barrier = 'published' | 'drained';
 
-export interface PartOptions extends DrainSignals {
+export interface PartOptions extends DrainOptions {
   /** The parts of one run share it. */
   runId: string;
   embedded?: boolean;

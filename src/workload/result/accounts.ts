@@ -65,10 +65,13 @@ export function explainMissing(missing: number, end: FinalState, allowance: numb
 
 /** `excused` is set if the doubt is no fault of the broker's, as when someone else's consumers may have the messages. */
 function finalState(ends: readonly SourceEnd[], queue: string, hasConsumers: boolean, consumerBroke: boolean) {
-  const some = (flag: 'gone' | 'extraConsumers' | 'consumersLeft') => ends.some((end) => end[flag]);
-  // The last part to look saw how the run left the queue. If it was gone, that part may just have been too late.
-  const counted = ends.filter((end) => end.depth !== undefined).sort((a, b) => b.atMs - a.atMs)[0]?.depth;
-  const depth = counted ?? (some('gone') ? 0 : undefined);
+  const some = (flag: 'gone' | 'extraConsumers') => ends.some((end) => end[flag]);
+  // The best count is the last one made when no consumer held anything. A part that found the queue gone may only have
+  // come after another had counted and deleted it.
+  const [last] = ends
+    .filter((end) => end.depth !== undefined)
+    .sort((a, b) => Number(!b.consumersLeft) - Number(!a.consumersLeft) || b.atMs - a.atMs);
+  const depth = last?.depth ?? (some('gone') ? 0 : undefined);
   const readers = ends.filter((end) => end.idle !== undefined);
   const state = {
     depth,
@@ -76,10 +79,10 @@ function finalState(ends: readonly SourceEnd[], queue: string, hasConsumers: boo
     idle: readers.length > 0 && readers.every((end) => end.idle),
   };
   // The broker may go on counting a consumer whose connection broke, and holding messages for it.
-  const outsiders = !consumerBroke && (some('extraConsumers') || some('consumersLeft'));
+  const outsiders = !consumerBroke && (some('extraConsumers') || last?.consumersLeft);
   const known = ends.find((end) => end.doubt)?.doubt ?? (outsiders && `consumers outside the run read ${queue} too`);
   if (known) return { ...state, doubt: known, excused: true };
-  if (some('consumersLeft')) return { ...state, doubt: `the broker still holds ${queue} open for another consumer` };
+  if (last?.consumersLeft) return { ...state, doubt: `the broker still holds ${queue} open for another consumer` };
   const unavailable = depth === undefined && ends.find((end) => end.unavailable)?.unavailable;
   if (unavailable) return { ...state, doubt: `${queue} could not be counted at the end: ${unavailable}` };
   const blind = depth === undefined && !hasConsumers;

@@ -2,7 +2,7 @@
 // broker's refusals or absence, a backlog, and last whatever held the publishers back the longest.
 import { countCopies } from '../spec/topology.js';
 import { millis } from '../spec/units.js';
-import { formatCount, formatDuration, formatMicros, formatPercent, formatRate, formatShare } from './format.js';
+import { formatCount, formatDuration, formatMicros, formatPercent, formatRate, formatShare, plural } from './format.js';
 import { deliveriesPerMessage } from './readings.js';
 import { HOLDS, type Hold, type Limiter, type RunResult, type Service } from './schema.js';
 
@@ -116,6 +116,12 @@ export function findLimiter(run: Measurements): Limiter {
     return found(
       'consumers',
       `The consumers did not keep up: ${formatCount(backlog)} messages were waiting at the end. ${(paced && handlerCeiling(run)?.text) || ''}`.trim(),
+    );
+  const overflow = run.messages.dropped - run.messages.rejected;
+  if (overflow > service.due * NEGLIGIBLE && run.workload.consumers.count > 0 && run.workload.pattern !== 'backlog')
+    return found(
+      'consumers',
+      `The consumers did not keep up: the queue's limits dropped ${plural(overflow, 'message')}.`,
     );
   if (wasHeld) return found(hold, heldText);
   if (service.errorRate > NEGLIGIBLE)

@@ -4,6 +4,7 @@
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import { Clock } from '../engine/clock.js';
+import { sum } from '../result/helpers.js';
 import type { Shard } from '../result/schema.js';
 import { errorOver, type Offset, offsetFrom, tighter } from './clock-offset.js';
 
@@ -15,7 +16,15 @@ const SILENCE_MICROS = 10e6;
 const LEAD_MS = 1000;
 const CLOCK_READINGS = 32;
 
-const sharedFields = { id: z.string(), settings: z.string(), stage: z.int(), stopping: z.boolean(), asked: z.number() };
+const sharedFields = {
+  id: z.string(),
+  settings: z.string(),
+  stage: z.int(),
+  stopping: z.boolean(),
+  asked: z.number(),
+  /** In a report, that shard's count of outstanding messages. In a reply, the sum of all the other shards'. */
+  outstanding: z.number().default(0),
+};
 export const reportSchema = z.object({ ...sharedFields, shard: z.int(), leader: z.string().optional() });
 export const replySchema = z.object({
   ...sharedFields,
@@ -43,6 +52,8 @@ abstract class Coordinator {
   stage: number = STAGE.joined;
   startAt: number | undefined;
   stopping = false;
+  /** Messages that this shard has had confirmed, less those that it has consumed. */
+  outstanding = 0;
   /** Tells this process's messages from those of an earlier run with the same id. */
   protected readonly id = randomUUID();
   protected readonly options: CoordinatorOptions;
@@ -58,6 +69,7 @@ abstract class Coordinator {
   abstract get commonStage(): number;
   /** Undefined until it has been measured. */
   abstract get offset(): Offset | undefined;
+  abstract get othersOutstanding(): number;
   abstract get clockError(): number;
   /** Says whom this shard is waiting for. */
   abstract get waitingFor(): string;
@@ -81,7 +93,11 @@ abstract class Coordinator {
 export class Leader extends Coordinator {
   readonly offset = { micros: 0, error: 0 };
   readonly clockError = 0;
-  readonly #others = new Map<number, { stage: number; heardAt: number }>();
+  readonly #others = new Map<number, { stage: number; outstanding: number; heardAt: number }>();
+
+  get othersOutstanding(): number {
+    return sum([...this.#others.values()], ({ outstanding }) => outstanding);
+  }
 
   get commonStage(): number {
     if (this.unstarted) return STAGE.joined;
@@ -98,10 +114,10 @@ export class Leader extends Coordinator {
     this.startAt ??= this.clock.now() / 1000 + LEAD_MS;
   }
 
-  receive({ id, shard, leader, settings, stage, stopping, asked }: Report): void {
+  receive({ id, shard, leader, settings, stage, stopping, asked, outstanding }: Report): void {
     if (shard < 1) return;
     if (leader === this.id && settings === this.options.settings) {
-      this.#others.set(shard, { stage, heardAt: this.clock.now() });
+      this.#others.set(shard, { stage, outstanding, heardAt: this.clock.now() });
       if (stopping) this.stop();
     }
     this.options.send(shard, {
@@ -112,6 +128,7 @@ export class Leader extends Coordinator {
       stage: stage === STAGE.leaving ? stage : this.commonStage,
       stopping: this.stopping,
       startAt: this.startAt,
+      outstanding: this.outstanding + this.othersOutstanding - outstanding,
       asked,
       now: this.clock.now(),
     });
@@ -145,6 +162,10 @@ export class Follower extends Coordinator {
     return this.#before.count >= CLOCK_READINGS ? this.#before.best : undefined;
   }
 
+  get othersOutstanding(): number {
+    return this.#last?.reply.outstanding ?? 0;
+  }
+
   get clockError(): number {
     const before = this.#before.best as Offset;
     return errorOver(before, this.#after.best ?? before);
@@ -155,12 +176,21 @@ export class Follower extends Coordinator {
   }
 
   tick(): void {
-    const { id, stopping, options } = this;
+    const { id, stopping, outstanding, options } = this;
     // The leader leaves once every shard has drained. So hold back that news until the last clock readings are taken.
     const stage = this.#needsClockReadings ? STAGE.published : this.stage;
     const asked = this.clock.now();
     const leader = this.#last?.reply.id;
-    options.send(0, { id, leader, shard: options.shard.index, settings: options.settings, stage, stopping, asked });
+    options.send(0, {
+      id,
+      leader,
+      shard: options.shard.index,
+      settings: options.settings,
+      stage,
+      stopping,
+      outstanding,
+      asked,
+    });
   }
 
   receive(reply: Reply): void {

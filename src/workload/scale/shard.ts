@@ -80,6 +80,10 @@ export async function runShard(workload: Workload, options: ShardOptions): Promi
       ...options,
       signal: stopping.signal,
       clockOffsetMicros: coordinator.offset?.micros,
+      shareOutstanding(own) {
+        coordinator.outstanding = own;
+        return coordinator.othersOutstanding;
+      },
       async startAt() {
         await reach(STAGE.ready, throwIfHopeless);
         return coordinator.startAt as number;

@@ -9,6 +9,9 @@ export type Stage = 'ready' | Barrier;
 
 export interface WorkerData {
   workload: Workload;
+  thread: number;
+  /** In shared memory: each thread's count of outstanding messages, and last the other machines' total. */
+  outstanding: Float64Array;
   options: Pick<PartOptions, 'runId' | 'embedded' | 'shard' | 'clockOffsetMicros' | 'clockErrorMicros'>;
 }
 

@@ -17,6 +17,7 @@ import {
 
 /** The start is set this far ahead, so that every thread hears of it in time. */
 const LEAD_MS = 50;
+const SHARE_EVERY_MS = 50;
 
 function workerFile(): string {
   const root = dirname(createRequire(import.meta.url).resolve('amqpwire/package.json'));
@@ -32,6 +33,7 @@ class WorkerPool {
   readonly #working = new Set<Worker>();
   readonly #notArrived: Record<Stage, Set<Worker>> = { ready: new Set(), published: new Set(), drained: new Set() };
   readonly #joiner: IntervalJoiner;
+  readonly #outstanding: Float64Array;
   readonly #parts: Part[] = [];
   readonly #errors: unknown[] = [];
   readonly #exits: Promise<unknown>[] = [];
@@ -42,11 +44,15 @@ class WorkerPool {
     const { runId, embedded, clockOffsetMicros, clockErrorMicros, shard = { index: 0, count: 1 } } = options;
     this.#options = options;
     this.#joiner = new IntervalJoiner(threads, (interval) => options.onInterval?.(interval, this.#shown as Workload));
+    const outstanding = new Float64Array(new SharedArrayBuffer((threads + 1) * Float64Array.BYTES_PER_ELEMENT));
+    this.#outstanding = outstanding;
     for (let thread = 0; thread < threads; thread++) {
       // Connections are dealt to parts in order, so this order loads every machine before any gets a second thread.
       const place = { index: thread * shard.count + shard.index, count: threads * shard.count };
       this.#spawn(thread, {
         workload,
+        thread,
+        outstanding,
         options: { runId, embedded, clockOffsetMicros, clockErrorMicros, shard: place },
       });
     }
@@ -60,10 +66,17 @@ class WorkerPool {
     };
     for (const each of [signal, hurry]) each?.addEventListener('abort', passOn);
     passOn();
+    const sharing = setInterval(() => this.#shareOutstanding(), SHARE_EVERY_MS);
     await Promise.all(this.#exits);
+    clearInterval(sharing);
     for (const each of [signal, hurry]) each?.removeEventListener('abort', passOn);
     if (this.#errors.length > 0) throw this.#errors[0];
     return this.#parts;
+  }
+
+  #shareOutstanding(): void {
+    const own = this.#outstanding.subarray(0, -1);
+    this.#outstanding[own.length] = this.#options.shareOutstanding?.(own.reduce((total, count) => total + count)) ?? 0;
   }
 
   #spawn(thread: number, workerData: WorkerData): void {

@@ -10,7 +10,7 @@ import {
 } from './thread-messages.js';
 
 const port = parentPort as MessagePort;
-const { workload, options } = workerData as WorkerData;
+const { workload, options, thread, outstanding } = workerData as WorkerData;
 const post = (message: WorkerMessage) => port.postMessage(message);
 const signals = { stop: new AbortController(), hurry: new AbortController() };
 
@@ -34,6 +34,10 @@ runPart(workload, {
   hurry: signals.hurry.signal,
   startAt: () => arrive('ready'),
   waitAt: async (barrier, invalidated) => void (await arrive(barrier, invalidated)),
+  shareOutstanding(own) {
+    outstanding[thread] = own;
+    return outstanding.reduce((total, count) => total + count) - own;
+  },
   onStart: (start) => post({ type: 'start', start }),
   onInterval: (interval) => post({ type: 'interval', interval }),
 }).then(

@@ -19,10 +19,21 @@ async function relayed() {
   return relay;
 }
 
-const LOAD = { publishers: { count: 2, rate: 100, messageSize: 64 }, consumers: { count: 2, prefetch: 20 } };
-const inEveryMode = (drill) => Promise.all(MODES.map(drill));
+/** Resolves, to the function that ends the stall, once some more messages have been confirmed. */
+async function stallConsumers({ begin, record: { confirmTimes } }) {
+  const [end, enough] = [begin('stall', ['consumer']), confirmTimes.length + 10];
+  await expect.poll(() => confirmTimes.length, { timeout: 30_000 }).toBeGreaterThan(enough);
+  return end;
+}
 
-generatedDrills(() => broker.url, 9, 1);
+const LOAD = { publishers: { count: 2, rate: 100, messageSize: 64 }, consumers: { count: 2, prefetch: 20 } };
+async function inEveryMode(drill) {
+  const drills = MODES.map(drill);
+  await Promise.allSettled(drills);
+  await Promise.all(drills);
+}
+
+generatedDrills(() => broker.url, 6, 1);
 
 describe('on one thread, on two, and in shards', { timeout: 120_000 }, () => {
   test('a run that is cut short of its length does not pass, and one without a length may', async () => {
@@ -51,16 +62,26 @@ describe('on one thread, on two, and in shards', { timeout: 120_000 }, () => {
       };
       const drill = startDrill(spec, mode);
       await drill.flowing();
-      relay.begin('stall', ['consumer']);
-      const { confirmTimes } = relay.record;
-      const enough = confirmTimes.length + 10;
-      await expect.poll(() => confirmTimes.length, { timeout: 30_000 }).toBeGreaterThan(enough);
+      await stallConsumers(relay);
       drill.signal('SIGINT');
       const { run, code, text } = await drill.ended;
       expect(code, text).toBe(1);
       expect(run.messages.withheld, text).toBe(run.messages.confirmed - relay.record.delivered.size);
       expect(run.messages).toMatchObject({ queued: 0, lost: 0 });
       expect(evidenceOf(run)).toContain('failed: The run ended without service: no deliveries');
+    }));
+
+  test('the drain waits for a consumer that stalls just before the end, although the queue looks empty', () =>
+    inEveryMode(async (mode) => {
+      const relay = await relayed();
+      const drill = startDrill({ ...LOAD, consumers: { count: 2 }, broker: relay.url, runFor: 'forever' }, mode);
+      await drill.flowing();
+      const end = await stallConsumers(relay);
+      drill.signal('SIGINT');
+      await Promise.any(drill.programs.map(({ printed }) => printed(/(\(drain\)\n.*){12}/)));
+      end();
+      const { run } = await drill.ended;
+      expectWhole(run, run.messages.published);
     }));
 
   test('a healthy run passes although its process is frozen again and again, even at its end', () =>

@@ -1,5 +1,6 @@
 // Drills with random faults at random times. The relay's own record says what the verdict, the failed share and the
 // downtime must be. AMQPWIRE_DRILLS sets how many are run, and AMQPWIRE_SEED which.
+import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -55,6 +56,8 @@ async function drill(brokerUrl, mode, plan) {
     mode,
   );
   await vi.waitUntil(() => deliveryTimes.length > 0, { timeout: 60_000, interval: 10 });
+  const delays = monitorEventLoopDelay();
+  delays.enable();
   const faultSpans = await Promise.all(
     faults.map(async ({ kind, roles, atMs, forMs }, index) => {
       await sleep(atMs);
@@ -65,7 +68,7 @@ async function drill(brokerUrl, mode, plan) {
       return [from, Date.now()];
     }),
   );
-  const { run, code, text } = await running.ended;
+  const { run, code, text } = await running.ended.finally(() => delays.disable());
   const context = `${mode} ${JSON.stringify(plan)}\n${text}`;
 
   // A message failed if it never crossed the relay to a consumer. A cut can take a few that had crossed.
@@ -82,17 +85,22 @@ async function drill(brokerUrl, mode, plan) {
   const caused = quiet(2 * INTERVAL_MS).filter(([from, to]) => covered(faultSpans, from, to) > 0);
   const [least, most] = [covered(caused, start, end), covered(quiet(INTERVAL_MS / 2), start, end)];
   const downtime = covered(gapsOf(run), start, end);
-  expect(downtime, context).toBeGreaterThanOrEqual(least - INTERVAL_MS);
-  expect(downtime, context).toBeLessThanOrEqual(most + INTERVAL_MS);
+  // The relay times its write, and the generator its read. So each edge of a gap can differ by as much as either
+  // process was kept waiting, which on an idle machine is a few milliseconds.
+  const waitedMs = Math.max(delays.max / 1e6, run.latencyMicros.ownLag.max / 1000);
+  const margin = INTERVAL_MS + 2 * waitedMs * run.service.gaps.length;
+  expect(downtime, context).toBeGreaterThanOrEqual(least - margin);
+  expect(downtime, context).toBeLessThanOrEqual(most + margin);
 
   const tooManyFailed = errorRateBelow === undefined ? failed / DUE > 0.01 : failed / DUE >= errorRateBelow;
-  const verdicts = [least - INTERVAL_MS, most + INTERVAL_MS].map((ms) =>
+  const verdicts = [least - margin, most + margin].map((ms) =>
     endless || tooManyFailed || ms >= (downtimeBelowMs ?? Number.POSITIVE_INFINITY) ? 'failed' : 'passed',
   );
   expect(verdicts, context).toContain(run.verdict);
   expect(code, context).toBe(run.verdict === 'passed' ? 0 : 1);
   return {
     verdict: run.verdict,
+    waitedMs,
     extra: run.service.failed - failed,
     error: downtime - covered(quiet(INTERVAL_MS), start, end),
   };
@@ -104,7 +112,9 @@ export function generatedDrills(urlOf, count: number, seed: number) {
   const rounds = Array.from({ length: Math.ceil(plans.length / AT_ONCE) }, (_, round) => round + 1);
   test.each(rounds)("generated drills agree with the relay's record, round %d", { timeout: 120_000 }, async (round) => {
     const some = plans.slice((round - 1) * AT_ONCE, round * AT_ONCE);
-    const outcomes = await Promise.all(some.map((plan, index) => drill(urlOf(), MODES[index], plan)));
+    const drills = some.map((plan, index) => drill(urlOf(), MODES[index], plan));
+    await Promise.allSettled(drills);
+    const outcomes = await Promise.all(drills);
     if (process.env.AMQPWIRE_DRILLS) for (const outcome of outcomes) console.log(JSON.stringify(outcome));
   });
 }

@@ -129,7 +129,7 @@ test.each([
   [
     'a latency met only because the rest were dropped',
     { goals: { p99Below: '2ms' }, messages: { dropped: 500 } },
-    'failed, none',
+    'failed, consumers',
   ],
   ['0.6% slow', { goals: { p99Below: '2ms' }, slow: 60 }, 'passed, none'],
   ['0.6% failed', { goals: { p99Below: '2ms' }, messages: { inDoubt: 60 } }, 'passed, none'],

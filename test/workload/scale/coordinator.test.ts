@@ -103,3 +103,10 @@ test('messages left by an earlier run with the same id count for nothing', () =>
   coordinators[1].receive({ ...stale, to: 'older', now: 0, startAt: 1 });
   for (const coordinator of coordinators) expect(coordinator).toMatchObject({ stopping: false, startAt: undefined });
 });
+
+test("each shard learns the sum of the others' outstanding messages", () => {
+  const { coordinators, reach } = shards({ count: 3 });
+  for (const [index, count] of [100, -30, -65].entries()) coordinators[index].outstanding = count;
+  reach(STAGE.ready, 0, 1, 2);
+  expect(coordinators.map(({ othersOutstanding }) => othersOutstanding)).toEqual([-95, 35, 70]);
+});

@@ -69,7 +69,7 @@ export function summarizeRun(run: RunResult): string {
     ...complaints(run),
     `${broker} ${side === 'consumed' ? 'delivered' : 'took'} ${rate} ${period}${interruptions(run)}.`,
     ...(service?.failed && tolerated('errorRateBelow').length > 0 ? [`${describeFailures(service)}.`] : []),
-    ...[...tolerated('noMessagesLost'), ...tolerated('lossUnknown')].map(({ text }) => text),
+    ...[...tolerated('noMessagesLost'), ...tolerated('dropped'), ...tolerated('lossUnknown')].map(({ text }) => text),
     ...(!service && unconfirmed > 0 ? [`${plural(unconfirmed, 'due message')} got no confirm.`] : []),
   ].join(' ');
 }
