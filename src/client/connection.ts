@@ -1,13 +1,13 @@
 import { encodeFrame as encode10, type Frame as Frame10 } from '../codec/amqp10/frames.js';
 import { encodeFrame as encode091, type FrameInput as Frame091 } from '../codec/amqp091/frames.js';
 import type { Protocol } from '../codec/message.js';
-import type { ConnectionState, ConnectOptions } from '../connection/connect-options.js';
+import type { ConnectionState } from '../connection/connect-options.js';
 import { describeUrl } from '../connection/url.js';
 import type { BrokerInfo, Dialect } from '../dialects/dialect.js';
 import { type AmqpError, closedError } from '../support/errors.js';
 import { within } from '../support/waiting.js';
 import type { CallOptions, CloseOptions } from './api/common.js';
-import type { Connection, ConnectionMembers, Health, Problem } from './api/connection.js';
+import type { Connection, ConnectionMembers, ConnectOptions, Health, Problem } from './api/connection.js';
 import type { Session, SessionOptions } from './api/session.js';
 import { problem } from './health.js';
 import { Supervisor } from './supervisor.js';
@@ -50,6 +50,10 @@ class ClientConnection implements ConnectionMembers {
 
   get broker(): BrokerInfo {
     return this.#supervisor.broker;
+  }
+
+  get remoteOpen(): Connection['remoteOpen'] {
+    return this.#supervisor.wire.remoteOpen;
   }
 
   get dialect(): Dialect {

@@ -27,11 +27,13 @@ const common = [
 ];
 const exclusiveOptions: Record<Protocol, (keyof AnyConsumeOptions)[]> = {
   '0-9-1': ['exclusive'],
-  '1.0': ['filter', 'credit', 'subscription', 'settleSecond', 'browse'],
+  '1.0': ['filter', 'credit', 'subscription', 'settleSecond', 'browse', 'targetAddress'],
 };
 
 /** The options that have defaults, with those filled in. */
 export interface ConsumerSettings {
+  /** The broker is asked to forget each message as it sends it. */
+  presettled: boolean;
   concurrency: number;
   prefetch: number;
   retryDelay: Backoff;
@@ -62,6 +64,7 @@ export function consumerSettings(
   checkKeys('retryDelay', retryDelay, ['min', 'max'], 'link');
   const { min = Math.min(200, retryDelay.max ?? 200), max = Math.max(min, 30_000) } = retryDelay;
   return {
+    presettled: options.settle === 'none' || 'directReplyTo' in source,
     concurrency: checkRange('concurrency', concurrency, 1, 65_535, 'link'),
     prefetch: checkRange('prefetch', prefetch, 1, 65_535, 'link'),
     retryDelay: {
@@ -82,6 +85,7 @@ function checkOptions(options: AnyConsumeOptions, protocol: Protocol): void {
   }
   checkTypes(options, 'boolean', ['exclusive', 'settleSecond', 'browse'], 'link');
   checkTypes(options, 'function', ['onError', 'orderBy'], 'link');
+  checkTypes(options, 'string', ['targetAddress'], 'link');
   checkChoice('settle', options.settle ?? 'auto', ['auto', 'manual', 'none'], 'link');
   checkChoice('credit', options.credit ?? 'auto', ['auto', 'manual'], 'link');
   if (options.retry !== undefined && typeof options.retry.handle !== 'function') {

@@ -7,7 +7,7 @@ import type { Protocol } from '../codec/message.js';
 import type { QueueType } from '../dialects/topology.js';
 import type { EncodedMessage } from '../session/encoded-message.js';
 import { describeEndpoint, type LinkState, type Settlement, type Source } from '../session/endpoints.js';
-import type { CreditControl, IncomingLink, Lost } from '../session/links.js';
+import type { CreditControl, IncomingEvents, IncomingLink, Lost, RemoteAttach } from '../session/links.js';
 import { AmqpError, asAmqpError, causedBy, invalidArgument } from '../support/errors.js';
 import { Fifo } from '../support/fifo.js';
 import { checkRange } from '../support/options.js';
@@ -35,7 +35,8 @@ const PATIENCE_MILLIS = 1000;
 
 export abstract class ClientConsumer implements Consumer {
   readonly source: Source | QueueDeclaration;
-  readonly presettled: boolean;
+  /** As the user asked, or as the broker chose for the latest link. */
+  presettled: boolean;
   readonly settings: ConsumerSettings;
   protected readonly buffered = new Fifo<ClientDelivery>();
   /** Whether deliveries may be handed out now. */
@@ -53,8 +54,10 @@ export abstract class ClientConsumer implements Consumer {
   /** Made at the first failure. */
   private failures: Failures | undefined = undefined;
   private isPaused = false;
-  /** Set while a new link takes nothing, because work from before the break still fills every handler. */
+  /** Set while the link takes nothing, because work that the broker has taken back still fills every handler. */
   private withholding: NodeJS.Timeout | undefined = undefined;
+  /** Set from the first delivery that the broker takes back to the end of that read. */
+  private revocation: AmqpError | undefined = undefined;
   private latestAddress: string | undefined = undefined;
   private unwatch = noop;
 
@@ -63,9 +66,8 @@ export abstract class ClientConsumer implements Consumer {
     this.host = host;
     this.source = source;
     this.options = options;
-    this.decode =
-      options.decode === undefined ? undefined : decoderOf(options.decode, host.connection.handle.maxMessageSize);
-    this.presettled = options.settle === 'none' || 'directReplyTo' in source;
+    this.decode = options.decode === undefined ? undefined : decoderOf(options.decode, host.connection.maxMessageSize);
+    this.presettled = this.settings.presettled;
     this.consumed = new ConsumedQueue(host, source, (error) => this.report(error));
     this.position = new StreamPosition(host.connection, options);
     this.lifecycle = new Lifecycle(
@@ -75,6 +77,7 @@ export abstract class ClientConsumer implements Consumer {
         discard: (link) => void link.close(false),
         opened: (link) => {
           this.latestAddress = link.address;
+          this.adoptSettleMode(link);
           this.regulateLink();
         },
         lost: () => this.detached(),
@@ -108,6 +111,10 @@ export abstract class ClientConsumer implements Consumer {
 
   get queue(): string | undefined {
     return this.consumed.name;
+  }
+
+  get remoteAttach(): RemoteAttach | undefined {
+    return this.lifecycle.current?.remoteAttach;
   }
 
   get attached(): boolean {
@@ -361,7 +368,7 @@ export abstract class ClientConsumer implements Consumer {
       ...this.options,
       source: 'queue' in named ? { queue: connection.record.currentName(named.queue) } : named,
       offset,
-      presettled: this.presettled,
+      presettled: this.settings.presettled,
       prefetch: this.settings.prefetch,
       isPaused: loss !== undefined && (this.isPaused || this.isFull || this.lifecycle.isEnding),
       isAutoDelete: 'queue' in named && connection.record.isAutoDelete(named.queue),
@@ -370,11 +377,15 @@ export abstract class ClientConsumer implements Consumer {
     this.linkSource = spec.source;
     const startedAt = new Date();
     try {
-      const delivered = (link: IncomingLink, message: EncodedMessage, receipt: number): void =>
-        this.delivered(link, message, receipt);
-      const link = await group.openIncoming(spec, { delivered, lost }, wasRefused);
+      const events: IncomingEvents = {
+        delivered: (link, message, receipt) => this.delivered(link, message, receipt),
+        revoked: (why) => this.revoked(why),
+        overruled: (error) => queueMicrotask(() => this.report(error)),
+        lost,
+      };
+      const link = await group.openIncoming(spec, events, wasRefused);
       this.position.attached(startedAt);
-      if (spec.isPaused && this.isFull) this.withhold();
+      if (spec.isPaused && this.isFull) this.withhold('from before the break');
       return link;
     } catch (refusal) {
       this.position.refused(refusal as AmqpError);
@@ -390,9 +401,33 @@ export abstract class ClientConsumer implements Consumer {
     }
   }
 
-  private withhold(): void {
+  private adoptSettleMode({ presettled }: IncomingLink): void {
+    if (presettled && !this.presettled && !this.options.browse) {
+      const message = `the broker forgets each message as it sends it to ${this.description}, as with settle: 'none'`;
+      queueMicrotask(() => this.report(new AmqpError('UNSUPPORTED', 'link', message)));
+    }
+    this.presettled = presettled;
+  }
+
+  /** While the handlers are busy, what the broker has taken back is left to other consumers. */
+  private revoked(why: () => AmqpError): void {
+    if (this.revocation !== undefined) return;
+    const error = why();
+    this.revocation = error;
+    if (this.isFull) this.withhold('in hand');
+    this.regulateLink();
+    queueMicrotask(() => {
+      this.revocation = undefined;
+      for (const delivery of this.buffered.drain()) if (delivery.pending) this.buffered.push(delivery);
+      this.failures?.revoked();
+      this.freed();
+      this.report(error);
+    });
+  }
+
+  private withhold(work: string): void {
     this.withholding ??= setTimeout(() => {
-      const message = `${this.description} takes no messages until its work from before the break has finished`;
+      const message = `${this.description} takes no messages until its work ${work} has finished`;
       if (!this.isPaused) this.report(new AmqpError('STALLED', 'link', message));
     }, PATIENCE_MILLIS);
   }

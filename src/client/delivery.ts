@@ -1,7 +1,9 @@
+import type { Outcome } from '../codec/amqp10/definitions.js';
 import type { QueueType } from '../dialects/topology.js';
 import type { EncodedMessage, Envelope } from '../session/encoded-message.js';
-import type { Modification, Settlement } from '../session/endpoints.js';
+import type { Modification, Rejection, Settlement } from '../session/endpoints.js';
 import type { IncomingLink } from '../session/links.js';
+import { checkKeys } from '../support/options.js';
 import type { Delivery } from './api/delivery.js';
 import type { ReceivedMessage } from './api/message.js';
 import { settleChannel } from './diagnostics.js';
@@ -14,6 +16,15 @@ export interface DeliveryOwner {
   readonly queueType?: QueueType | undefined;
   settled(delivery: ClientDelivery, settlement: Settlement): void;
   failed(delivery: ClientDelivery, error: unknown): void;
+}
+
+/** An error's message may be of any length, and a reason must fit one frame. */
+function rejectionOf(reason: string | Error | Rejection | undefined): Rejection | undefined {
+  const text = reason instanceof Error ? reason.message : reason;
+  if (typeof text === 'string') return { description: text.slice(0, 1000).toWellFormed() };
+  if (text !== undefined)
+    checkKeys('the reason for a rejection', text, ['condition', 'description', 'info'], 'message');
+  return text;
 }
 
 export class ClientDelivery<T = unknown> implements Delivery<T> {
@@ -62,6 +73,20 @@ export class ClientDelivery<T = unknown> implements Delivery<T> {
     return this.owner.isStream ? this.envelope.offsetHeader : undefined;
   }
 
+  get tag(): number | Buffer {
+    const { transfer } = this.encoded;
+    return transfer === undefined ? this.receipt : ((transfer.deliveryTag as Buffer | undefined) ?? Buffer.alloc(0));
+  }
+
+  get messageFormat(): number | undefined {
+    const { transfer } = this.encoded;
+    return transfer && (transfer.messageFormat ?? 0);
+  }
+
+  get answer(): Promise<Outcome | undefined> | undefined {
+    return this.encoded.answer;
+  }
+
   get envelope(): Envelope {
     return this.encoded.envelope;
   }
@@ -78,8 +103,8 @@ export class ClientDelivery<T = unknown> implements Delivery<T> {
     return !this.owner.presettled && !this.owner.isStream && this.settle('requeue');
   }
 
-  reject(): boolean {
-    return !this.owner.presettled && this.settle('reject');
+  reject(reason?: string | Error | Rejection): boolean {
+    return !this.owner.presettled && this.settle('reject', rejectionOf(reason));
   }
 
   modify(modification: Modification): boolean {
@@ -91,8 +116,8 @@ export class ClientDelivery<T = unknown> implements Delivery<T> {
   }
 
   /** For a presettled delivery this only frees its place in the prefetch. */
-  settle(settlement: Settlement): boolean {
-    if (!this.link.settle(this.receipt, settlement)) return false;
+  settle(settlement: Settlement, reason?: Rejection): boolean {
+    if (!this.link.settle(this.receipt, settlement, reason)) return false;
     this.owner.settled(this, settlement);
     if (settleChannel.hasSubscribers) settleChannel.publish({ delivery: this, settlement });
     return true;

@@ -35,7 +35,7 @@ export class HandlerConsumer extends ClientConsumer {
     if (typeof handler !== 'function') throw invalidArgument('a handler must be a function', 'link');
     this.handler = handler;
     this.concurrency = this.settings.concurrency;
-    this.acceptsItself = options.settle !== 'manual' || this.presettled;
+    this.acceptsItself = options.settle !== 'manual';
   }
 
   /** A retry must not begin while the handler runs, or the handler's end would accept a message that has failed. */
@@ -110,7 +110,7 @@ export class HandlerConsumer extends ClientConsumer {
       return;
     }
     this.handlers--;
-    if (this.acceptsItself) delivery.settle('accept');
+    if (this.acceptsItself || this.presettled) delivery.settle('accept');
   }
 
   protected threw(delivery: ClientDelivery, thrown: unknown): void {

@@ -18,6 +18,7 @@ export interface SessionHost {
   readonly protocol: Protocol;
   readonly broker: BrokerInfo;
   readonly dialect: Dialect;
+  readonly maxMessageSize: number;
   readonly timeout: number;
   readonly recovery: Recovery | undefined;
   readonly record: TopologyRecord;

@@ -1,9 +1,10 @@
 /** The client's public API. `patterns/` is built on this and on `support/` alone. */
+export type { Outcome } from '../codec/amqp10/definitions.js';
 export type { AnyMessage, Message, MessageId, Protocol } from '../codec/message.js';
 export { exclusiveFields } from '../codec/message.js';
 export { plain, type Table, Typed, typeOf, type Value, type WireType, withWireTypes } from '../codec/values.js';
 export { wholeSeconds, wire } from '../codec/wire.js';
-export type { ConnectionState, ConnectOptions, Recovery } from '../connection/connect-options.js';
+export type { ConnectionState, Recovery } from '../connection/connect-options.js';
 export type { Credentials, Mechanism, SaslExchange } from '../connection/sasl.js';
 export type { TraceEvent } from '../connection/trace.js';
 export { redactUrl } from '../connection/url.js';
@@ -22,14 +23,16 @@ export type {
   Filter,
   LinkState,
   Modification,
+  Rejection,
   Settlement,
   Source,
   StreamOffset,
   Target,
 } from '../session/endpoints.js';
+export type { RemoteAttach } from '../session/links.js';
 export { AmqpError, type ErrorCode, type ErrorScope } from '../support/errors.js';
 export type { CallOptions, CloseOptions } from './api/common.js';
-export type { Connection, Health, Problem } from './api/connection.js';
+export type { Connection, ConnectOptions, Health, Problem } from './api/connection.js';
 export type {
   ConsumeOptions,
   Consumer,

@@ -15,6 +15,7 @@ const optionNames = [
   'gzip',
   'name',
   'properties',
+  'messageFormat',
   'signal',
 ];
 
@@ -23,6 +24,7 @@ export function checkPublisherOptions(
 ): Record<'maxInFlight' | 'maxBufferedBytes', number> {
   checkKeys('publisher options', options, optionNames, 'link');
   checkTypes(options, 'boolean', ['confirm', 'mandatory', 'atLeastOnce', 'gzip'], 'link');
+  checkRange('messageFormat', options.messageFormat ?? 0, 0, 0xffff_ffff, 'link');
   if (options.gzip && options.encode === undefined) throw invalidArgument('gzip needs encode', 'link');
   const { maxInFlight = 1000, maxBufferedBytes = 256 * 2 ** 20 } = options;
   if (options.atLeastOnce && options.confirm === false) throw invalidArgument('atLeastOnce needs confirms', 'link');

@@ -4,7 +4,14 @@
  */
 import { type AnyMessage, checkFields, type Message } from '../codec/message.js';
 import { checkTarget, describeEndpoint, type Target } from '../session/endpoints.js';
-import { type Encoded, type Lost, type Obstacle, type OutgoingLink, Send } from '../session/links.js';
+import {
+  type Encoded,
+  type Lost,
+  type Obstacle,
+  type OutgoingLink,
+  type RemoteAttach,
+  Send,
+} from '../session/links.js';
 import { AmqpError, abortedError, asAmqpError, causedBy } from '../support/errors.js';
 import { checkSignal, onAbort } from '../support/signal.js';
 import { Gate, noop, untilDeadline } from '../support/waiting.js';
@@ -55,7 +62,7 @@ export class ClientPublisher implements Publisher {
     this.atLeastOnce = options.atLeastOnce === true;
     this.mandatory = options.mandatory !== false;
     const { encode, gzip = false } = options;
-    this.encode = encode === undefined ? undefined : encoderOf(encode, gzip, host.connection.handle.maxMessageSize);
+    this.encode = encode === undefined ? undefined : encoderOf(encode, gzip, host.connection.maxMessageSize);
     this.backlog = new SendBacklog(maxBufferedBytes);
     this.lifecycle = new Lifecycle(
       {
@@ -79,6 +86,10 @@ export class ClientPublisher implements Publisher {
 
   get address(): string | undefined {
     return this.link.address;
+  }
+
+  get remoteAttach(): RemoteAttach | undefined {
+    return this.lifecycle.current?.remoteAttach;
   }
 
   get inFlight(): number {
@@ -336,12 +347,12 @@ export class ClientPublisher implements Publisher {
 
   private async attach(lost: Lost, signal: AbortSignal): Promise<OutgoingLink> {
     const group = await this.host.group(signal);
-    const { confirm = true, name, properties } = this.options;
+    const { confirm = true, name, properties, messageFormat } = this.options;
     const { record } = this.host.connection;
     const target = 'queue' in this.target ? { queue: record.currentName(this.target.queue) } : this.target;
     this.linkedQueue = 'queue' in target ? target.queue : undefined;
     return group.openOutgoing(
-      { target, confirm, linkName: name, linkProperties: properties },
+      { target, confirm, linkName: name, linkProperties: properties, messageFormat },
       {
         resumed: () => {
           this.pump();

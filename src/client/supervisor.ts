@@ -1,23 +1,24 @@
 import type { Protocol } from '../codec/message.js';
-import type { ConnectionState, ConnectOptions, Recovery } from '../connection/connect-options.js';
+import { redirected } from '../connection/amqp10/redirect.js';
+import type { ConnectionState, Recovery } from '../connection/connect-options.js';
 import { type Dial, type Dialled, dial } from '../connection/dial.js';
 import { recoveryOf, type Settings, settingsFor, timeoutOf } from '../connection/options.js';
-import { probeQueueType } from '../connection/queue-type.js';
 import type { WireConnection, WireEvents } from '../connection/wire-connection.js';
 import type { BrokerInfo, Dialect } from '../dialects/dialect.js';
 import type { QueueType, Topology } from '../dialects/topology.js';
 import type { Source } from '../session/endpoints.js';
 import type { Lost } from '../session/links.js';
 import { type AmqpError, causedBy, closedError, invalidArgument } from '../support/errors.js';
-import { checkRange } from '../support/options.js';
+import { checkRange, checkTypes } from '../support/options.js';
 import { onAbort } from '../support/signal.js';
 import { MAX_TIMER, noop } from '../support/waiting.js';
-import type { Connection, Problem } from './api/connection.js';
+import type { Connection, ConnectOptions, Problem } from './api/connection.js';
 import type { ConnectionEvent } from './api/diagnostics.js';
 import type { SessionOptions } from './api/session.js';
 import { connectionChannel } from './diagnostics.js';
 import { EndedLinks } from './health.js';
 import type { SessionHost } from './host.js';
+import { runOnConnect } from './on-connect.js';
 import { CredentialSource } from './recovery/credentials.js';
 import { Lifecycle } from './recovery/lifecycle.js';
 import { Restoration } from './recovery/restoration.js';
@@ -43,6 +44,8 @@ export class Supervisor implements SessionHost {
   readonly #candidates: Settings[];
   private readonly sessions = new Set<ClientSession>();
   readonly #refusedAt = new Map<Settings, number>();
+  /** Where the broker sent us when it closed the last connection. It is tried once, before the URLs. */
+  #redirect: Settings | undefined = undefined;
   /** Declares things again on the live connection. */
   private restoration: Restoration | undefined = undefined;
   /** `onStateChange` is not told of the first opening, which `connect` itself announces. */
@@ -53,6 +56,7 @@ export class Supervisor implements SessionHost {
     this.#options = options;
     this.handle = handle;
     this.#candidates = urls.map((url) => settingsFor(url, options));
+    checkTypes(options, 'function', ['onConnect'], 'connection');
     this.timeout = timeoutOf(options);
     this.recovery = recoveryOf(options);
     this.credentials = new CredentialSource(options.credentials, (error) => this.report(error));
@@ -68,6 +72,7 @@ export class Supervisor implements SessionHost {
         lost: () => this.stopTending(),
         announceLoss: (error) => {
           this.report(error);
+          this.noteRedirect(error);
           if (this.wire.blocked !== undefined) this.announceAlarm(undefined);
         },
         changed: (state, error) => this.announceState(state as ConnectionState, error),
@@ -93,6 +98,10 @@ export class Supervisor implements SessionHost {
 
   get dialect(): Dialect {
     return this.wire.dialect;
+  }
+
+  get maxMessageSize(): number {
+    return this.wire.maxMessageSize;
   }
 
   /** Those of the publishers and consumers. During a break they would only repeat the connection's. */
@@ -138,8 +147,7 @@ export class Supervisor implements SessionHost {
   }
 
   async queueType(source: Source, signal: AbortSignal): Promise<QueueType | undefined> {
-    const wire = await this.channelSource(signal);
-    return probeQueueType(wire, source);
+    return (await this.channelSource(signal)).queueType(source);
   }
 
   async restoreTemporary(queue: string): Promise<void> {
@@ -186,6 +194,8 @@ export class Supervisor implements SessionHost {
   private async connect(lost: Lost, signal: AbortSignal): Promise<WireConnection> {
     const first = this.#candidates.indexOf(this.wire?.settings) + 1;
     const inTurn = [...this.#candidates.slice(first), ...this.#candidates.slice(0, first)];
+    if (this.#redirect !== undefined) inTurn.unshift(this.#redirect);
+    this.#redirect = undefined;
     const refusals = new Map<Settings, AmqpError>();
     let outage: AmqpError | undefined;
     for (const settings of inTurn) {
@@ -227,6 +237,8 @@ export class Supervisor implements SessionHost {
   }
 
   private async prepare({ wire, credentials }: Dialled, signal: AbortSignal): Promise<WireConnection> {
+    const { onConnect } = this.#options;
+    if (onConnect !== undefined) await runOnConnect(onConnect, wire, this, signal);
     this.credentials.keepFresh(wire, credentials);
     if (this.recovery === undefined) return wire;
     this.restoration?.stop();
@@ -236,6 +248,14 @@ export class Supervisor implements SessionHost {
       await this.restoration.run(this.record.replay('connection')).finally(unwatch);
     }
     return wire;
+  }
+
+  private noteRedirect(loss: AmqpError): void {
+    try {
+      this.#redirect = redirected(this.wire.settings, loss);
+    } catch (refusal) {
+      this.report(refusal as AmqpError);
+    }
   }
 
   private stopTending(): void {

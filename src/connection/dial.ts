@@ -5,6 +5,7 @@ import { AmqpError, causedBy } from '../support/errors.js';
 import { within } from '../support/waiting.js';
 import { raceAddresses } from './addresses.js';
 import { type Approach, Connection10 } from './amqp10/connection.js';
+import { redirected } from './amqp10/redirect.js';
 import { Connection091 } from './amqp091/connection.js';
 import type { Settings } from './options.js';
 import { type Credentials, needsProof } from './sasl.js';
@@ -25,8 +26,18 @@ export interface Dial {
   events: WireEvents;
 }
 
-/** Connects to one URL, within its timeout. */
+/** Connects to one URL, or to where that redirects us. */
 export async function dial(settings: Settings, how: Dial, signal: AbortSignal): Promise<Dialled> {
+  try {
+    return await dialOnce(settings, how, signal);
+  } catch (error) {
+    const elsewhere = redirected(settings, error as AmqpError);
+    if (elsewhere === undefined) throw error;
+    return dial(elsewhere, { ...how, protocol: '1.0' }, signal);
+  }
+}
+
+async function dialOnce(settings: Settings, how: Dial, signal: AbortSignal): Promise<Dialled> {
   const abandoned = new AbortController();
   const wait = { doing: `connecting to ${hostAndPort(settings.url)}`, timeout: settings.connectTimeout, signal };
   try {

@@ -6,7 +6,7 @@ import { MAX_TIMER } from '../support/waiting.js';
 import type { ConnectOptions, Recovery } from './connect-options.js';
 import { type BrokerUrl, isWebSocket, parseUrl, TLS_PARAMETERS } from './url.js';
 
-const optionNames: (keyof ConnectOptions)[] = [
+const optionNames: (keyof ConnectOptions | 'onConnect')[] = [
   'protocol',
   'credentials',
   'mechanisms',
@@ -27,6 +27,7 @@ const optionNames: (keyof ConnectOptions)[] = [
   'maxMessageSize',
   'recovery',
   'dialect',
+  'onConnect',
   'onError',
   'onStateChange',
   'onBlocked',
@@ -45,6 +46,8 @@ export interface Settings {
   frameSize: number;
   channelMax: number;
   maxMessageSize: number;
+  /** How many redirects led here from one of the user's URLs. */
+  redirects: number;
 }
 
 export function settingsFor(text: string, options: ConnectOptions): Settings {
@@ -82,6 +85,7 @@ export function settingsFor(text: string, options: ConnectOptions): Settings {
   return {
     url,
     options,
+    redirects: 0,
     vhost: options.vhost ?? url.vhost,
     name: options.name ?? url.parameters.get('connection_name') ?? undefined,
     heartbeat: number('heartbeat', 'heartbeat', 30, 0, 65_535),

@@ -6,6 +6,8 @@
  * link takes the channel that was opened with the session. When channel numbers run short, links share after all.
  */
 
+import type { Dialect } from '../dialects/dialect.js';
+import { checkSharesPrefetch } from '../session/amqp091/prefetch.js';
 import type {
   Channel091Calls,
   IncomingEvents,
@@ -23,6 +25,7 @@ import { type AmqpError, closedError, invalidArgument, unsupported } from '../su
 import { noop } from '../support/waiting.js';
 
 export interface ChannelSource {
+  readonly dialect: Dialect;
   /** Whether a refusal of one link can end the session that it is on. */
   readonly refusalsEndSessions: boolean;
   readonly channelsInUse: number;
@@ -105,12 +108,19 @@ export class SessionGroup {
 
   async qos(prefetch: number): Promise<void> {
     this.channels('qos');
+    if (prefetch > 0) checkSharesPrefetch(this.source.dialect);
     if (prefetch > 0 && [...this.members].filter(({ uses }) => uses.consume > 0).length > 1) {
       throw invalidArgument('call qos before opening the consumers that are to share the prefetch', 'session');
     }
+    const previous = this.sharedPrefetch;
     this.sharedPrefetch = prefetch;
-    for (const member of [...this.members]) {
-      if (member.uses.consume > 0 || isUnused(member)) await this.applySharedPrefetch(member);
+    try {
+      for (const member of [...this.members]) {
+        if (member.uses.consume > 0 || isUnused(member)) await this.applySharedPrefetch(member);
+      }
+    } catch (refusal) {
+      this.sharedPrefetch = previous;
+      throw refusal;
     }
   }
 
@@ -219,7 +229,8 @@ export class SessionGroup {
   }
 
   private async applySharedPrefetch(member: Member): Promise<void> {
-    member.sharedPrefetch = this.sharedPrefetch;
-    await (await member.opened).only091?.qos(member.sharedPrefetch, true);
+    const { sharedPrefetch } = this;
+    await (await member.opened).only091?.qos(sharedPrefetch);
+    member.sharedPrefetch = sharedPrefetch;
   }
 }

@@ -18,10 +18,12 @@ export interface TraceEvent {
 const SECRET_FIELDS = ['response', 'initialResponse', 'newSecret', 'challenge', 'additionalData'];
 const BLANK = Buffer.alloc(8, '(hidden)');
 
+/** What shows that a 1.0 message carries a token: RabbitMQ's path for one, and the words of claims-based security. */
+const TOKEN_MARKS = [TOKEN_PATH, '$cbs', 'put-token', 'set-token'];
+
 function blankSecrets(frame: DecodedFrame): DecodedFrame {
   const body = frame.type === 'method' ? frame.method : frame.type === 'sasl' ? frame.performative : {};
   for (const name of SECRET_FIELDS) if (name in body) Reflect.set(body, name, BLANK);
-  if (frame.type === 'amqp' && (frame.payload as Buffer | undefined)?.includes(TOKEN_PATH)) frame.payload = BLANK;
   return frame;
 }
 
@@ -31,6 +33,8 @@ export class Tracer implements FrameSink {
   private readonly direction: TraceEvent['direction'];
   private readonly listener: (event: TraceEvent) => void;
   private reader: FrameReader | undefined = undefined;
+  /** By channel and handle: the links to a token node, and those that are in the middle of a message with a token. */
+  private readonly hiddenLinks = new Map<string, 'always' | 'this message'>();
 
   constructor(protocol: Protocol, direction: TraceEvent['direction'], listener: (event: TraceEvent) => void) {
     this.protocol = protocol;
@@ -54,6 +58,7 @@ export class Tracer implements FrameSink {
     try {
       // From a copy, so that no view in this frame shows a secret that was in another.
       frame = blankSecrets(frameReaders[this.protocol](ByteReader.of(joinAlone([slab.slice(start, end)]))));
+      if (frame.type === 'amqp') this.blankTokens(frame);
     } catch (error) {
       frame = { type: 'undecodable', problem: (error as Error).message };
     }
@@ -62,6 +67,25 @@ export class Tracer implements FrameSink {
 
   protocolHeader(bytes: Buffer): void {
     this.emit(bytes.length, { type: 'protocol-header', bytes });
+  }
+
+  private blankTokens(frame: DecodedFrame & { type: 'amqp' }): void {
+    const { channel, performative } = frame;
+    if (performative.kind !== 'attach' && performative.kind !== 'transfer') return;
+    const link = `${channel} ${performative.handle}`;
+    if (performative.kind === 'attach') {
+      const { target } = performative;
+      if (target?.kind === 'target' && target.address?.includes('$cbs')) this.hiddenLinks.set(link, 'always');
+      else this.hiddenLinks.delete(link);
+      return;
+    }
+    const hidden = this.hiddenLinks.get(link);
+    const payload = frame.payload as Buffer | undefined;
+    if (hidden === undefined && !TOKEN_MARKS.some((mark) => payload?.includes(mark))) return;
+    frame.payload = BLANK;
+    if (hidden === 'always') return;
+    if (performative.more && !performative.aborted) this.hiddenLinks.set(link, 'this message');
+    else this.hiddenLinks.delete(link);
   }
 
   /** A listener runs later, so that whatever it does cannot land in the middle of a read or a write. */

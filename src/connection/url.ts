@@ -45,8 +45,8 @@ export function parseUrl(text: string): BrokerUrl {
   if (typeof text !== 'string') throw bad('must be a string');
   const [, prefix, authority = '', path = '', query = ''] =
     /^(\w+):\/\/([^/?]*)([^?]*)\??(.*)$/s.exec(text.trim()) ?? [];
-  const scheme = prefix?.toLowerCase() as BrokerUrl['scheme'];
-  if (!Object.hasOwn(defaultPorts, scheme)) throw bad('must start with amqp://, amqps://, ws:// or wss://');
+  const scheme = prefix?.toLowerCase() ?? '';
+  if (!isScheme(scheme)) throw bad('must start with amqp://, amqps://, ws:// or wss://');
   if (text.includes('#')) throw bad('holds a raw #; in a password or any other part, write it as %23');
   if (`${path}${query}`.includes('@')) {
     throw bad('has an @ after a / or a ?; in a password or a vhost, write these as %40, %2F and %3F');
@@ -76,6 +76,10 @@ export function parseUrl(text: string): BrokerUrl {
     path: hasPath ? `${path || '/'}${foreign.length > 0 ? '?' : ''}${foreign.join('&')}` : '',
     parameters,
   };
+}
+
+export function isScheme(name: string): name is BrokerUrl['scheme'] {
+  return Object.hasOwn(defaultPorts, name);
 }
 
 export function isWebSocket({ scheme }: Pick<BrokerUrl, 'scheme'>): boolean {

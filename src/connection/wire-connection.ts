@@ -5,13 +5,15 @@
  * each frame goes straight from the reader to `route`, which hands it to its session. However the connection ends, `end`
  * runs once: it tells the owner first, and then every session.
  */
+import type { Composite } from '../codec/amqp10/definitions.js';
 import type { Protocol } from '../codec/message.js';
 import type { Slab } from '../codec/slab.js';
 import type { Table } from '../codec/values.js';
 import type { BrokerInfo, Dialect } from '../dialects/dialect.js';
 import { identify } from '../dialects/index.js';
-import type { Topology } from '../dialects/topology.js';
+import type { QueueType, Topology } from '../dialects/topology.js';
 import type { ClientCarrier, Input, Output } from '../session/carrier.js';
+import type { Source } from '../session/endpoints.js';
 import type { Lost, ProtocolSession } from '../session/links.js';
 import { AmqpError, abortedError, asAmqpError, closedError, protocolViolation } from '../support/errors.js';
 import { Fifo } from '../support/fifo.js';
@@ -20,6 +22,7 @@ import { onAbort } from '../support/signal.js';
 import { Gate, Pending, untilDeadline } from '../support/waiting.js';
 import { Administrator } from './administrator.js';
 import { type Settings, timeoutOf } from './options.js';
+import { probeQueueType } from './queue-type.js';
 import type { Credentials } from './sasl.js';
 import { FramedSocket, type SocketEvents } from './socket.js';
 import type { TraceEvent } from './trace.js';
@@ -53,6 +56,7 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
   frameSize = 512;
   broker!: BrokerInfo;
   dialect!: Dialect;
+  remoteOpen: Composite<'open'> | undefined = undefined;
   blocked: string | undefined = undefined;
   failure: AmqpError | undefined = undefined;
   protected readonly socket: FramedSocket;
@@ -159,6 +163,10 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
 
   administer<T>(task: (topology: Topology) => Promise<T>, signal?: AbortSignal): Promise<T> {
     return this.administrator.run(task, signal);
+  }
+
+  queueType(source: Source): Promise<QueueType | undefined> {
+    return probeQueueType(this, source);
   }
 
   release(channel: number): void {

@@ -1,7 +1,7 @@
 import type { Dialect } from './dialect.js';
 import { rabbitmq } from './rabbitmq.js';
 
-const model = rabbitmq();
+const model = rabbitmq('4.2');
 
 /** The embedded broker, which is modelled on RabbitMQ. */
 export const amqpwire: Dialect = {

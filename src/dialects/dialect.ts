@@ -33,7 +33,8 @@ export type Feature =
 
 /** The names of the headers (0-9-1) or annotations (1.0) in which the broker itself describes a delivery. */
 export interface DeliveryFacts {
-  deliveryCount: string;
+  /** Left out where, on 1.0, the message's header section has the count that matters. */
+  deliveryCount?: string | undefined;
   offset: string;
   exchange: string;
   routingKey: string;
@@ -52,6 +53,8 @@ export interface Dialect {
   readonly messagingSystem: string;
   /** Whether the broker's words name a state that will pass, though their code would mean a lasting refusal. */
   isPassing(brokerText: string): boolean;
+  /** What to do about a refusal, where the broker's words do not say. */
+  adviceOn?(brokerText: string): string | undefined;
   /** Headers and annotations that some broker acts on. A parked copy carries them under another name. */
   readonly activeHeaders: readonly string[];
   readonly deliveryFacts?: DeliveryFacts | undefined;
@@ -68,6 +71,12 @@ export interface Dialect {
   readonly settlesLate: boolean;
   /** 0-9-1: it hangs up, without a word, on a client that asks for smaller frames. */
   readonly smallestFrameSize?: number | undefined;
+  /** 0-9-1: the types of queue on which it keeps a prefetch that consumers share. Left out, all. */
+  readonly sharesPrefetchOn?: readonly QueueType[] | undefined;
+  /** 0-9-1: it cancels a consumer that holds a delivery for too long, but keeps it until the client cancels it too. */
+  readonly cancelsOnTimeout?: boolean | undefined;
+  /** 0-9-1: it closes the connection over a queue that is neither durable nor exclusive. */
+  readonly refusesTransientQueues?: boolean | undefined;
   /** 0-9-1: the type of queue that it names in refusing a stream offset. */
   queueTypeIn?(brokerText: string): QueueType | undefined;
 
@@ -91,6 +100,8 @@ export interface Dialect {
   readonly shutsWindowOnAlarm: boolean;
   /** 1.0: it sets `first-acquirer`, so a delivery without that has been delivered before. */
   readonly marksFirstDelivery: boolean;
+  /** 1.0: after it has released a delivery by itself, it sends no more until the client has accepted that one. */
+  readonly unlocksByAccept?: boolean | undefined;
   /** 1.0: it takes no annotation whose name starts otherwise. */
   readonly annotationPrefix?: string | undefined;
   /** 1.0: the link property that holds a consumer's priority. */

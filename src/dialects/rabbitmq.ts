@@ -3,12 +3,12 @@ import { generic, saysAnyOf } from './generic.js';
 import { escapeSegment, rabbitmqManagement } from './rabbitmq-management.js';
 import type { QueueType } from './topology.js';
 
-export const RABBITMQ_FACTS: DeliveryFacts = {
+export const RABBITMQ_FACTS = {
   deliveryCount: 'x-delivery-count',
   offset: 'x-stream-offset',
   exchange: 'x-exchange',
   routingKey: 'x-routing-key',
-};
+} satisfies DeliveryFacts;
 
 /** The consumer argument of 0-9-1, and the filter of 1.0, that says where to start in a stream. */
 export const OFFSET_ARGUMENT = 'x-stream-offset';
@@ -19,6 +19,11 @@ export const VHOST_PREFIX = 'vhost:';
 const isPassing = saysAnyOf(
   /home node|is down|stopped by supervisor|has crashed|in exclusive use|limit \(\d+\) is reached/i,
 );
+
+function adviceOn(brokerText: string): string | undefined {
+  if (!brokerText.includes('amqp_address_v1_not_permitted')) return undefined;
+  return 'name it as { queue } or { exchange }, or by an address such as /queues/NAME or /exchanges/NAME/KEY';
+}
 
 const queue: Dialect['queue'] = (name) => ({ address: `/queues/${escapeSegment(name)}` });
 
@@ -31,7 +36,9 @@ export function rabbitmq(version = ''): Dialect {
     ...generic,
     messagingSystem: 'rabbitmq',
     isPassing,
-    deliveryFacts: RABBITMQ_FACTS,
+    adviceOn,
+    // From 4.3 only failed attempts count towards a delivery limit, and on 1.0 the header section has those.
+    deliveryFacts: isAtLeast(4, 3) ? { ...RABBITMQ_FACTS, deliveryCount: undefined } : RABBITMQ_FACTS,
     // Before this, a message that expired could be lost on its way to the next queue.
     delaysBy: isAtLeast(3, 10) ? 'waitQueues' : undefined,
     directReplyTo: isAtLeast(4, 2) ? ['0-9-1', '1.0'] : ['0-9-1'],
@@ -39,6 +46,9 @@ export function rabbitmq(version = ''): Dialect {
     waitsForDownQueues: true,
     settlesLate: true,
     smallestFrameSize: isAtLeast(4, 1) ? 8192 : undefined,
+    sharesPrefetchOn: isAtLeast(4, 3) ? [] : ['classic'],
+    cancelsOnTimeout: isAtLeast(4, 3),
+    refusesTransientQueues: isAtLeast(4, 3),
     queueTypeIn: (text) => /rabbit_(classic|quorum)_queue$/.exec(text)?.[1] as QueueType | undefined,
     vhostPrefix: VHOST_PREFIX,
     queue,
@@ -54,6 +64,7 @@ export function rabbitmq(version = ''): Dialect {
     releasesUnroutable: true,
     shutsWindowOnAlarm: true,
     marksFirstDelivery: true,
+    unlocksByAccept: isAtLeast(4, 3),
     annotationPrefix: 'x-',
     priorityProperty: 'rabbitmq:priority',
     management: (links) => rabbitmqManagement(links, isPassing),

@@ -6,15 +6,17 @@ export interface Refusal {
   scope: ErrorScope;
   brokerCode: number | string;
   brokerText: string | undefined;
+  info?: AmqpError['info'];
   retryable?: boolean | undefined;
   /** Completes "the broker ...". Left out, it closed the scope. */
   deed?: string;
 }
 
 /** The error for a broker's refusal, in its own words. */
-export function refusal(dialect: Pick<Dialect, 'isPassing'>, facts: Refusal): AmqpError {
-  const { code, scope, brokerCode, brokerText, deed = `closed the ${scope}` } = facts;
-  const message = `the broker ${deed}: ${brokerCode}${brokerText ? ` ${brokerText}` : ''}`;
+export function refusal(dialect: Pick<Dialect, 'isPassing' | 'adviceOn'>, facts: Refusal): AmqpError {
+  const { code, scope, brokerCode, brokerText, info, deed = `closed the ${scope}` } = facts;
+  const advice = dialect.adviceOn?.(brokerText ?? '');
+  const message = `the broker ${deed}: ${brokerCode}${brokerText ? ` ${brokerText}` : ''}${advice ? `; ${advice}` : ''}`;
   const retryable = dialect.isPassing(brokerText ?? '') || facts.retryable;
-  return new AmqpError(code, scope, message, { brokerCode, brokerText, retryable });
+  return new AmqpError(code, scope, message, { brokerCode, brokerText, info, retryable });
 }

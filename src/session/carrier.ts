@@ -1,8 +1,9 @@
 /** What a protocol's sessions need from the connection that carries them. */
 import type { ByteWriter } from '../codec/byte-writer.js';
 import type { BrokerInfo, Dialect } from '../dialects/dialect.js';
-import type { Topology } from '../dialects/topology.js';
+import type { QueueType, Topology } from '../dialects/topology.js';
 import type { FrameReader } from '../frame-reader/frame-reader.js';
+import type { Source } from './endpoints.js';
 
 export interface Batch {
   /** The output's own mark. */
@@ -47,4 +48,6 @@ export interface ClientCarrier extends Carrier {
   readonly input: Input;
   /** Runs topology calls apart from every user's session, which a refusal would close. */
   administer<T>(task: (topology: Topology) => Promise<T>): Promise<T>;
+  /** Asks on a session of its own. Resolves to nothing if the broker does not say. */
+  queueType(source: Source): Promise<QueueType | undefined>;
 }

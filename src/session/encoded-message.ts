@@ -1,3 +1,4 @@
+import type { Composite, Outcome } from '../codec/amqp10/definitions.js';
 import type { AnyMessage, Faults } from '../codec/message.js';
 import type { Value } from '../codec/values.js';
 
@@ -18,6 +19,10 @@ export interface EncodedMessage {
   /** Cheap enough to read for every message, which `envelope` is not. */
   readonly isRedelivered: boolean;
   readonly envelope: Envelope;
+  /** 1.0: the transfer that began the delivery. */
+  readonly transfer?: Composite<'transfer'> | undefined;
+  /** 1.0, in settle mode `second`: the outcome with which the sender settles. */
+  readonly answer?: Promise<Outcome | undefined>;
   /** Throws a `CODEC` error if there is no finding it. */
   readBody(): Buffer;
   /** Every field but `body`, with exact wire types. Throws a `CODEC` error if any is malformed. */

@@ -85,6 +85,14 @@ export interface Modification {
   annotations?: Table | undefined;
 }
 
+/** Why a message is rejected, for the broker to record. */
+export interface Rejection {
+  /** `amqp:internal-error` unless told. */
+  condition?: string | undefined;
+  description?: string | undefined;
+  info?: Table | undefined;
+}
+
 export type Settlement = 'accept' | 'requeue' | 'reject' | Modification;
 
 export interface LinkState {

@@ -1,10 +1,11 @@
 /** The seam between the handles that users hold and each protocol: an outgoing link and an incoming link. */
+import type { Composite } from '../codec/amqp10/definitions.js';
 import type { AnyMessage } from '../codec/message.js';
 import type { Table } from '../codec/values.js';
 import type { Topology } from '../dialects/topology.js';
 import type { AmqpError } from '../support/errors.js';
 import type { EncodedMessage } from './encoded-message.js';
-import type { Filter, LinkState, Settlement, Source, StreamOffset, Target } from './endpoints.js';
+import type { Filter, LinkState, Rejection, Settlement, Source, StreamOffset, Target } from './endpoints.js';
 
 /** A message as bytes that belong to no connection, so that it can wait, or be sent again on another. */
 export interface Encoded {
@@ -44,7 +45,11 @@ export class Send {
 
 export type Obstacle = 'credit' | 'socket' | 'alarm';
 
+/** The peer's side of a 1.0 link, as it described that. */
+export type RemoteAttach = Composite<'attach'>;
+
 export interface OutgoingLink {
+  readonly remoteAttach?: RemoteAttach | undefined;
   readonly address: string | undefined;
   /** Whether `settled` will be called for what is written. */
   readonly confirms: boolean;
@@ -73,12 +78,15 @@ export interface OutgoingEvents {
 }
 
 export interface IncomingLink {
+  readonly remoteAttach?: RemoteAttach | undefined;
+  /** The broker forgets each message as it sends it. On 1.0 it may choose to, though it was not asked. */
+  readonly presettled: boolean;
   /** What to put in `replyTo` to reach this link. */
   readonly address: string;
   /** Whether this delivery still waits for its settlement. */
   holds(receipt: number): boolean;
-  /** False, with nothing sent, unless the link holds the delivery. */
-  settle(receipt: number, settlement: Settlement): boolean;
+  /** False, with nothing sent, if the link does not hold the delivery, or the broker can no longer do that with it. */
+  settle(receipt: number, settlement: Settlement, reason?: Rejection): boolean;
   pause(): void;
   resume(): void;
   /** Asks for no more deliveries, for good. Those that came can still be settled. */
@@ -97,6 +105,10 @@ export interface CreditControl {
 export interface IncomingEvents {
   delivered(link: IncomingLink, message: EncodedMessage, receipt: number): void;
   lost(error: AmqpError): void;
+  /** 1.0: the broker is taking a delivery back, and the link will no longer hold it. */
+  revoked?(why: () => AmqpError): void;
+  /** 1.0: the broker has not taken one of our settlements. */
+  overruled?(error: AmqpError): void;
   /** The link has no more use for its session, whether it was lost or closed. */
   closed?(): void;
 }
@@ -106,6 +118,7 @@ export interface OutgoingSpec {
   confirm: boolean;
   linkName: string | undefined;
   linkProperties: Table | undefined;
+  messageFormat?: number | undefined;
 }
 
 export interface IncomingSpec {
@@ -131,6 +144,7 @@ export interface IncomingSpec {
   subscription?: string | undefined;
   settleSecond?: boolean | undefined;
   browse?: boolean | undefined;
+  targetAddress?: string | undefined;
 }
 
 export interface Transaction {
@@ -157,6 +171,7 @@ export interface Channel091Calls {
   /** Calls `delivered` once, or not at all if the queue is empty. */
   get(queue: string, presettled: boolean, events: IncomingEvents): Promise<void>;
   recover(): Promise<void>;
-  qos(prefetch: number, global: boolean): Promise<void>;
+  /** Sets the limit that the channel's consumers share. */
+  qos(prefetch: number): Promise<void>;
   flow(active: boolean): Promise<void>;
 }

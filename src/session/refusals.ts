@@ -12,3 +12,10 @@ export function tooLarge(size: number | string, limit: number, whose: string): A
   const message = `a message of ${size} bytes is over ${whose} limit of ${limit}`;
   return new AmqpError('LIMIT_EXCEEDED', whose === 'our' ? 'link' : 'message', message);
 }
+
+export const STOLEN = 'amqp:link:stolen';
+
+/** Another client has attached a link of the same name. To attach again would only evict that one in turn. */
+export function isStolen({ brokerCode, scope }: AmqpError): boolean {
+  return brokerCode === STOLEN && scope === 'link';
+}

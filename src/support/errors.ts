@@ -46,6 +46,7 @@ export interface ErrorDetails {
   retryable?: boolean | undefined;
   brokerCode?: number | string | undefined;
   brokerText?: string | undefined;
+  info?: Readonly<Record<string, unknown>> | undefined;
   cause?: unknown;
 }
 
@@ -60,6 +61,8 @@ export class AmqpError extends Error {
   readonly brokerCode: number | string | undefined;
   /** The broker's own words. */
   readonly brokerText: string | undefined;
+  /** 1.0: the details that the broker gave beside its words. */
+  readonly info: Readonly<Record<string, unknown>> | undefined;
 
   /** A program may load both the ES module and the CommonJS build, and an error of either is one of both. */
   static override [Symbol.hasInstance](value: unknown): value is AmqpError {
@@ -76,6 +79,7 @@ export class AmqpError extends Error {
     this.retryable = details.retryable ?? retryableByCode[code];
     this.brokerCode = details.brokerCode ?? cause?.brokerCode;
     this.brokerText = details.brokerText ?? cause?.brokerText;
+    this.info = details.info ?? cause?.info;
   }
 }
 AmqpError.prototype.name = 'AmqpError';

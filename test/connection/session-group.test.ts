@@ -61,3 +61,17 @@ test('a consumer that closes gives its channel back, unless that is the last', a
   await peer.oblige(second.consumer.close());
   expect([session.channel, (await peer.session()).channel]).toEqual([2, 1]);
 });
+
+test('a second consumer under a shared prefetch sets no limit of its own, which would lift the shared one', async () => {
+  const { peer, session } = await open();
+  await peer.oblige(session.qos(5));
+  await peer.consumer(session);
+  await expect(peer.consumer(session, { prefetch: 2 })).rejects.toThrow('must have the same prefetch');
+  watch(session.consume({ queue: 'q' }, () => {}, { prefetch: 50 }));
+  const methods = [];
+  for (let [frame] = await peer.take(); frame; [frame] = await peer.take()) {
+    methods.push(frame.kind);
+    peer.answer(frame);
+  }
+  expect(methods.filter((kind) => kind.startsWith('basic'))).toEqual(['basic.consume']);
+});

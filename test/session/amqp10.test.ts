@@ -470,7 +470,7 @@ describe('a breach ends no more than it must', () => {
     ],
     [
       'a handle that is in use',
-      'end',
+      'close',
       'amqp:session:handle-in-use',
       (link) => link.session.send('attach', { name: 'again', handle: link.handle, role: SENDER }),
     ],

@@ -38,11 +38,11 @@ export class Peer091 extends ScriptedPeer {
   }
 
   /** The handshake, cut at each point where the client waits for us. */
-  handshakeSteps(offer = {}) {
+  handshakeSteps({ properties: serverProperties, ...offer } = {}) {
     return [
       async () => {
         await this.expect('protocol-header', { bytes: amqp091.PROTOCOL_HEADER });
-        this.send(0, 'connection.start', { versionMinor: 9, mechanisms: 'PLAIN', locales: 'en_US' });
+        this.send(0, 'connection.start', { versionMinor: 9, serverProperties, mechanisms: 'PLAIN', locales: 'en_US' });
       },
       async () => {
         await this.expect('connection.start-ok');

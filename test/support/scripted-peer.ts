@@ -74,14 +74,20 @@ export class ScriptedPeer {
 
   /** Starts a client towards this peer. Its socket is cut when the test ends. */
   dial(options = {}) {
-    onTestFinished(() => void this.stream.destroy());
-    return connect('amqp://user:secret@peer.test', {
+    const connecting = connect('amqp://user:secret@peer.test', {
       protocol: this.protocol,
       recovery: false,
       stream: () => this.stream,
       onError: (error) => this.errors.push(error),
       ...options,
     });
+    onTestFinished(() => {
+      this.stream.destroy();
+      // It would go on dialling the dead stream.
+      if (options.recovery)
+        connecting.then((connection) => connection.close({ signal: AbortSignal.abort() })).catch(() => {});
+    });
+    return connecting;
   }
 
   async handshake(offer = {}) {

@@ -3,6 +3,7 @@ import { AmqpError, type Publisher } from '../../index.js';
 import { plural } from '../../workload/result/format.js';
 import { EXIT, onInterrupt, reportError, UsageError } from '../exit.js';
 import type { Composer } from './compose.js';
+import { tellOfCreditWaits } from './credit.js';
 import { Lines } from './lines.js';
 import { rescue } from './rescue.js';
 import { showProgress, warn } from './terminal.js';
@@ -65,6 +66,7 @@ export class LineSender {
     const endProgress = showsProgress ? showProgress('confirmed', () => this.confirmed) : undefined;
     try {
       const [publisher, compose] = await openPublisher();
+      tellOfCreditWaits(publisher, () => this.confirmed);
       const { signal, hurry } = onInterrupt();
       signal.onabort = () => this.stop(new AmqpError('ABORTED', 'link', 'interrupted before the end of the input'));
       hurry.onabort = () => void publisher.close({ timeout: 0 });

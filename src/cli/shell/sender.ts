@@ -3,6 +3,7 @@ import { createReadStream } from 'node:fs';
 import type { Connection, Publisher, Target } from '../../index.js';
 import { UsageError } from '../exit.js';
 import { type Composer, composerFor, type MessageFlags, templateFrom } from './compose.js';
+import { tellOfCreditWaits } from './credit.js';
 import { type BrokerFlags, declaredIfMissing, dial } from './dial.js';
 import { LineSender, withAdvice } from './line-sender.js';
 import { MAX_INPUT } from './lines.js';
@@ -71,6 +72,7 @@ export async function send(argument: string | undefined, flags: SendFlags): Prom
     if (body === undefined) await new LineSender(flags).run(openPublisher);
     else {
       const [publisher, compose] = await openPublisher();
+      tellOfCreditWaits(publisher, () => 0);
       await publisher.send(compose(Buffer.from(body)));
     }
   } catch (error) {

@@ -1,13 +1,22 @@
+import type { Composite } from '../../codec/amqp10/definitions.js';
 import type { Frame as Frame10 } from '../../codec/amqp10/frames.js';
 import type { FrameInput as Frame091 } from '../../codec/amqp091/frames.js';
 import type { Protocol } from '../../codec/message.js';
-import type { ConnectionState } from '../../connection/connect-options.js';
+import type { ConnectionState, ConnectOptions as SocketOptions } from '../../connection/connect-options.js';
 import type { BrokerInfo, Dialect } from '../../dialects/dialect.js';
 import type { AmqpError } from '../../support/errors.js';
 import type { CallOptions, Closable } from './common.js';
 import type { Consumer } from './consumer.js';
 import type { Publisher } from './publisher.js';
 import type { Session, SessionOptions } from './session.js';
+
+export interface ConnectOptions<P extends Protocol = Protocol> extends SocketOptions<P> {
+  /**
+   * Runs on each new socket, after the login and before anything else is opened or declared there: to put a token, for
+   * instance. Use only the session that it is given, which is closed afterwards. If it throws, that dial has failed.
+   */
+  onConnect?(session: Session<P>): unknown;
+}
 
 export interface Problem {
   readonly handle: Connection | Consumer | Publisher;
@@ -30,6 +39,8 @@ export interface ConnectionMembers extends Closable {
   /** The URL in use, or last in use, without its password. */
   readonly url: string;
   readonly broker: BrokerInfo;
+  /** 1.0: the broker's `open`, with its container id, limits and capabilities. */
+  readonly remoteOpen: Composite<'open'> | undefined;
   /** What the client takes that broker to do. */
   readonly dialect: Dialect;
   /** The largest frame that is sent. */

@@ -1,6 +1,7 @@
 import type { Protocol } from '../../codec/message.js';
 import type { Table } from '../../codec/values.js';
 import type { Filter, LinkState, Source, StreamOffset } from '../../session/endpoints.js';
+import type { RemoteAttach } from '../../session/links.js';
 import type { AmqpError } from '../../support/errors.js';
 import type { CallOptions, Closable, CloseOptions } from './common.js';
 import type { Delivery, FailurePolicy } from './delivery.js';
@@ -58,6 +59,8 @@ export interface Options10 {
   settleSecond?: boolean | undefined;
   /** Distribution mode `copy`: messages stay in the queue. */
   browse?: boolean | undefined;
+  /** The address of our end of the link. A management or token node sends its replies there. */
+  targetAddress?: string | undefined;
 }
 
 export type MessagesOptions<T = unknown, P extends Protocol = Protocol> = CommonOptions<T> &
@@ -88,6 +91,8 @@ export interface Consumer<P extends Protocol = Protocol> extends Closable<Consum
   readonly address: string | undefined;
   /** The queue that is consumed, if the source is one. */
   readonly queue: string | undefined;
+  /** 1.0: the broker's side of the link, as it described that. None during a break. */
+  readonly remoteAttach: RemoteAttach | undefined;
   /** False during a break, and after closing. */
   readonly attached: boolean;
   readonly paused: boolean;

@@ -1,12 +1,13 @@
+import type { Outcome } from '../../codec/amqp10/definitions.js';
 import type { AnyMessage } from '../../codec/message.js';
 import type { Dialect } from '../../dialects/dialect.js';
-import type { Modification, Target } from '../../session/endpoints.js';
+import type { Modification, Rejection, Target } from '../../session/endpoints.js';
 import type { ReceivedMessage } from './message.js';
 import type { Session } from './session.js';
 
 /**
  * A message that waits to be settled. Each way of settling returns false, and sends nothing, if the delivery is
- * already settled or came before a break. In the second case the broker delivers the message again.
+ * already settled, came before a break or was taken back. In the last two cases the broker delivers it again.
  */
 export interface Delivery<T = unknown> {
   readonly message: ReceivedMessage;
@@ -20,6 +21,15 @@ export interface Delivery<T = unknown> {
   readonly routingKey: string | undefined;
   /** The message's place in a stream. */
   readonly offset: number | undefined;
+  /** The delivery tag: a number on 0-9-1, and bytes on 1.0. */
+  readonly tag: number | Buffer;
+  /** 1.0: the format of the payload, which is 0 for an ordinary message. */
+  readonly messageFormat: number | undefined;
+  /**
+   * 1.0, with `settleSecond`: resolves to the broker's answer to the settlement, or to nothing if it settled without
+   * one. Rejects if the link ends first.
+   */
+  readonly answer: Promise<Outcome | undefined> | undefined;
   /** Whether it can still be settled. */
   readonly pending: boolean;
 
@@ -27,8 +37,8 @@ export interface Delivery<T = unknown> {
   accept(): boolean;
   /** Back to the queue, at once. A stream takes nothing back, so there this returns false; use `fail`. */
   requeue(): boolean;
-  /** The broker dead-letters the message, or drops it if the queue has nowhere for that. */
-  reject(): boolean;
+  /** The broker dead-letters the message, or drops it if the queue has nowhere for that. Only 1.0 carries the reason. */
+  reject(reason?: string | Error | Rejection): boolean;
   /** Back to the queue, marked. On a stream this returns false. */
   modify(modification: Modification): boolean;
   /**

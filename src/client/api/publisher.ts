@@ -1,6 +1,7 @@
 import type { Message, Protocol } from '../../codec/message.js';
 import type { Table } from '../../codec/values.js';
 import type { Target } from '../../session/endpoints.js';
+import type { RemoteAttach } from '../../session/links.js';
 import type { AmqpError } from '../../support/errors.js';
 import type { CallOptions, Closable } from './common.js';
 
@@ -18,6 +19,8 @@ export interface PublisherOptions extends CallOptions {
   /** 1.0: the link's name and properties. */
   name?: string | undefined;
   properties?: Table | undefined;
+  /** 1.0: the format that each transfer announces, 0 unless told. The message is encoded as usual. */
+  messageFormat?: number | undefined;
 }
 
 export interface EncodeOptions<E> extends PublisherOptions {
@@ -44,6 +47,8 @@ export interface Publisher<P extends Protocol = Protocol, M = Message<P>> extend
   readonly target: Target;
   /** The link's address, which for a dynamic target the broker chose. */
   readonly address: string | undefined;
+  /** 1.0: the broker's side of the link, as it described that. None during a break. */
+  readonly remoteAttach: RemoteAttach | undefined;
   /** Messages written and not yet answered. */
   readonly inFlight: number;
   /** Messages that wait to be written. */

@@ -8,6 +8,8 @@ interface Count {
   readonly key: string;
   failures: number;
   returnedAt: number;
+  /** The first failure that the broker has yet to count, with the broker's count at that time. */
+  uncounted?: { since: number; deliveryCount: number } | undefined;
 }
 
 function keyOf({ message, routingKey }: Delivery): string {
@@ -42,15 +44,23 @@ export class FailureCounts {
   failed(delivery: Delivery): number {
     const count = this.held.get(delivery) ?? { key: keyOf(delivery), failures: 0, returnedAt: 0 };
     this.held.set(delivery, count);
+    const { deliveryCount } = delivery;
+    if (count.uncounted?.deliveryCount !== deliveryCount) count.uncounted = { since: Date.now(), deliveryCount };
     return ++count.failures;
   }
 
-  /** A delivery that has failed is the broker's again. */
-  wentBack(delivery: Delivery): void {
+  /** For how many milliseconds a message has been failing without that being put to the broker, or counted by it. */
+  uncountedFor(delivery: Delivery): number {
+    return Date.now() - (this.held.get(delivery)?.uncounted?.since ?? Date.now());
+  }
+
+  /** A delivery that has failed is the broker's again: we gave it back, or the broker took it. */
+  wentBack(delivery: Delivery, how: 'given' | 'taken'): void {
     const count = this.held.get(delivery);
     if (count === undefined) return;
     this.held.delete(delivery);
     count.returnedAt = Date.now();
+    if (how === 'given') count.uncounted = undefined;
     this.returned.set(count.key, [...(this.returned.get(count.key) ?? []).slice(-100), count]);
     if (this.returned.size > MOST_REMEMBERED) this.returned.delete(this.returned.keys().next().value as string);
   }

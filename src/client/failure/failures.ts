@@ -40,7 +40,7 @@ export class Failures {
 
   constructor(connection: SessionHost, settings: FailureSettings) {
     this.settings = settings;
-    this.policies = [settings.policy ?? [], defaultPolicy(settings.backoff)].flat();
+    this.policies = [settings.policy ?? [], defaultPolicy(settings.backoff, this.counts)].flat();
     this.forwarder = new Forwarder(connection);
   }
 
@@ -55,7 +55,7 @@ export class Failures {
 
   settled(delivery: ClientDelivery, settlement: Settlement): void {
     if (settlement === 'accept' || settlement === 'reject') this.stallReported = undefined;
-    else this.counts.wentBack(delivery);
+    else this.counts.wentBack(delivery, 'given');
   }
 
   failed(facts: Omit<Failure, 'failures' | 'signal' | 'forward' | 'report'> & { delivery: ClientDelivery }): void {
@@ -88,9 +88,14 @@ export class Failures {
 
   /** The broker has taken every delivery back, so their delays end. */
   linkLost(): void {
-    for (const delivery of this.waiting.keys()) this.counts.wentBack(delivery);
+    for (const delivery of this.waiting.keys()) this.counts.wentBack(delivery, 'taken');
     this.interruption.abort();
     this.interruption = newController();
+  }
+
+  /** The broker has taken some deliveries back. */
+  revoked(): void {
+    for (const delivery of this.waiting.keys()) if (!delivery.pending) this.counts.wentBack(delivery, 'taken');
   }
 
   /** Cuts every delay short, and waits for what the policy is forwarding. */

@@ -11,7 +11,7 @@
 
 import type { Recovery } from '../../connection/connect-options.js';
 import type { Lost } from '../../session/links.js';
-import { collateral } from '../../session/refusals.js';
+import { collateral, isStolen } from '../../session/refusals.js';
 import { type Backoff, delay } from '../../support/backoff.js';
 import {
   type AmqpError,
@@ -240,7 +240,7 @@ export class Lifecycle<T> {
 
   private lose(cause: AmqpError): void {
     const isReplacement = cause.code === 'CLOSED';
-    const isFinal = this.reopening === undefined && !isReplacement;
+    const isFinal = (this.reopening === undefined && !isReplacement) || isStolen(cause);
     this.current = undefined;
     this.error = cause;
     this.loss = cause;
@@ -280,7 +280,7 @@ export class Lifecycle<T> {
       this.error = error;
       // The first refusal is always put to the test, as it may have been meant for a neighbour.
       const isOver = refusedSince !== undefined && Date.now() - refusedSince >= reopening.refusalTimeout;
-      if (!error.retryable && isOver) return false;
+      if ((!error.retryable && isOver) || isStolen(error)) return false;
       refusedSince = error.retryable ? undefined : (refusedSince ?? Date.now());
       // After a break, the user has heard of the outage already.
       if (reported.has(error.code) || (error.retryable && this.loss !== undefined)) return true;

@@ -13,6 +13,7 @@ import {
 import { ByteReader } from '../../codec/byte-reader.js';
 import type { Slab } from '../../codec/slab.js';
 import { peerError, wireError } from '../../session/amqp10/errors.js';
+import type { Destination } from '../../session/amqp10/redirects.js';
 import { Session10 } from '../../session/amqp10/session.js';
 import { sendPerformative } from '../../session/amqp10/session-endpoint.js';
 import type { Lost } from '../../session/links.js';
@@ -41,6 +42,7 @@ export class Connection10 extends WireConnection<Session10> {
   /** Set if the handshake failed because this peer needs another approach. */
   correction: Partial<Approach> | undefined = undefined;
   private readonly approach: Approach;
+  private hasSentClose = false;
   /** Each side numbers its channels by itself, and a frame carries its sender's number. */
   private readonly byRemoteChannel: (Session10 | undefined)[] = [];
   /** The peer's channels on which a session has ended. A late frame there is dropped, and harms no other session. */
@@ -75,28 +77,19 @@ export class Connection10 extends WireConnection<Session10> {
     };
     this.socket.sendRaw(encodeFrame({ type: 'amqp', channel: 0, performative: open }));
     await this.expectHeader(PROTOCOL_HEADER);
-    const remote = await this.expect('open');
-    this.identify(remote.properties ?? {});
-    const { vhostPrefix } = this.dialect;
-    if (hostnameFor(this.settings, vhostPrefix) !== hostname) {
-      this.correction = { vhostPrefix };
-      this.sendClose(undefined);
-      // Until it answers, the peer may hold our container id.
-      await this.next();
-      throw new AmqpError('CONNECT_FAILED', 'connection', 'the broker names its vhosts in another way');
+    try {
+      await this.agree(await this.expect('open'), hostname);
+    } catch (error) {
+      this.sendClose(error as AmqpError);
+      throw error;
     }
-    // The convention for refusing: open, say so, and give the reason in a close.
-    if (remote.properties?.['amqp:connection-establishment-failed'] === true) await this.expect();
-    const { maxFrameSize = Infinity, idleTimeOut = 0 } = remote;
-    if (maxFrameSize < MIN_FRAME_SIZE) throw protocolViolation(`it takes frames of only ${maxFrameSize} bytes`);
-    this.frameSize = Math.min(frameSize, maxFrameSize);
-    this.channelMax = Math.min(channelMax, remote.channelMax ?? channelMax);
-    this.socket.reader.maxFrameSize = frameSize;
-    this.socket.keepAlive(idleTimeOut / 2, heartbeat * 2000);
   }
 
   protected createSession(channel: number, lost: Lost): Session10 {
-    return new Session10(this, channel, lost, (performative) => this.performative(performative, undefined));
+    return new Session10(this, channel, lost, {
+      connectionFrame: (performative) => this.performative(performative, undefined),
+      isHere: (destination) => this.isHere(destination),
+    });
   }
 
   override release(channel: number): void {
@@ -120,7 +113,10 @@ export class Connection10 extends WireConnection<Session10> {
   }
 
   protected sendClose(fault: AmqpError | undefined): void {
-    const condition = fault?.code === 'CODEC' ? 'amqp:decode-error' : 'amqp:connection:framing-error';
+    if (this.hasSentClose || this.failure !== undefined) return;
+    this.hasSentClose = true;
+    const usual = fault?.code === 'CODEC' ? 'amqp:decode-error' : 'amqp:connection:framing-error';
+    const condition = String(fault?.brokerCode ?? usual);
     this.socket.outbox.flush();
     sendPerformative(this, 0, { kind: 'close', error: fault && wireError(condition, fault.message) });
     // Nothing may follow a close, not even a heartbeat.
@@ -146,9 +142,38 @@ export class Connection10 extends WireConnection<Session10> {
     ) {
       throw protocolViolation(`it sent ${performative.kind} where no session awaits one`);
     }
+    if (freeChannel > this.settings.channelMax) throw protocolViolation(`channel ${freeChannel} is over our limit`);
     session.remoteChannel = freeChannel;
     this.byRemoteChannel[freeChannel] = session;
     session.endpoint.onBegin(performative);
+  }
+
+  private async agree(remote: Composite<'open'>, hostname: string): Promise<void> {
+    const { frameSize, heartbeat, channelMax } = this.settings;
+    this.remoteOpen = remote;
+    this.identify(remote.properties ?? {});
+    const { vhostPrefix } = this.dialect;
+    if (hostnameFor(this.settings, vhostPrefix) !== hostname) {
+      this.correction = { vhostPrefix };
+      this.sendClose(undefined);
+      // Until it answers, the peer may hold our container id.
+      await this.next();
+      throw new AmqpError('CONNECT_FAILED', 'connection', 'the broker names its vhosts in another way');
+    }
+    // The convention for refusing: open, say so, and give the reason in a close.
+    if (remote.properties?.['amqp:connection-establishment-failed'] === true) await this.expect();
+    const { maxFrameSize = Infinity, idleTimeOut = 0 } = remote;
+    if (maxFrameSize < MIN_FRAME_SIZE) throw protocolViolation(`it takes frames of only ${maxFrameSize} bytes`);
+    this.frameSize = Math.min(frameSize, maxFrameSize);
+    this.channelMax = Math.min(channelMax, remote.channelMax ?? channelMax);
+    this.socket.reader.maxFrameSize = frameSize;
+    this.socket.keepAlive(idleTimeOut / 2, heartbeat * 2000);
+  }
+
+  private isHere({ networkHost, port, hostname }: Destination): boolean {
+    const { url } = this.settings;
+    const ours = hostnameFor(this.settings, this.approach.vhostPrefix);
+    return (networkHost ?? url.host) === url.host && (port ?? url.port) === url.port && (hostname ?? ours) === ours;
   }
 
   private async logIn(credentials: Credentials, hostname: string): Promise<void> {

@@ -24,6 +24,7 @@ import { closeError } from './errors.js';
 import { decodeMethod, Inbound } from './inbound.js';
 import { consumeMethod, DIRECT_REPLY_TO, Incoming091 } from './incoming.js';
 import { Outgoing091 } from './outgoing.js';
+import { Prefetch } from './prefetch.js';
 import { Settlements } from './settlements.js';
 import { topologyOver } from './topology.js';
 import { Transactions091 } from './transactions.js';
@@ -35,6 +36,7 @@ export class Channel implements ProtocolSession, Channel091Calls {
   readonly frameSize: number;
   readonly calls = new Calls((method) => this.send(method));
   readonly confirms = new Confirms();
+  readonly prefetch: Prefetch = new Prefetch(this);
   readonly settlements: Settlements<Incoming091>;
   readonly publishers = new Set<Outgoing091>();
   readonly consumers = new Map<string, Incoming091>();
@@ -51,7 +53,6 @@ export class Channel implements ProtocolSession, Channel091Calls {
   private isFlowing = true;
   private confirming: Promise<unknown> | undefined = undefined;
   private transactions: Transactions091 | undefined = undefined;
-  private channelPrefetch = 0;
   private consumersStarted = 0;
   /** Known to exist, which spares a run of gets from checking it each time. */
   private lastQueueGot: string | undefined = undefined;
@@ -66,7 +67,7 @@ export class Channel implements ProtocolSession, Channel091Calls {
   }
 
   get topology(): Topology {
-    return topologyOver(this.calls);
+    return topologyOver(this.calls, this.carrier.dialect);
   }
 
   get only091(): Channel091Calls {
@@ -85,7 +86,8 @@ export class Channel implements ProtocolSession, Channel091Calls {
     await this.calls.call({ kind: 'channel.open' });
   }
 
-  async openOutgoing({ target, confirm }: OutgoingSpec, events: OutgoingEvents): Promise<OutgoingLink> {
+  async openOutgoing({ target, confirm, messageFormat }: OutgoingSpec, events: OutgoingEvents): Promise<OutgoingLink> {
+    if (messageFormat) throw invalidArgument('the messageFormat option needs AMQP 1.0', 'link');
     const mode = this.transactions !== undefined ? 'transacted' : confirm ? 'confirmed' : 'unconfirmed';
     const link = new Outgoing091(this, target, mode, events);
     if (mode === 'confirmed') {
@@ -101,6 +103,12 @@ export class Channel implements ProtocolSession, Channel091Calls {
     const method = consumeMethod(spec, spec.name ?? `c${++this.consumersStarted}`);
     const link = new Incoming091(this, method, spec, events);
     await this.spareOthers(link.address);
+    // The link that this one replaces has the tag until its cancel is answered.
+    await this.consumers.get(link.tag)?.closing;
+    if (this.prefetch.appliesTo(link)) {
+      await this.prefetch.checkQueue(link.address);
+      this.prefetch.checkAlike(link);
+    }
     if (link.tag === '' || this.consumers.has(link.tag)) {
       throw invalidArgument(`a consumer's name must be its own on the session, and not empty`, 'link');
     }
@@ -112,14 +120,6 @@ export class Channel implements ProtocolSession, Channel091Calls {
       throw error;
     }
     return link;
-  }
-
-  /** A consumer keeps the prefetch that was last set when it starts. */
-  consume(method: MethodInput<'basic.consume'>, prefetch: number): Promise<unknown> {
-    const limits = method.noAck ? [] : [this.qos(prefetch, false)];
-    // RabbitMQ lifts the channel's limit when it is given a consumer's.
-    if (this.channelPrefetch > 0) limits.push(this.qos(this.channelPrefetch, true));
-    return Promise.all([...limits, this.calls.call(method)]);
   }
 
   async beginTransactions(): Promise<Transaction> {
@@ -154,9 +154,8 @@ export class Channel implements ProtocolSession, Channel091Calls {
     await this.calls.call({ kind: 'basic.recover', requeue: true }, { sending, answered });
   }
 
-  async qos(prefetchCount: number, global: boolean): Promise<void> {
-    if (global) this.channelPrefetch = prefetchCount;
-    await this.calls.call({ kind: 'basic.qos', prefetchCount, global });
+  qos(prefetch: number): Promise<void> {
+    return this.prefetch.share(prefetch);
   }
 
   async flow(active: boolean): Promise<void> {

@@ -40,16 +40,18 @@ export class Incoming091 implements IncomingLink {
   readonly tag: string;
   readonly tagBytes: Buffer;
   readonly presettled: boolean;
+  readonly prefetch: number;
   isPaused: boolean;
+  isConsuming = false;
+  /** Resolves once the channel has let go of it. */
+  closing: Promise<void> | undefined = undefined;
   private readonly channel: Channel;
   private readonly events: IncomingEvents;
   private readonly method: MethodInput<'basic.consume'>;
-  private readonly prefetch: number;
   private readonly isAutoDelete: boolean;
   private readonly isSingleActive: boolean;
   private readonly mostUnsettled: number;
   private state: 'open' | 'stopped' | 'closed' = 'open';
-  private isConsuming = false;
   private unsettled = 0;
   /** Of the no-ack deliveries not yet handled, taking each to be of their mean size. */
   private backlogBytes = 0;
@@ -81,7 +83,7 @@ export class Incoming091 implements IncomingLink {
 
   start(): Promise<unknown> {
     this.isConsuming = true;
-    return this.channel.consume(this.method, this.prefetch);
+    return Promise.all([...this.channel.prefetch.before(this), this.channel.calls.call(this.method)]);
   }
 
   deliver(tag: number, message: EncodedMessage, size: number): void {
@@ -140,21 +142,16 @@ export class Incoming091 implements IncomingLink {
 
   async close(): Promise<void> {
     if (this.state === 'closed') return;
-    this.state = 'closed';
-    const { channel } = this;
-    if (this.leavesWithChannel) await channel.retire();
-    // Requeued any sooner, they would only come back here.
-    await this.stop();
-    if (channel.consumers.get(this.tag) === this) channel.forgetConsumer(this);
-    // A nack has no answer. Without one, the next consumer could start before the messages are back.
-    if (channel.maySettle && channel.settlements.requeueAll(this) && channel.carrier.dialect.settlesLate)
-      await channel.flow(true).catch(noop);
-    this.events.closed?.();
+    this.closing = this.leave();
+    await this.closing;
   }
 
   cancelledByBroker(): void {
-    this.isConsuming = false;
-    const message = `the broker cancelled the consumer of '${this.address}': the queue was deleted or is unavailable`;
+    const { cancelsOnTimeout } = this.channel.carrier.dialect;
+    // Where the broker may have kept the consumer, closing the link must cancel it.
+    if (!cancelsOnTimeout) this.isConsuming = false;
+    const timedOut = cancelsOnTimeout ? 'a delivery was held past the consumer timeout, or ' : '';
+    const message = `the broker cancelled the consumer of '${this.address}': ${timedOut}the queue was deleted or is unavailable`;
     this.lose(new AmqpError('CLOSED_BY_PEER', 'link', message));
   }
 
@@ -195,6 +192,19 @@ export class Incoming091 implements IncomingLink {
     settlements.cancelsAhead--;
     settlements.flush();
     await this.cancelled;
+  }
+
+  private async leave(): Promise<void> {
+    this.state = 'closed';
+    const { channel } = this;
+    if (this.leavesWithChannel) await channel.retire();
+    // Requeued any sooner, they would only come back here.
+    await this.stop();
+    if (channel.consumers.get(this.tag) === this) channel.forgetConsumer(this);
+    // A nack has no answer. Without one, the next consumer could start before the messages are back.
+    if (channel.maySettle && channel.settlements.requeueAll(this) && channel.carrier.dialect.settlesLate)
+      await channel.flow(true).catch(noop);
+    this.events.closed?.();
   }
 
   private hold(tag: number): void {

@@ -1,4 +1,4 @@
-import { type DeliveryState, RECEIVER, SENDER } from '../../codec/amqp10/definitions.js';
+import { type DeliveryState, type Outcome, RECEIVER, SENDER } from '../../codec/amqp10/definitions.js';
 import { ACCEPTED, writeAccepted } from '../../codec/amqp10/unrolled.js';
 import { Window } from '../../support/window.js';
 import type { Batch, Output } from '../carrier.js';
@@ -15,9 +15,9 @@ function unwrapRange(first: number, last: number, next: number): [from: number, 
   return [from, from + ((last - first) >>> 0)];
 }
 
-function isTerminal(state: DeliveryState | undefined): boolean {
-  const outcome = state?.kind === 'transactional-state' ? state.outcome : state;
-  return outcome !== undefined && outcome.kind !== 'received';
+export function outcomeIn(state: DeliveryState | undefined): Outcome | undefined {
+  if (state?.kind === 'received') return undefined;
+  return state?.kind === 'transactional-state' ? state.outcome : state;
 }
 
 /**
@@ -61,7 +61,7 @@ export class Dispositions implements Batch {
   }
 
   onOutcome(first: number, last: number, settled: boolean, state: DeliveryState | undefined): void {
-    if (!settled && !isTerminal(state)) return;
+    if (!settled && outcomeIn(state) === undefined) return;
     // Any other outcome may hold text too long for the peer's own frames.
     const echoed = state?.kind === 'accepted' ? state : undefined;
     if (!settled) this.session.send({ kind: 'disposition', role: SENDER, first, last, settled: true, state: echoed });
@@ -72,9 +72,9 @@ export class Dispositions implements Batch {
     });
   }
 
-  onSettledBySender(first: number, last: number): void {
+  onSenderState(first: number, last: number, settled: boolean, state: DeliveryState | undefined): void {
     const [from, to] = unwrapRange(first, last, this.received.next);
-    this.received.each(from, to, (number, link) => link.markSettled(number));
+    this.received.each(from, to, (number, link) => link.onDisposition(number, settled, outcomeIn(state)));
   }
 
   flush(): void {

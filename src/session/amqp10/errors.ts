@@ -2,6 +2,7 @@ import type { Composite } from '../../codec/amqp10/definitions.js';
 import type { Dialect } from '../../dialects/dialect.js';
 import { refusal } from '../../dialects/refusal.js';
 import { AmqpError, type ErrorCode, type ErrorScope } from '../../support/errors.js';
+import { STOLEN } from '../refusals.js';
 
 export type WireError = Composite<'error'>;
 
@@ -15,7 +16,8 @@ const codes = new Map<string, ErrorCode>([
   ['amqp:not-allowed', 'NOT_ALLOWED'],
   ['amqp:not-implemented', 'UNSUPPORTED'],
   ['amqp:link:message-size-exceeded', 'LIMIT_EXCEEDED'],
-  ['amqp:link:stolen', 'NOT_ALLOWED'],
+  [STOLEN, 'NOT_ALLOWED'],
+  ['amqp:link:redirect', 'NOT_FOUND'],
   ['amqp:transaction:rollback', 'ROLLED_BACK'],
   ['amqp:transaction:timeout', 'ROLLED_BACK'],
 ]);
@@ -28,7 +30,18 @@ export function peerError(error: WireError | undefined, scope: ErrorScope, diale
     scope,
     brokerCode: error.condition,
     brokerText: error.description,
+    info: error.info,
   });
+}
+
+/** The broker's words in a `rejected` outcome, to end a sentence with. RabbitMQ names the queue and the reason in `info`. */
+export function wordsOf(error: WireError | undefined): string {
+  if (error === undefined) return '';
+  const details = Object.entries(error.info ?? {})
+    .filter(([, value]) => typeof value === 'string')
+    .map(([name, value]) => `${name}: ${value}`);
+  const words = [error.condition, error.description, details.length > 0 && `(${details.join(', ')})`];
+  return `: ${words.filter(Boolean).join(' ')}`;
 }
 
 /** The description is kept short, so that the frame fits whatever the peer's limit. */
@@ -36,7 +49,7 @@ export function wireError(condition: string, description: string): WireError {
   return { kind: 'error', condition, description: description.slice(0, 140).toWellFormed() };
 }
 
-/** A breach by the peer that ends one session or one link, and the condition to tell it. */
-export function breach(scope: 'session' | 'link', condition: string, what: string): AmqpError {
+/** A breach by the peer, what it ends, and the condition to tell it. */
+export function breach(scope: Exclude<ErrorScope, 'message'>, condition: string, what: string): AmqpError {
   return new AmqpError('PROTOCOL_VIOLATION', scope, `the peer broke the protocol: ${what}`, { brokerCode: condition });
 }

@@ -1,27 +1,39 @@
-import type { Composite, Outcome } from '../../codec/amqp10/definitions.js';
+import type { Composite, DeliveryState, Outcome } from '../../codec/amqp10/definitions.js';
 import { ACCEPTED } from '../../codec/amqp10/unrolled.js';
 import type { Slab } from '../../codec/slab.js';
 import type { Dialect } from '../../dialects/dialect.js';
-import { type AmqpError, unsupported } from '../../support/errors.js';
+import { AmqpError, unsupported } from '../../support/errors.js';
 import { noop, Pending } from '../../support/waiting.js';
 import type { Batch, Output } from '../carrier.js';
-import type { LinkState, Settlement } from '../endpoints.js';
-import type { CreditControl, IncomingEvents, IncomingLink, IncomingSpec } from '../links.js';
-import { Message10 } from './message.js';
+import type { LinkState, Rejection, Settlement } from '../endpoints.js';
+import type { CreditControl, IncomingEvents, IncomingLink, IncomingSpec, RemoteAttach } from '../links.js';
+import { wordsOf } from './errors.js';
+import { Message10, type TransferRef } from './message.js';
 import { checkAnnotations } from './outgoing.js';
 import { ReceiverEndpoint, type ReceiverEvents } from './receiver-endpoint.js';
 import type { Session10 } from './session.js';
+import { SettlingSecond } from './settling-second.js';
 import { receiverAttach } from './source.js';
 
 const RELEASED: Outcome = { kind: 'released' };
 
-function outcomeOf(settlement: Settlement, dialect: Dialect): Outcome {
+function outcomeOf(settlement: Settlement, reason: Rejection | undefined, dialect: Dialect): Outcome {
   if (settlement === 'accept') return ACCEPTED;
   if (settlement === 'requeue') return RELEASED;
-  if (settlement === 'reject') return { kind: 'rejected' };
+  if (settlement === 'reject') {
+    const { condition = 'amqp:internal-error', description, info } = reason ?? {};
+    return { kind: 'rejected', error: reason && { kind: 'error', condition, description, info } };
+  }
   const { failed: deliveryFailed, undeliverableHere, annotations: messageAnnotations } = settlement;
   if (messageAnnotations !== undefined) checkAnnotations(messageAnnotations, dialect);
   return { kind: 'modified', deliveryFailed, undeliverableHere, messageAnnotations };
+}
+
+/** An error that tells of an outcome that the broker chose. */
+function errorOver(outcome: Outcome, code: 'TIMEOUT' | 'REFUSED', what: string): AmqpError {
+  const error = outcome.kind === 'rejected' ? outcome.error : undefined;
+  const details = { brokerCode: error?.condition, brokerText: error?.description, info: error?.info };
+  return new AmqpError(code, 'message', `${what}${wordsOf(error)}`, details);
 }
 
 /** A consumer's link. Unless the user gives the credit, credit and unsettled deliveries together make the prefetch. */
@@ -57,11 +69,22 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
     return this;
   }
 
-  async open(): Promise<void> {
+  get remoteAttach(): RemoteAttach | undefined {
+    return this.receiver.remote;
+  }
+
+  get presettled(): boolean {
+    return this.spec.presettled || this.receiver.allSettled;
+  }
+
+  /** `redirect` is an address that the broker has named in place of the source's own. */
+  async open(redirect?: string): Promise<void> {
     const { carrier, dialect } = this.session;
     const attach = receiverAttach(this.spec, dialect, carrier.broker);
-    const wanted = Object.keys(attach.source.filter ?? {});
+    attach.source.address = redirect ?? attach.source.address;
+    const wanted = Object.keys(attach.source.filter ?? {}).filter((name) => attach.source.filter?.[name]);
     if (wanted.length > 0 && dialect.ignoresFiltersOnQueues) await this.checkIsStream(attach.source.address);
+    this.receiver.isDurable = this.spec.subscription !== undefined;
     const remote = await this.receiver.attach(attach);
     const shortfall = this.shortfall(remote, wanted);
     if (shortfall !== undefined) {
@@ -69,12 +92,22 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
       throw unsupported(shortfall);
     }
     this.address = remote.source?.address ?? attach.source.address ?? '';
-    this.receiver.settlesSecond = this.spec.settleSecond === true;
+    if (this.spec.settleSecond) this.receiver.second = new SettlingSecond();
     this.flush();
   }
 
-  message(slab: Slab, start: number, end: number, receipt: number): void {
-    this.events.delivered(this, new Message10(slab, start, end, this.dialect), receipt);
+  message(
+    slab: Slab,
+    start: number,
+    end: number,
+    receipt: number,
+    _state: DeliveryState | undefined,
+    transfer: TransferRef,
+  ): void {
+    const message = new Message10(slab, start, end, this.dialect, transfer);
+    const { second } = this.receiver;
+    if (second !== undefined) Object.assign(message, { answer: second.of(receipt).answer.promise });
+    this.events.delivered(this, message, receipt);
     if (this.receiver.credit > 0) return;
     this.checkDrained();
     this.replenish();
@@ -89,6 +122,21 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
     this.replenish();
   }
 
+  revoked(outcome: Outcome): void {
+    const what = `the broker took back deliveries that were not yet settled, as ${outcome.kind}`;
+    this.events.revoked?.(() =>
+      outcome.kind === 'rejected'
+        ? errorOver(outcome, 'REFUSED', what)
+        : errorOver(outcome, 'TIMEOUT', `${what}; it does so when they are held past its consumer timeout`),
+    );
+  }
+
+  overruled(ours: Outcome, theirs: Outcome): void {
+    this.events.overruled?.(
+      errorOver(theirs, 'REFUSED', `the broker settled as ${theirs.kind} a delivery that was ${ours.kind} here`),
+    );
+  }
+
   stopped(error: AmqpError): void {
     this.failure = error;
     this.draining?.reject(error);
@@ -101,16 +149,18 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
     return this.receiver.holds(receipt) && this.session.transactions?.holds(receipt) !== true;
   }
 
-  settle(receipt: number, settlement: Settlement): boolean {
+  settle(receipt: number, settlement: Settlement, reason?: Rejection): boolean {
     if (!this.holds(receipt)) return false;
-    const outcome = settlement === 'accept' ? ACCEPTED : outcomeOf(settlement, this.dialect);
+    const outcome = settlement === 'accept' ? ACCEPTED : outcomeOf(settlement, reason, this.dialect);
+    // A message that its sender has settled is gone, which is as good as accepted, and no more.
+    const isTaken = outcome === ACCEPTED || !this.receiver.isSettledBySender(receipt);
     const { transactions } = this.session;
     if (transactions !== undefined && outcome === ACCEPTED)
       transactions.accept(this.receiver, receipt, () => this.replenish());
     else this.receiver.settle(receipt, outcome);
     this.replenish();
     this.output.pace();
-    return true;
+    return isTaken;
   }
 
   /** Tops the credit up once half of what could be given has been used, so that one flow serves many messages. */
@@ -158,9 +208,9 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
 
   /** A presettled message that is on its way would be lost, and only a drain tells when the last has come. */
   async stop(): Promise<void> {
-    const { presettled, source } = this.spec;
+    const { source } = this.spec;
     const outlivesLink = !('dynamic' in source || 'directReplyTo' in source);
-    if (presettled && outlivesLink) {
+    if (this.presettled && outlivesLink) {
       this.withheld ??= 0;
       await this.drain().catch(noop);
     }
@@ -176,16 +226,18 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
       this.pause();
       this.receiver.settleAll(RELEASED);
     }
-    const detach = (): Promise<void> =>
-      this.receiver.detach(undefined, undefined, unsubscribe || this.spec.subscription === undefined);
+    if (unsubscribe) this.receiver.isDurable = false;
+    const detach = (): Promise<void> => this.receiver.detach();
     return this.session.transactions?.postpones(this.receiver, detach) ? this.pause() : detach();
   }
 
   /** What we asked for, and the broker's attach does not grant. */
   private shortfall({ source, rcvSettleMode }: Composite<'attach'>, filters: string[]): string | undefined {
-    const dropped = filters.filter((name) => source?.filter?.[name] === undefined);
+    const dropped = filters.filter((name) => (source?.filter?.[name] ?? null) === null);
     if (dropped.length > 0)
       return `the broker dropped the filter ${dropped.join(', ')}: it is invalid or unknown there`;
+    if (source?.address === undefined && 'dynamic' in this.spec.source) return 'the broker made no dynamic source';
+    if (this.spec.subscription !== undefined && !source?.durable) return 'the broker does not keep this subscription';
     if (this.spec.browse && source?.distributionMode !== 'copy') return 'the broker does not browse this source';
     return this.spec.settleSecond && rcvSettleMode !== 1
       ? 'the broker does not let a receiver settle second'

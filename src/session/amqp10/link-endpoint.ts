@@ -1,8 +1,9 @@
 import { type Composite, RECEIVER } from '../../codec/amqp10/definitions.js';
 import type { Slab } from '../../codec/slab.js';
-import { type AmqpError, closedError } from '../../support/errors.js';
+import { AmqpError, closedError } from '../../support/errors.js';
 import { Pending } from '../../support/waiting.js';
-import { breach, peerError, type WireError } from './errors.js';
+import { breach, peerError, type WireError, wireError } from './errors.js';
+import type { TransferRef } from './message.js';
 import type { SessionEndpoint } from './session-endpoint.js';
 
 export type Attach = Composite<'attach'>;
@@ -15,6 +16,8 @@ export abstract class LinkEndpoint {
   state: 'attaching' | 'attached' | 'detaching' | 'detached' = 'attaching';
   /** The peer's attach. */
   remote: Attach | undefined = undefined;
+  /** Its terminus is to outlive it, as a durable subscription's does. Only a closing detach ends that. */
+  isDurable = false;
   protected abstract readonly role: boolean;
   private readonly attached = new Pending<Attach>();
   private readonly detached = new Pending();
@@ -38,7 +41,7 @@ export abstract class LinkEndpoint {
   }
 
   /** Resolves once the peer has detached too. With `closed` false, a durable terminus outlives the link. */
-  detach(error?: WireError, reason: AmqpError = closedError('link'), closed = true): Promise<void> {
+  detach(error?: WireError, reason: AmqpError = closedError('link'), closed = !this.isDurable): Promise<void> {
     if (this.isLive) {
       this.session.send({ kind: 'detach', handle: this.handle, closed, error });
       this.leave('detaching', reason);
@@ -51,6 +54,11 @@ export abstract class LinkEndpoint {
     // A peer refuses by leaving its terminus out, and gives its reason in the detach that follows.
     const terminus = this.role === RECEIVER ? remote.source : remote.target;
     if (this.state !== 'attaching' || (this.wantsTerminus && terminus === undefined)) return;
+    if (remote.incompleteUnsettled) {
+      const why = 'the peer wants to resume deliveries from an earlier link of this name, which we do not keep';
+      void this.detach(wireError('amqp:not-implemented', why), new AmqpError('UNSUPPORTED', 'link', why));
+      return;
+    }
     this.state = 'attached';
     this.started(remote);
     this.attached.resolve(remote);
@@ -66,12 +74,12 @@ export abstract class LinkEndpoint {
     this.detached.resolve();
   }
 
-  /** `unusual` is the whole performative, given when it may hold more than the other arguments say. */
+  /** A transfer that has not been decoded holds nothing of note beside the other arguments. */
   onTransfer(
     _deliveryId: number,
     _settled: boolean,
     _more: boolean,
-    _unusual: Composite<'transfer'> | undefined,
+    _transfer: TransferRef,
     _slab: Slab,
     _start: number,
     _end: number,

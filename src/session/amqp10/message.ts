@@ -1,5 +1,5 @@
-import { readDescriptor, readFieldValues } from '../../codec/amqp10/composite.js';
-import { composites } from '../../codec/amqp10/definitions.js';
+import { readComposite, readDescriptor, readFieldValues } from '../../codec/amqp10/composite.js';
+import { type Composite, composites } from '../../codec/amqp10/definitions.js';
 import { readDamagedMessage } from '../../codec/amqp10/read-damaged-message.js';
 import { findPlainBody, readBody, readMessage } from '../../codec/amqp10/read-message.js';
 import { ByteReader } from '../../codec/byte-reader.js';
@@ -18,6 +18,14 @@ type HeaderFields = [
   deliveryCount?: number,
 ];
 
+/** A transfer, or where it lies in the slab before its payload, if the quick reader has passed over it. */
+export type TransferRef = Composite<'transfer'> | number;
+
+export function readTransfer(transfer: TransferRef, slab: Slab, payloadStart: number): Composite<'transfer'> {
+  if (typeof transfer !== 'number') return transfer;
+  return readComposite(new ByteReader(slab, transfer, payloadStart), ['transfer']);
+}
+
 function nameIn(value: Value | undefined): string | undefined {
   return typeof value === 'string' || Buffer.isBuffer(value) ? nameOf(value) : undefined;
 }
@@ -28,12 +36,18 @@ export class Message10 implements EncodedMessage {
   private readonly start: number;
   private readonly end: number;
   private readonly dialect: Dialect;
+  private readonly firstTransfer: TransferRef | undefined;
 
-  constructor(slab: Slab, start: number, end: number, dialect: Dialect) {
+  constructor(slab: Slab, start: number, end: number, dialect: Dialect, firstTransfer?: TransferRef) {
     this.slab = slab;
     this.start = start;
     this.end = end;
     this.dialect = dialect;
+    this.firstTransfer = firstTransfer;
+  }
+
+  get transfer(): Composite<'transfer'> | undefined {
+    return this.firstTransfer === undefined ? undefined : readTransfer(this.firstTransfer, this.slab, this.start);
   }
 
   get isRedelivered(): boolean {
@@ -46,8 +60,10 @@ export class Message10 implements EncodedMessage {
     const fields = readableFields(this);
     const { deliveryFacts } = this.dialect;
     // Where the broker adds no annotations, each one is the sender's.
-    const fact = (name: keyof DeliveryFacts): Value | undefined =>
-      deliveryFacts && fields.annotations?.[deliveryFacts[name]];
+    const fact = (name: keyof DeliveryFacts): Value | undefined => {
+      const key = deliveryFacts?.[name];
+      return key === undefined ? undefined : fields.annotations?.[key];
+    };
     return {
       failedAttempts: deliveryCount,
       countHeader: countIn(fact('deliveryCount')),

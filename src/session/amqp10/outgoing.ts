@@ -9,9 +9,10 @@ import { AmqpError, invalidArgument, unsupported } from '../../support/errors.js
 import { checkName } from '../../support/options.js';
 import type { Output } from '../carrier.js';
 import type { Target } from '../endpoints.js';
-import type { Encoded, Obstacle, OutgoingEvents, OutgoingLink, OutgoingSpec, Send } from '../links.js';
+import type { Encoded, Obstacle, OutgoingEvents, OutgoingLink, OutgoingSpec, RemoteAttach, Send } from '../links.js';
 import { tooLarge, UNROUTABLE_ADVICE } from '../refusals.js';
-import { peerError } from './errors.js';
+import { outcomeIn } from './dispositions.js';
+import { peerError, wordsOf } from './errors.js';
 import { SenderEndpoint } from './sender-endpoint.js';
 import type { Session10 } from './session.js';
 
@@ -85,16 +86,33 @@ export class Outgoing10 implements OutgoingLink {
     return this.sender.unfinished !== undefined;
   }
 
-  async open(): Promise<void> {
-    const { linkName, linkProperties, target } = this.spec;
+  get remoteAttach(): RemoteAttach | undefined {
+    return this.sender.remote;
+  }
+
+  /** `redirect` is an address that the broker has named in place of the target's own. */
+  async open(redirect?: string): Promise<void> {
+    const { linkName, linkProperties, target, messageFormat = 0 } = this.spec;
+    this.address = redirect ?? this.address;
+    this.sender.messageFormat = messageFormat;
     const dynamic = 'dynamic' in target || undefined;
     const remote = await this.sender.attach({
       name: linkName ?? `sender-${crypto.randomUUID()}`,
       sndSettleMode: this.confirms ? UNSETTLED : SETTLED,
       source: { kind: 'source', outcomes: OUTCOMES },
-      target: { kind: 'target', ...this.terminus, dynamic, expiryPolicy: dynamic && 'link-detach' },
+      target: {
+        kind: 'target',
+        ...this.terminus,
+        address: this.address,
+        dynamic,
+        expiryPolicy: dynamic && 'link-detach',
+      },
       properties: linkProperties,
     });
+    if (this.confirms && remote.sndSettleMode === SETTLED) {
+      void this.close();
+      throw unsupported('the broker takes only settled messages here, and confirms none; pass confirm: false');
+    }
     this.maxSize = Number(remote.maxMessageSize || Infinity);
     if (!dynamic || remote.target?.kind !== 'target') return;
     this.address = remote.target.address;
@@ -105,7 +123,8 @@ export class Outgoing10 implements OutgoingLink {
 
   write(message: AnyMessage, send: Send): void {
     const { output, sender } = this;
-    if (this.session.transactions !== undefined || (message.body?.length ?? 0) > this.session.carrier.frameSize) {
+    const isUnusual = this.session.transactions !== undefined || sender.messageFormat !== 0;
+    if (isUnusual || (message.body?.length ?? 0) > this.session.carrier.frameSize) {
       this.writeApart(message, send);
       return;
     }
@@ -204,16 +223,16 @@ export class Outgoing10 implements OutgoingLink {
   }
 
   private errorOf(state: DeliveryState | undefined, { mandatory }: Send): AmqpError | undefined {
-    const outcome = state?.kind === 'transactional-state' ? state.outcome : state;
+    const outcome = outcomeIn(state);
     switch (outcome?.kind) {
       case 'accepted':
         return undefined;
       case 'rejected': {
-        const { brokerCode, brokerText, retryable } = peerError(outcome.error, 'message', this.session.dialect);
-        const words = brokerCode === undefined ? '' : `: ${brokerCode} ${brokerText ?? ''}`;
-        return new AmqpError('REFUSED', 'message', `the broker refused the message${words}`, {
+        const { brokerCode, brokerText, info, retryable } = peerError(outcome.error, 'message', this.session.dialect);
+        return new AmqpError('REFUSED', 'message', `the broker refused the message${wordsOf(outcome.error)}`, {
           brokerCode,
           brokerText,
+          info,
           retryable,
         });
       }

@@ -34,6 +34,8 @@ interface Unfinished {
 export class SenderEndpoint<T extends Sent = Sent> extends LinkEndpoint {
   readonly events: SenderEvents<T>;
   credit = 0;
+  /** Any but 0 must be sent with `transfer`. */
+  messageFormat = 0;
   unfinished: Unfinished | undefined = undefined;
   protected readonly role = SENDER;
   private readonly output: Output;
@@ -162,9 +164,9 @@ export class SenderEndpoint<T extends Sent = Sent> extends LinkEndpoint {
   }
 
   private writePerformative({ number, sent, state, payload }: Unfinished, more: boolean): void {
-    const { output, handle } = this;
+    const { output, handle, messageFormat } = this;
     const settled = sent === undefined;
-    if (state === undefined && payload !== ABORTED) {
+    if (state === undefined && payload !== ABORTED && messageFormat === 0) {
       beginTransfer(output, this.session.channel, handle, number, settled, more);
       return;
     }
@@ -178,7 +180,7 @@ export class SenderEndpoint<T extends Sent = Sent> extends LinkEndpoint {
       handle,
       deliveryId,
       deliveryTag,
-      messageFormat: 0,
+      messageFormat,
       settled,
       more,
       state,

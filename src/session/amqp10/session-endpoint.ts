@@ -186,7 +186,7 @@ export class SessionEndpoint {
         this.decode(slab, start, end);
       } else if (quick.transfer(slab.view, start, end)) {
         const link = this.transferLink(quick.handle);
-        link.onTransfer(quick.deliveryId, quick.settled, quick.more, undefined, slab, quick.payloadOffset, end);
+        link.onTransfer(quick.deliveryId, quick.settled, quick.more, start, slab, quick.payloadOffset, end);
       } else if (quick.accepted(slab.view, start, end)) {
         this.dispositions.onOutcome(quick.first, quick.last === ABSENT ? quick.first : quick.last, true, ACCEPTED);
       } else {
@@ -216,7 +216,7 @@ export class SessionEndpoint {
     } else if (performative.kind === 'disposition') {
       const { first, last = first, settled = false, state } = performative;
       if (performative.role === RECEIVER) this.dispositions.onOutcome(first, last, settled, state);
-      else if (settled) this.dispositions.onSettledBySender(first, last);
+      else this.dispositions.onSenderState(first, last, settled, state);
     } else if (performative.kind === 'attach') {
       this.onAttach(performative);
     } else {
@@ -242,7 +242,7 @@ export class SessionEndpoint {
 
   private onAttach(attach: Composite<'attach'>): void {
     if (this.byRemoteHandle[attach.handle] !== undefined) {
-      throw breach('session', 'amqp:session:handle-in-use', `handle ${attach.handle} is in use`);
+      throw breach('connection', 'amqp:session:handle-in-use', `handle ${attach.handle} is in use`);
     }
     const key = `${!attach.role}${attach.name}`;
     const link = this.attaching.get(key);
@@ -257,6 +257,7 @@ export class SessionEndpoint {
 
   private onFlow(flow: Composite<'flow'>): void {
     const wasShut = this.remoteWindow <= 0;
+    this.nextIncomingId = flow.nextOutgoingId | 0;
     this.isShutByPeer = flow.incomingWindow === 0;
     const onTheirWay = (this.nextOutgoingId - (flow.nextIncomingId ?? 0)) | 0;
     this.remoteWindow = Math.max(Math.min(flow.incomingWindow - Math.max(onTheirWay, 0), WINDOW), 0);

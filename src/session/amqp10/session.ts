@@ -20,9 +20,16 @@ import { Incoming10 } from './incoming.js';
 import { refuseLink } from './link-endpoint.js';
 import { Management } from './management.js';
 import { Outgoing10 } from './outgoing.js';
+import { type Destination, openFollowing } from './redirects.js';
 import { RequestLink } from './requests.js';
 import { SessionEndpoint, type SessionEvents } from './session-endpoint.js';
 import { Transactions10 } from './transactions.js';
+
+/** What a session asks of its 1.0 connection, beside what it needs on either protocol. */
+export interface Container extends Pick<SessionEvents, 'connectionFrame'> {
+  /** Whether a redirect points to the peer that we are talking to. */
+  isHere(destination: Destination): boolean;
+}
 
 /** A client's use of a session endpoint. */
 export class Session10 implements ProtocolSession, ManagementLinks {
@@ -34,9 +41,11 @@ export class Session10 implements ProtocolSession, ManagementLinks {
   remoteChannel: number | undefined = undefined;
   transactions: Transactions10 | undefined = undefined;
   private management: Management | undefined = undefined;
+  private readonly isHere: Container['isHere'];
   private isClosing = false;
 
-  constructor(carrier: ClientCarrier, channel: number, lost: Lost, connectionFrame: SessionEvents['connectionFrame']) {
+  constructor(carrier: ClientCarrier, channel: number, lost: Lost, { connectionFrame, isHere }: Container) {
+    this.isHere = isHere;
     this.carrier = carrier;
     this.channel = channel;
     this.dialect = carrier.dialect;
@@ -62,16 +71,18 @@ export class Session10 implements ProtocolSession, ManagementLinks {
     return this.endpoint.begin();
   }
 
-  async openOutgoing(spec: OutgoingSpec, events: OutgoingEvents): Promise<OutgoingLink> {
-    const link = new Outgoing10(this, spec, events);
-    await link.open();
-    return link;
+  openOutgoing(spec: OutgoingSpec, events: OutgoingEvents): Promise<OutgoingLink> {
+    return openFollowing(this.isHere, (isRedirected) => {
+      const ended: OutgoingEvents['ended'] = (error, sends) => isRedirected(error) || events.ended(error, sends);
+      return new Outgoing10(this, spec, { ...events, ended });
+    });
   }
 
-  async openIncoming(spec: IncomingSpec, events: IncomingEvents): Promise<IncomingLink> {
-    const link = new Incoming10(this, spec, events);
-    await link.open();
-    return link;
+  openIncoming(spec: IncomingSpec, events: IncomingEvents): Promise<IncomingLink> {
+    return openFollowing(this.isHere, (isRedirected) => {
+      const lost: Lost = (error) => isRedirected(error) || events.lost(error);
+      return new Incoming10(this, spec, { ...events, lost, closed: () => isRedirected() || events.closed?.() });
+    });
   }
 
   async beginTransactions(): Promise<Transaction> {

@@ -1,6 +1,6 @@
 /** The attach that opens a consumer. */
 import type { Composite } from '../../codec/amqp10/definitions.js';
-import type { Table, Value } from '../../codec/values.js';
+import { type Table, Typed, type Value } from '../../codec/values.js';
 import { wire } from '../../codec/wire.js';
 import type { BrokerInfo, Dialect } from '../../dialects/dialect.js';
 import { OFFSET_FILTER } from '../../dialects/rabbitmq.js';
@@ -31,6 +31,10 @@ function filterSet({ offset, filter = {} }: IncomingSpec, { lacks }: Dialect, br
   checkKeys('the filter', filter, FILTER_NAMES, 'link');
   const { selector, sql, properties, headers, values, matchUnfiltered, custom }: Filter = filter;
   const set: Table = { ...custom };
+  for (const [name, value] of Object.entries(set)) {
+    if (value === undefined || value === null || (value instanceof Typed && value.descriptor !== undefined)) continue;
+    throw invalidArgument(`the custom filter ${name} must be a described value, made with wire.described`, 'link');
+  }
   const add = (name: string, descriptor: string | bigint, value: Value | undefined): void => {
     if (value !== undefined) set[name] = wire.described(descriptor, value);
   };
@@ -83,7 +87,7 @@ export function receiverAttach(
       defaultOutcome: { kind: 'modified', deliveryFailed: true },
       outcomes: OUTCOMES,
     },
-    target: { kind: 'target' },
+    target: { kind: 'target', address: spec.targetAddress },
     properties: Object.keys(properties).length > 0 ? properties : undefined,
   };
 }

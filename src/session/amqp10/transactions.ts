@@ -97,7 +97,7 @@ export class Transactions10 implements Transaction {
         'session',
         this.session.carrier.dialect,
       );
-      const { brokerCode, brokerText } = cause;
+      const { brokerCode, brokerText, info } = cause;
       throw new AmqpError(
         'ROLLED_BACK',
         'session',
@@ -105,6 +105,7 @@ export class Transactions10 implements Transaction {
         {
           brokerCode,
           brokerText,
+          info,
         },
       );
     });
