@@ -1,4 +1,8 @@
-import { expect, test, vi } from 'vitest';
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import rhea from 'rhea';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { connect } from '../../src/index.js';
 import { useVirtualClock, watch } from '../support/scripted-peer.js';
 import { Peer10 } from '../support/scripted-peer-10.js';
 
@@ -79,4 +83,23 @@ test.each([
   await peer.idle();
   expect(payloads.join()).not.toContain('hunter2');
   expect(payloads.join()).toContain('in the open');
+});
+
+test("the manual's example puts a token to a node that rhea plays, and hears a refusal", async () => {
+  const [example] = /async function putToken.*?^}/ms.exec(readFileSync('docs/amqp-1.0.md', 'utf8'));
+  const putting = new Function('fetchToken', 'audience', `return ${example.replace(": Session<'1.0'>", '')}`);
+  const container = rhea.create_container().on('disconnected', () => {});
+  container.on('sender_open', ({ sender }) => sender.set_source({ address: '$cbs' }));
+  container.on('receiver_open', ({ receiver }) => receiver.set_target({ address: '$cbs' }));
+  container.on('message', ({ connection, message }) => {
+    const replies = connection.find_sender(({ target }) => target.address === message.reply_to);
+    replies.send({ application_properties: { 'status-code': message.body === 'good' ? 202 : 401 } });
+  });
+  const server = container.listen({ host: '127.0.0.1', port: 0 });
+  onTestFinished(() => void server.close());
+  await once(server, 'listening');
+  const logIn = (token) =>
+    connect(`amqp://127.0.0.1:${server.address().port}`, { protocol: '1.0', onConnect: putting(() => token, 'q') });
+  await (await logIn('good')).close();
+  await expect(logIn('bad')).rejects.toThrow('the token was refused');
 });

@@ -85,7 +85,7 @@ test.each([
   ['1.0', 'a second open', [openings['1.0'][1]], 'close amqp:illegal-state'],
   ['1.0', 'a session that was not begun', [frame('end', {}, undefined, 9)], 'close amqp:illegal-state'],
   ['1.0', 'a handle that is not attached', [transfer(undefined, 5)], 'end amqp:session:unattached-handle'],
-  ['1.0', 'a handle that is in use', [openings['1.0'][3]], 'end amqp:session:handle-in-use'],
+  ['1.0', 'a handle that is in use', [openings['1.0'][3]], 'close amqp:session:handle-in-use'],
   ['1.0', 'a payload that is no message', [transfer(Buffer.from('text'))], 'disposition amqp:decode-error'],
   [
     '1.0',

@@ -9,7 +9,8 @@ import type { Queue } from '../queue.js';
 import { codesOf, refuse } from '../refusals.js';
 
 export function errorFor(error: AmqpError): WireError {
-  return wireError(codesOf(error).condition, error.message);
+  const breach = error.code === 'PROTOCOL_VIOLATION' ? error.brokerCode : undefined;
+  return wireError(String(breach ?? codesOf(error).condition), error.message);
 }
 
 export function deletedError(queue: Queue): WireError {

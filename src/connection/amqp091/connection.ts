@@ -153,7 +153,9 @@ export class Connection091 extends WireConnection<Channel> {
     if (kinds.includes(method?.kind as Kind)) return method as Method<Kind>;
     if (method?.kind !== 'connection.close') throw protocolViolation(`${kinds.join(' or ')} was due`);
     this.send({ kind: 'connection.close-ok' });
-    if (method.replyCode !== 403) throw closeError(method, this.dialect);
+    // Once the login is over, a 530 is about something else, such as the vhost.
+    const isLoggingIn = kinds.includes('connection.secure' as Kind);
+    if (method.replyCode !== 403 && !(method.replyCode === 530 && isLoggingIn)) throw closeError(method, this.dialect);
     const details = { brokerCode: method.replyCode, brokerText: method.replyText };
     throw new AmqpError('LOGIN_REFUSED', 'connection', `the broker refused the login: ${method.replyText}`, details);
   }
