@@ -284,6 +284,11 @@ export abstract class ClientConsumer implements Consumer {
     return this.buffered.drain().length;
   }
 
+  /** Forgets the waiting deliveries that the broker has taken back. */
+  protected dropRevoked(): void {
+    for (const delivery of this.buffered.drain()) if (delivery.pending) this.buffered.push(delivery);
+  }
+
   /** How many deliveries cannot be handed out until a failed one is done with. */
   protected get heldBack(): number {
     return 0;
@@ -418,8 +423,8 @@ export abstract class ClientConsumer implements Consumer {
     this.regulateLink();
     queueMicrotask(() => {
       this.revocation = undefined;
-      for (const delivery of this.buffered.drain()) if (delivery.pending) this.buffered.push(delivery);
       this.failures?.revoked();
+      this.dropRevoked();
       this.freed();
       this.report(error);
     });

@@ -117,6 +117,10 @@ export class ClientDelivery<T = unknown> implements Delivery<T> {
 
   /** For a presettled delivery this only frees its place in the prefetch. */
   settle(settlement: Settlement, reason?: Rejection): boolean {
+    if (settlement !== 'accept' && this.link.isSettledBySender?.(this.receipt)) {
+      this.settle('accept');
+      return false;
+    }
     if (!this.link.settle(this.receipt, settlement, reason)) return false;
     this.owner.settled(this, settlement);
     if (settleChannel.hasSubscribers) settleChannel.publish({ delivery: this, settlement });

@@ -92,6 +92,16 @@ export class OrderedConsumer extends HandlerConsumer {
     return count;
   }
 
+  /** The rest go back too, or they would overtake those that the broker has taken. */
+  protected override dropRevoked(): void {
+    const inLine = [...this.byHolder].flatMap(([holder, { isRunning, waiting }]) =>
+      isRunning ? waiting.drain() : [holder, ...waiting.drain()],
+    );
+    const rest = [...inLine, ...this.buffered.drain()];
+    this.dropWaiting();
+    for (const delivery of rest) delivery.requeue();
+  }
+
   /** Returns whether the delivery may run now. */
   private joinLine(delivery: ClientDelivery): boolean {
     let key: string | undefined;

@@ -85,7 +85,9 @@ export interface IncomingLink {
   readonly address: string;
   /** Whether this delivery still waits for its settlement. */
   holds(receipt: number): boolean;
-  /** False, with nothing sent, if the link does not hold the delivery, or the broker can no longer do that with it. */
+  /** 1.0: the broker has already forgotten this delivery, so settling it only frees its place. */
+  isSettledBySender?(receipt: number): boolean;
+  /** False, with nothing sent, unless the link holds the delivery. */
   settle(receipt: number, settlement: Settlement, reason?: Rejection): boolean;
   pause(): void;
   resume(): void;

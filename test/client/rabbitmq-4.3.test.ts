@@ -62,6 +62,20 @@ describe('a consumer timeout over 1.0', () => {
     expect([seen.map(({ message }) => String(message.body)), link.credit]).toEqual([['a', 'c'], 16]);
   });
 
+  it('with orderBy, frees the key of a failing message, and gives back what would overtake it', async () => {
+    const { peer, session } = await open(Peer10);
+    const seen = [];
+    const handler = ({ message }) => (seen.push(String(message.body)) === 1 ? failing() : undefined);
+    const link = await peer.consumer(session, { orderBy: () => 'one key', retryDelay: { min: 60_000 } }, handler);
+    for (const body of 'ab') link.deliver(body);
+    await peer.idle();
+    release(link, 0);
+    expect(await peer.take()).toContainEqual(expect.objectContaining({ first: 1, state: { kind: 'released' } }));
+    for (const body of 'ab') link.deliver(body);
+    await peer.idle();
+    expect(seen).toEqual(['a', 'a', 'b']);
+  });
+
   it('shows in the health while the handler is still stuck', async () => {
     useVirtualClock();
     const { peer, session } = await open(Peer10);

@@ -149,18 +149,20 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
     return this.receiver.holds(receipt) && this.session.transactions?.holds(receipt) !== true;
   }
 
+  isSettledBySender(receipt: number): boolean {
+    return this.receiver.isSettledBySender(receipt);
+  }
+
   settle(receipt: number, settlement: Settlement, reason?: Rejection): boolean {
     if (!this.holds(receipt)) return false;
     const outcome = settlement === 'accept' ? ACCEPTED : outcomeOf(settlement, reason, this.dialect);
-    // A message that its sender has settled is gone, which is as good as accepted, and no more.
-    const isTaken = outcome === ACCEPTED || !this.receiver.isSettledBySender(receipt);
     const { transactions } = this.session;
     if (transactions !== undefined && outcome === ACCEPTED)
       transactions.accept(this.receiver, receipt, () => this.replenish());
     else this.receiver.settle(receipt, outcome);
     this.replenish();
     this.output.pace();
-    return isTaken;
+    return true;
   }
 
   /** Tops the credit up once half of what could be given has been used, so that one flow serves many messages. */
