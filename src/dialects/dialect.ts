@@ -7,7 +7,7 @@ import type { Table } from '../codec/values.js';
 import type { QueueType, Topology } from './topology.js';
 
 export interface BrokerInfo {
-  kind: 'rabbitmq' | 'activemq' | 'artemis' | 'amqpwire' | 'unknown';
+  kind: 'rabbitmq' | 'activemq' | 'artemis' | 'qpid' | 'amqpwire' | 'unknown';
   product: string | undefined;
   version: string | undefined;
   /** All that the broker said of itself. */
@@ -40,12 +40,18 @@ export interface DeliveryFacts {
   routingKey: string;
 }
 
+export interface ManagementNode {
+  address: string;
+  /** Replies come back from the node itself, on a link of the same name. If not, they need a temporary queue. */
+  isPaired: boolean;
+}
+
 /** What a dialect is lent, on a 1.0 session that the client keeps for declarations. */
 export interface ManagementLinks {
-  /** Sends a request to the management node at `address`, and resolves to the reply. */
-  request(address: string, request: AnyMessage): Promise<AnyMessage>;
-  /** Resolves if a sender can attach to the address. */
-  probe(address: string): Promise<void>;
+  /** Sends a request to the management node, and resolves to the reply. */
+  request(node: ManagementNode, request: AnyMessage): Promise<AnyMessage>;
+  /** Resolves if a sender can attach to the target. */
+  probe(target: Terminus): Promise<void>;
 }
 
 export interface Dialect {
@@ -69,6 +75,12 @@ export interface Dialect {
 
   /** 0-9-1: it acts on a settlement only some time after reading it, and can lose it if the channel closes first. */
   readonly settlesLate: boolean;
+  /** 0-9-1: it reads `expiration` as a time in milliseconds since 1970, not as a time to live. */
+  readonly expirationIsDeadline: boolean;
+  /** 0-9-1: it nacks a message that no queue took and then returns it, where RabbitMQ returns it and then acks. */
+  readonly nacksBeforeReturning: boolean;
+  /** 0-9-1: the protocol's own declarations, changed to suit it. */
+  adaptTopology?(topology: Topology): Topology;
   /** 0-9-1: it hangs up, without a word, on a client that asks for smaller frames. */
   readonly smallestFrameSize?: number | undefined;
   /** 0-9-1: the types of queue on which it keeps a prefetch that consumers share. Left out, all. */
@@ -82,6 +94,8 @@ export interface Dialect {
 
   /** 1.0: what goes before a vhost's name to make the host name in `open`. */
   readonly vhostPrefix?: string | undefined;
+  /** 1.0: why this protocol is not to be used with it, and what to use instead. */
+  readonly unfitFor10?: string | undefined;
   /** 1.0: the address of a queue. */
   queue(name: string): Terminus;
   /** 1.0: the address of an exchange, or of a topic. */
@@ -108,6 +122,14 @@ export interface Dialect {
   readonly priorityProperty: string;
   /** 1.0: says that a relayed message's `to` is a queue, where the address cannot. */
   readonly relayAnnotations?: Table | undefined;
+  /** 1.0: a message's annotations, with the wire types that it needs. */
+  adaptAnnotations?(annotations: Table): Table;
+  /** 1.0: a requester's request, with what its JMS clients need to answer it. The reply queue is a temporary one. */
+  adaptRequest?(request: AnyMessage): AnyMessage;
+  /** 1.0: what a responder's reply needs to reach the request's `replyTo` through the relay. */
+  replyAnnotations?(request: Pick<AnyMessage, 'annotations' | 'replyTo'>): Table | undefined;
+  /** 1.0: the address by which a sender reaches this queue, where only the broker can tell. */
+  locateQueue?(links: ManagementLinks, name: string): Promise<string>;
   /** 1.0: declarations and token refresh, through its management node. */
   management?(links: ManagementLinks): Topology;
 }

@@ -38,7 +38,8 @@ function unquoted(text: string): string {
 /** For a broker that we do not know, and the base of those that we do. It assumes the specifications and no more. */
 export const generic: Dialect = {
   messagingSystem: 'amqp',
-  isPassing: saysAnyOf(/is down/i),
+  // ActiveMQ holds a container id until it notices that the old socket is dead, and does not name itself in saying so.
+  isPassing: saysAnyOf(/is down|already connected/i),
   // Those of every broker, as a message may be moved from one to another.
   activeHeaders: ['CC', 'x-cc', '_AMQ_DUPL_ID', 'x-deduplication-header', 'x-delivery-count', 'x-stream-offset'],
   delaysBy: undefined,
@@ -46,6 +47,8 @@ export const generic: Dialect = {
   hasStreams: false,
   waitsForDownQueues: false,
   settlesLate: false,
+  expirationIsDeadline: false,
+  nacksBeforeReturning: false,
   ...jmsAddresses('the broker', undefined, (_kind, name) => name),
   hasTopics: true,
   lacks: [],

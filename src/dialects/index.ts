@@ -4,6 +4,7 @@ import { amqpwire } from './amqpwire.js';
 import { artemis } from './artemis.js';
 import type { BrokerInfo, Dialect } from './dialect.js';
 import { generic } from './generic.js';
+import { qpid } from './qpid.js';
 import { rabbitmq } from './rabbitmq.js';
 
 /** By the product that a broker says it is. The first match wins, and Artemis calls itself ActiveMQ too. */
@@ -12,9 +13,11 @@ const known: [product: RegExp, kind: BrokerInfo['kind'], dialect: (version: stri
   [/rabbitmq/i, 'rabbitmq', rabbitmq],
   [/artemis/i, 'artemis', () => artemis],
   [/activemq/i, 'activemq', () => activemq],
+  // Not `qpid-cpp` or `qpid-dispatch-router`, which are other programs.
+  [/^(qpid|apache qpid broker-j.*)$/i, 'qpid', () => qpid],
 ];
 
-export const DIALECT_FIELDS = Object.keys({ ...rabbitmq(), ...artemis });
+export const DIALECT_FIELDS = Object.keys({ ...rabbitmq(), ...artemis, ...qpid });
 
 /** Recognises a broker by what it says of itself on opening. What the user gave as `dialect` wins. */
 export function identify(

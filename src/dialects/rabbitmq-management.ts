@@ -1,12 +1,15 @@
 /** RabbitMQ's management node, for 1.0. Requests are like HTTP's: a verb and a path in, a status and a body out. */
 import { decodeValue, encodeValue } from '../codec/amqp10/index.js';
 import { isTable, plain, type Table, type Value } from '../codec/values.js';
-import { type AmqpError, type ErrorCode, invalidArgument, unsupported } from '../support/errors.js';
+import { type AmqpError, type ErrorCode, invalidArgument } from '../support/errors.js';
 import type { Dialect, ManagementLinks } from './dialect.js';
+import { freshQueueName, refuseConditions } from './plain-queues.js';
 import { refusal } from './refusal.js';
-import type { BindingSpec, DeleteOptions, QueueInfo, QueueType, Topology } from './topology.js';
+import type { BindingSpec, QueueInfo, QueueType, Topology } from './topology.js';
 
 export const TOKEN_PATH = '/auth/tokens';
+
+const NODE = { address: '/management', isPaired: true };
 
 const codes: Record<number, ErrorCode> = {
   400: 'PRECONDITION_FAILED',
@@ -38,10 +41,6 @@ function infoOf(reply: Value | undefined): QueueInfo {
   return { name: String(name), messageCount: Number(message_count), consumerCount: Number(consumer_count) };
 }
 
-function refuseConditions({ ifUnused, ifEmpty }: DeleteOptions): void {
-  if (ifUnused || ifEmpty) throw unsupported('ifUnused and ifEmpty need AMQP 0-9-1', 'session');
-}
-
 const queuePath = (name: string): string => `/queues/${escapeSegment(name)}`;
 const exchangePath = (name: string): string => `/exchanges/${escapeSegment(name)}`;
 
@@ -56,7 +55,7 @@ function bindingQuery({ source, destination, to, key }: BindingSpec): string[] {
 
 export function rabbitmqManagement(links: ManagementLinks, isPassing: Dialect['isPassing']): Topology {
   async function call(verb: string, path: string, value: Value = null): Promise<Value | undefined> {
-    const reply = await links.request('/management', { subject: verb, to: path, replyTo: '$me', value });
+    const reply = await links.request(NODE, { subject: verb, to: path, replyTo: '$me', value });
     const status = Number(reply.subject);
     const body = reply.value === undefined ? undefined : plain(reply.value);
     if (status >= 200 && status < 300) return body;
@@ -69,7 +68,7 @@ export function rabbitmqManagement(links: ManagementLinks, isPassing: Dialect['i
 
   return {
     async declareQueue(name, { autoDelete, ...rest }) {
-      const path = queuePath(name || `amqpwire.gen-${crypto.randomUUID()}`);
+      const path = queuePath(name || freshQueueName());
       return infoOf(await call('PUT', path, { ...rest, auto_delete: autoDelete }));
     },
     checkQueue: async (name) => infoOf(await call('GET', queuePath(name))),
@@ -86,7 +85,7 @@ export function rabbitmqManagement(links: ManagementLinks, isPassing: Dialect['i
     },
     // The node has no request for this, so a link is tried. An internal exchange refuses it, and so exists.
     checkExchange: (name) =>
-      links.probe(exchangePath(name)).catch((error: AmqpError) => {
+      links.probe({ address: exchangePath(name) }).catch((error: AmqpError) => {
         if (!error.brokerText?.startsWith('forbidden to publish to internal exchange')) throw error;
       }),
     async deleteExchange(name, options) {

@@ -51,6 +51,10 @@ export function rabbitmq(version = ''): Dialect {
     refusesTransientQueues: isAtLeast(4, 3),
     queueTypeIn: (text) => /rabbit_(classic|quorum)_queue$/.exec(text)?.[1] as QueueType | undefined,
     vhostPrefix: VHOST_PREFIX,
+    // The plugin of version 3 takes other addresses, overruns its credit and has no management node.
+    unfitFor10: isAtLeast(4, 0)
+      ? undefined
+      : `RabbitMQ ${version} has only a plugin for AMQP 1.0, which this client does not support; use protocol '0-9-1', or RabbitMQ 4`,
     queue,
     exchange(name, key = '') {
       if (name === '') return queue(key);

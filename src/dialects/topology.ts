@@ -49,6 +49,7 @@ export interface ExchangeOptions {
 
 export interface QueueInfo {
   name: string;
+  /** The messages that wait for a consumer. NaN where the broker does not say, as is `consumerCount`. */
   messageCount: number;
   consumerCount: number;
 }
@@ -109,6 +110,8 @@ export interface Topology {
   unbind(binding: BindingSpec): Promise<void>;
   /** 1.0: the type of the queue that has this address, if one has. */
   queueTypeAt?(address: string): Promise<QueueType | undefined>;
+  /** 1.0: the address by which a sender reaches the queue. See `Dialect.locateQueue`. */
+  locateQueue?(name: string): Promise<string>;
   /** 1.0: replaces the connection's token. */
   refreshToken?(token: Uint8Array): Promise<void>;
 }

@@ -206,7 +206,9 @@ class PendingRequests implements Requester {
     const request = { durable: false, ttl: call.timeout, ...message };
     request.correlationId = call.id;
     request.replyTo = this.replies.address;
-    this.publisher.write(request, this.onOutcome, call);
+    const { protocol, dialect } = this.session;
+    const adapted = protocol === '1.0' ? dialect.adaptRequest?.(request) : undefined;
+    this.publisher.write(adapted ?? request, this.onOutcome, call);
   }
 
   private readonly onOutcome = (error: AmqpError | undefined, call: Call): void => {

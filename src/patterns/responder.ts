@@ -3,12 +3,14 @@ import type {
   Connection,
   ConsumeOptions,
   Delivery,
+  Dialect,
   Message,
   MessageId,
   Protocol,
   Publisher,
   QueueDeclaration,
   Source,
+  Table,
 } from '../client/index.js';
 import { decode } from '../client/index.js';
 import { AmqpError } from '../support/errors.js';
@@ -61,7 +63,7 @@ export async function openResponder<T = unknown, P extends Protocol = Protocol>(
     };
     const consumer = await requests.consume(
       source,
-      (request) => answer(request as Delivery<T>, run, publisher),
+      (request) => answer(request as Delivery<T>, run, publisher, connection.dialect),
       consumeOptions as ConsumeOptions<unknown, P>,
     );
     const closed = Promise.race([consumer.closed, publisher.closed]).finally(close);
@@ -76,6 +78,7 @@ async function answer<T>(
   request: Delivery<T>,
   run: (request: Delivery<T>) => Reply | Promise<Reply>,
   publisher: Publisher,
+  dialect: Dialect,
 ): Promise<void> {
   const { replyTo, correlationId = request.message.messageId } = request.message;
   // With nobody to tell, an error is left to the consumer's retry policy.
@@ -87,9 +90,10 @@ async function answer<T>(
   } catch (error) {
     reply = errorReply(error);
   }
-  let failure = await send(publisher, reply, replyTo, correlationId);
+  const annotations = dialect.replyAnnotations?.(request.message);
+  let failure = await send(publisher, reply, replyTo, correlationId, annotations);
   if (failure?.code === 'INVALID_ARGUMENT' || failure?.code === 'LIMIT_EXCEEDED') {
-    failure = await send(publisher, errorReply(failure), replyTo, correlationId);
+    failure = await send(publisher, errorReply(failure), replyTo, correlationId, annotations);
   }
   // Unroutable means that the requester has gone.
   if (failure === undefined || failure.code === 'UNROUTABLE') return;
@@ -103,11 +107,13 @@ function send(
   reply: Reply,
   to: string | Buffer,
   correlationId: MessageId | undefined,
+  annotations: Table | undefined,
 ): Promise<AmqpError | undefined> {
   const isMessage = typeof reply === 'object' && reply !== null && !(reply instanceof Uint8Array);
-  const message = isMessage
+  const message: Message<'1.0'> = isMessage
     ? { durable: false, ...reply, to, correlationId }
     : { body: reply ?? '', durable: false, to, correlationId };
+  if (annotations !== undefined) message.annotations = { ...message.annotations, ...annotations };
   return new Promise((resolve) => {
     try {
       publisher.write(message, resolve);

@@ -111,10 +111,9 @@ feature('a call that the broker cannot serve says so', jms, async (rig) => {
   const session = await connection.openSession();
   const consume = (source, options = {}) => session.consume(source, () => {}, options);
   const calls = [
-    () => session.declareQueue(queue),
-    () => session.checkQueue(queue),
-    () => session.purgeQueue(queue),
-    () => session.deleteQueue(queue),
+    () => session.declareQueue(queue, { type: 'quorum' }),
+    () => session.declareQueue(queue, { exclusive: true }),
+    () => session.deleteQueue(queue, { ifEmpty: true }),
     () => session.declareExchange('x'),
     () => session.checkExchange('x'),
     () => session.bindQueue({ queue, exchange: 'x' }),

@@ -1,7 +1,7 @@
 import { expect } from 'vitest';
 import { uniqueName } from '../support/brokers.js';
 import { feature } from './feature.js';
-import { eventually, fails, rabbit091, rabbits, range, texts } from './rig.js';
+import { artemis10, eventually, fails, rabbit091, rabbits, range, texts } from './rig.js';
 
 const outcomeOf = (sending) =>
   sending.then(
@@ -17,15 +17,15 @@ async function route(rig, type, binding, queueOptions = {}) {
   return { exchange, queue, session, publisher: await session.publisher({ exchange }) };
 }
 
-feature('Declaring, checking, purging and deleting queues', rabbits, async (rig) => {
+feature('Declaring, checking, purging and deleting queues', [...rabbits, artemis10], async (rig) => {
   const session = await rig.session();
-  const name = `${uniqueName()} é/%2F?#&;=+'(*)!`;
+  const name = `${uniqueName()} é/%2F&;=+'"()!${rig.isRabbit ? '?#*' : ''}`;
   await fails(session.checkQueue(name), 'NOT_FOUND', { retryable: false });
   await rig.queue({}, name);
   await rig.send(name, 'a', 'b');
   expect(await session.declareQueue(name)).toEqual({ name, messageCount: 2, consumerCount: 0 });
   await fails(session.declareQueue(name, { durable: false }), 'PRECONDITION_FAILED');
-  await fails(session.declareQueue('amq.mine'), 'ACCESS_REFUSED');
+  if (rig.isRabbit) await fails(session.declareQueue('amq.mine'), 'ACCESS_REFUSED');
   expect(await session.purgeQueue(name)).toBe(2);
   await rig.send(name, 'c');
   expect(await session.checkQueue(name)).toEqual({ name, messageCount: 1, consumerCount: 0 });

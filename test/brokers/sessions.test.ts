@@ -24,8 +24,9 @@ feature('Confirmed publishing, in order, within a window', all, async (rig) => {
 
 feature('Unconfirmed publishing', all, async (rig) => {
   const queue = await rig.queue();
-  const { session, received } = await rig.traced();
+  const { session, events, received } = await rig.traced();
   const publisher = await session.publisher({ queue }, { confirm: false });
+  events.length = 0; // On Artemis, opening it took a request to the broker.
   for (const body of ['a', 'b']) await publisher.send({ body });
   expect(texts(await rig.receive(queue, 2))).toEqual(['a', 'b']);
   await session.close();

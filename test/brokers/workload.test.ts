@@ -140,7 +140,7 @@ describe.each([activemq, artemis])('$name', (broker) => {
   });
 
   test.skipIf(!broker.available)('refuses a queue type that it does not have', async () => {
-    await expect(run({ topology: { queueType: 'quorum' } })).rejects.toThrow('name only a queue');
+    await expect(run({ topology: { queueType: 'quorum' } })).rejects.toThrow(/name only a queue|leave out the type/);
   });
 });
 

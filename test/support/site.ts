@@ -41,7 +41,7 @@ export function launch(program, args, { input = '', env = {}, stdout = 'pipe', c
 export class Site {
   url: string;
   readonly protocol;
-  /** ActiveMQ and Artemis have no declarations, exchanges or queue types. */
+  /** The brokers other than RabbitMQ have only plain queues. */
   readonly isJms: boolean;
 
   constructor(url, protocol, isJms = false) {
@@ -68,7 +68,6 @@ export class Site {
   /** A fresh name for a queue, its parking queue and an exchange. */
   name() {
     const name = `everyday-${randomUUID().slice(0, 13)}`;
-    if (this.isJms) return name;
     onTestFinished(() =>
       this.withSession(async (session) => {
         for (const queue of [name, `${name}.parked`]) await session.deleteQueue(queue).catch(() => {});
@@ -81,7 +80,7 @@ export class Site {
   /** A fresh queue that holds these messages or bodies. */
   async queue(messages = [], options = {}) {
     const queue = this.name();
-    if (!this.isJms) await this.withSession((session) => session.declareQueue(queue, options));
+    await this.withSession((session) => session.declareQueue(queue, this.isJms ? {} : options));
     if (messages.length > 0) await this.send({ queue }, messages);
     return queue;
   }

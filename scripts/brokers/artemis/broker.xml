@@ -15,14 +15,14 @@
 
     <security-settings>
       <security-setting match="#">
-        <permission type="createAddress" roles="everyone"/>
+        <permission type="createAddress" roles="everyone,requester,worker"/>
         <permission type="deleteAddress" roles="everyone"/>
         <permission type="createDurableQueue" roles="everyone"/>
         <permission type="deleteDurableQueue" roles="everyone"/>
-        <permission type="createNonDurableQueue" roles="everyone"/>
+        <permission type="createNonDurableQueue" roles="everyone,requester"/>
         <permission type="deleteNonDurableQueue" roles="everyone"/>
-        <permission type="send" roles="everyone"/>
-        <permission type="consume" roles="everyone"/>
+        <permission type="send" roles="everyone,requester,worker"/>
+        <permission type="consume" roles="everyone,requester,worker"/>
         <permission type="browse" roles="everyone"/>
         <permission type="manage" roles="everyone"/>
       </security-setting>
@@ -36,6 +36,10 @@
         <auto-create-queues>true</auto-create-queues>
         <auto-delete-addresses>false</auto-delete-addresses>
         <auto-delete-queues>false</auto-delete-queues>
+      </address-setting>
+      <address-setting match="fixed.#">
+        <auto-create-addresses>false</auto-create-addresses>
+        <auto-create-queues>false</auto-create-queues>
       </address-setting>
     </address-settings>
 

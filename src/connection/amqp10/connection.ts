@@ -152,7 +152,11 @@ export class Connection10 extends WireConnection<Session10> {
     const { frameSize, heartbeat, channelMax } = this.settings;
     this.remoteOpen = remote;
     this.identify(remote.properties ?? {});
-    const { vhostPrefix } = this.dialect;
+    const { vhostPrefix, unfitFor10 } = this.dialect;
+    if (unfitFor10 !== undefined) {
+      this.sendClose(undefined);
+      throw unsupported(unfitFor10, 'connection');
+    }
     if (hostnameFor(this.settings, vhostPrefix) !== hostname) {
       this.correction = { vhostPrefix };
       this.sendClose(undefined);

@@ -35,7 +35,7 @@ export class Channel implements ProtocolSession, Channel091Calls {
   readonly carrier: ClientCarrier;
   readonly frameSize: number;
   readonly calls = new Calls((method) => this.send(method));
-  readonly confirms = new Confirms();
+  readonly confirms: Confirms;
   readonly prefetch: Prefetch = new Prefetch(this);
   readonly settlements: Settlements<Incoming091>;
   readonly publishers = new Set<Outgoing091>();
@@ -62,12 +62,15 @@ export class Channel implements ProtocolSession, Channel091Calls {
     this.channel = channel;
     this.frameSize = carrier.frameSize;
     this.lost = lost;
+    this.confirms = new Confirms(carrier.dialect.nacksBeforeReturning);
     this.settlements = new Settlements(carrier.output, channel);
     this.inbound = new Inbound(this);
   }
 
   get topology(): Topology {
-    return topologyOver(this.calls, this.carrier.dialect);
+    const { dialect } = this.carrier;
+    const topology = topologyOver(this.calls, dialect);
+    return dialect.adaptTopology?.(topology) ?? topology;
   }
 
   get only091(): Channel091Calls {

@@ -5,8 +5,11 @@
  * back in a `basic.return`, which has no number, and is then acked like any other. So once something is returned, the
  * unanswered sends are grouped by fingerprint (see fingerprint.ts), and a group's acks are held until all are in. If as
  * many were returned as acked, all are unroutable. If only some were, nobody can say which, and all are in doubt.
+ *
+ * A broker that nacks such a message before it returns it needs none of that: each return is for the oldest nack.
  */
 import { AmqpError, protocolViolation } from '../../support/errors.js';
+import { Fifo } from '../../support/fifo.js';
 import { noop } from '../../support/waiting.js';
 import { Window } from '../../support/window.js';
 import { type OutgoingEvents, Send } from '../links.js';
@@ -35,6 +38,12 @@ export class Confirms {
   private readonly groups = new Map<number | undefined, MatchingSends>();
   private groupedUpTo = 0;
   private hasUnconfirmedPublishes = false;
+  /** The numbers that were nacked, and wait for the return that says why. */
+  private readonly nacked: Fifo<number> | undefined;
+
+  constructor(nacksBeforeReturning = false) {
+    this.nacked = nacksBeforeReturning ? new Fifo() : undefined;
+  }
 
   start(): void {
     this.sequence = 1;
@@ -48,6 +57,10 @@ export class Confirms {
 
   answer(tag: number, multiple: boolean, isAck: boolean): void {
     if (tag >= this.sequence) throw protocolViolation(`it confirmed message ${tag}, which was never published`);
+    if (!isAck && !multiple && this.nacked !== undefined) {
+      this.nacked.push(tag);
+      return;
+    }
     const error = isAck
       ? undefined
       : new AmqpError('REFUSED', 'message', 'the broker refused the message (basic.nack)');
@@ -56,6 +69,10 @@ export class Confirms {
   }
 
   returned(fingerprint: number, error: AmqpError): void {
+    if (this.nacked !== undefined) {
+      this.settle(this.nacked.shift() ?? 0, error);
+      return;
+    }
     this.window.each(this.groupedUpTo, this.sequence, (number, send) => {
       this.join(number, this.groups.has(undefined) ? undefined : send.fingerprint);
     });

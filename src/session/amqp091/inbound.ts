@@ -31,6 +31,7 @@ import { Message091, payloadReader } from './message.js';
 const ARGUMENTS_OFFSET = PAYLOAD_OFFSET + 4;
 
 const MOST_FORMER_CONSUMERS = 16;
+const RESOURCE_ERROR = 506;
 
 const quick = new QuickDelivery();
 
@@ -195,6 +196,11 @@ export class Inbound implements ContentSink {
 
   private returned(method: Method<'basic.return'>, fingerprint: number): void {
     const { replyCode: brokerCode, replyText: brokerText, exchange, routingKey } = method;
+    if (brokerCode === RESOURCE_ERROR) {
+      const meaning = `the broker returned the message, as its queue is full: ${brokerText}`;
+      this.channel.returned(fingerprint, new AmqpError('REFUSED', 'message', meaning, { brokerCode, brokerText }));
+      return;
+    }
     const where =
       exchange === ''
         ? `there is no queue '${routingKey}'`

@@ -8,6 +8,7 @@ import type { EncodedMessage } from '../encoded-message.js';
 import type { Settlement } from '../endpoints.js';
 import type { IncomingEvents, IncomingLink, IncomingSpec } from '../links.js';
 import type { Channel } from './channel.js';
+import { MessageWithDeadline } from './deadlines.js';
 
 export const DIRECT_REPLY_TO = 'amq.rabbitmq.reply-to';
 
@@ -86,7 +87,8 @@ export class Incoming091 implements IncomingLink {
     return Promise.all([...this.channel.prefetch.before(this), this.channel.calls.call(this.method)]);
   }
 
-  deliver(tag: number, message: EncodedMessage, size: number): void {
+  deliver(tag: number, encoded: EncodedMessage, size: number): void {
+    const message = this.channel.carrier.dialect.expirationIsDeadline ? new MessageWithDeadline(encoded) : encoded;
     this.unsettled++;
     if (this.presettled) this.countBacklog(size);
     else this.hold(tag);

@@ -17,6 +17,7 @@ import type { Output } from '../carrier.js';
 import type { Target } from '../endpoints.js';
 import type { Encoded, Obstacle, OutgoingEvents, OutgoingLink, Send } from '../links.js';
 import type { Channel } from './channel.js';
+import { withDeadline } from './deadlines.js';
 import { bodyHash, headerHash, routeHash, UNMATCHABLE } from './fingerprint.js';
 
 /** Past the method's ids and its reserved field. */
@@ -118,7 +119,7 @@ export class Outgoing091 implements OutgoingLink {
 
   encode(message: AnyMessage): Encoded {
     const key = this.keyOf(message);
-    const properties = encodeWith(writeMessageProperties, message);
+    const properties = encodeWith(writeMessageProperties, this.inDialect(message));
     this.checkHeaderSize(PROPERTIES_OFFSET + properties.length + 1);
     const bytes = encodeWith(writeContent, checkBody(message.body));
     return { bytes, properties, key, isUnmatchable: isAlteredInReturn(message) };
@@ -146,7 +147,7 @@ export class Outgoing091 implements OutgoingLink {
   private writeAny(message: AnyMessage, send: Send): void {
     const hash = this.writeMethod(this.keyOf(message));
     const header = beginContentHeader(this.output, this.channel.channel);
-    writeMessageProperties(this.output, message);
+    writeMessageProperties(this.output, this.inDialect(message));
     this.writeRest(header, checkBody(message.body), hash, send);
     if (isAlteredInReturn(message)) send.fingerprint = UNMATCHABLE;
   }
@@ -166,6 +167,10 @@ export class Outgoing091 implements OutgoingLink {
     send.owner = this.events;
     send.fingerprint = bodyHash(this.output.view, bodyFrame + PAYLOAD_OFFSET, size, hash);
     this.channel.confirms.published(this.confirms ? send : undefined);
+  }
+
+  private inDialect(message: AnyMessage): AnyMessage {
+    return this.channel.carrier.dialect.expirationIsDeadline ? withDeadline(message) : message;
   }
 
   private keyOf({ key, to }: AnyMessage): Encoded['key'] {

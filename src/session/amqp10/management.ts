@@ -3,10 +3,12 @@ import { writeMessage } from '../../codec/amqp10/write-message.js';
 import { ByteWriter } from '../../codec/byte-writer.js';
 import type { AnyMessage } from '../../codec/message.js';
 import { Slab } from '../../codec/slab.js';
+import type { ManagementNode } from '../../dialects/dialect.js';
 import { AmqpError, asAmqpError } from '../../support/errors.js';
 import { Pending } from '../../support/waiting.js';
+import { peerError } from './errors.js';
 import { Message10 } from './message.js';
-import { SETTLED } from './outgoing.js';
+import { OUTCOMES, SETTLED, UNSETTLED } from './outgoing.js';
 import { ReceiverEndpoint } from './receiver-endpoint.js';
 import { RequestLink } from './requests.js';
 import type { SessionEndpoint } from './session-endpoint.js';
@@ -16,14 +18,19 @@ const REPLY_CREDIT = 100;
 /** A pair of links to a management node, with requests going out on one and their replies coming in on the other. */
 export class Management {
   failure: AmqpError | undefined = undefined;
+  private readonly session: SessionEndpoint;
+  private readonly node: ManagementNode;
   private readonly requests: RequestLink;
   private readonly replies: ReceiverEndpoint;
-  private readonly attached: Promise<unknown>;
+  /** Resolves to the address for replies, if they have one of their own. */
+  private readonly attached: Promise<string | undefined>;
   private readonly awaited = new Map<string, Pending<AnyMessage>>();
   private readonly maxRequestSize: number;
   private sent = 0;
 
-  constructor(session: SessionEndpoint, address: string) {
+  constructor(session: SessionEndpoint, node: ManagementNode) {
+    this.session = session;
+    this.node = node;
     this.maxRequestSize = session.carrier.frameSize - TRANSFER_SIZE;
     this.requests = new RequestLink(session, (error) => this.fail(error));
     this.replies = new ReceiverEndpoint(session, {
@@ -34,21 +41,13 @@ export class Management {
       creditChanged: () => {},
       stopped: (error) => this.fail(error),
     });
-    const fields = {
-      name: 'management-link-pair',
-      sndSettleMode: SETTLED,
-      rcvSettleMode: 0,
-      source: { kind: 'source', address, expiryPolicy: 'link-detach' },
-      target: { kind: 'target', address, expiryPolicy: 'link-detach' },
-      properties: { paired: true },
-    } as const;
-    this.attached = this.requests.attach(fields).then(() => this.replies.attach(fields));
+    this.attached = node.isPaired ? this.attachPair(node.address) : this.attachWithReplyQueue(node.address);
   }
 
   async request(fields: AnyMessage): Promise<AnyMessage> {
-    await this.attached;
+    const replyTo = await this.attached;
     const messageId = String(++this.sent);
-    const request = { messageId, durable: false, ...fields };
+    const request = { messageId, durable: false, replyTo, ...fields };
     // In memory of its own, as it may hold a token.
     const writer = new ByteWriter(Slab.allocate(256));
     writeMessage(writer, request, fields.to);
@@ -61,8 +60,41 @@ export class Management {
     this.awaited.set(messageId, pending);
     // A reply that finds no credit ends the session.
     if (this.replies.credit < REPLY_CREDIT / 2) this.replies.grant(REPLY_CREDIT);
-    await this.requests.send(payload, true);
-    return pending.promise;
+    const outcome = await this.requests.send(payload, this.node.isPaired);
+    if (outcome?.kind !== 'rejected') return pending.promise;
+    this.awaited.delete(messageId);
+    throw peerError(outcome.error, 'message', this.session.carrier.dialect);
+  }
+
+  private async attachPair(address: string): Promise<undefined> {
+    const fields = {
+      name: `management-${crypto.randomUUID()}`,
+      sndSettleMode: SETTLED,
+      rcvSettleMode: 0,
+      source: { kind: 'source', address, expiryPolicy: 'link-detach' },
+      target: { kind: 'target', address, expiryPolicy: 'link-detach' },
+      properties: { paired: true },
+    } as const;
+    await this.requests.attach(fields);
+    await this.replies.attach(fields);
+  }
+
+  /** Requests go unsettled, as such a node answers one that it refuses only with a rejection. */
+  private async attachWithReplyQueue(address: string): Promise<string | undefined> {
+    const name = `management-${crypto.randomUUID()}`;
+    await this.requests.attach({
+      name: `${name}-requests`,
+      sndSettleMode: UNSETTLED,
+      source: { kind: 'source', outcomes: OUTCOMES },
+      target: { kind: 'target', address },
+    });
+    const { source } = await this.replies.attach({
+      name: `${name}-replies`,
+      sndSettleMode: SETTLED,
+      source: { kind: 'source', dynamic: true, expiryPolicy: 'link-detach', capabilities: ['temporary-queue'] },
+      target: { kind: 'target' },
+    });
+    return source?.address;
   }
 
   private answer(message: Message10): void {

@@ -96,6 +96,7 @@ export class Outgoing10 implements OutgoingLink {
     this.address = redirect ?? this.address;
     this.sender.messageFormat = messageFormat;
     const dynamic = 'dynamic' in target || undefined;
+    if (redirect === undefined && this.session.dialect.locateQueue !== undefined) await this.locateQueue();
     const remote = await this.sender.attach({
       name: linkName ?? `sender-${crypto.randomUUID()}`,
       sndSettleMode: this.confirms ? UNSETTLED : SETTLED,
@@ -162,6 +163,13 @@ export class Outgoing10 implements OutgoingLink {
     return this.sender.detach();
   }
 
+  private async locateQueue(): Promise<void> {
+    const { target } = this.spec;
+    const name = 'queue' in target ? target.queue : this.exchange?.exchange === '' ? this.exchange.key : undefined;
+    if (name === undefined) return;
+    this.address = await this.session.carrier.administer(async (topology) => topology.locateQueue?.(name) ?? name);
+  }
+
   /** For a message whose frames cannot be laid out in one pass. */
   private writeApart(message: AnyMessage, send: Send): void {
     const adapted = this.inDialect(message);
@@ -183,9 +191,13 @@ export class Outgoing10 implements OutgoingLink {
   }
 
   /** The message as this broker needs it. On a topic the key travels as the subject. */
-  private inDialect(message: AnyMessage): AnyMessage {
+  private inDialect(given: AnyMessage): AnyMessage {
     const { dialect } = this.session;
-    if (message.annotations !== undefined) checkAnnotations(message.annotations, dialect);
+    let message = given;
+    if (given.annotations !== undefined) {
+      checkAnnotations(given.annotations, dialect);
+      if (dialect.adaptAnnotations) message = { ...given, annotations: dialect.adaptAnnotations(given.annotations) };
+    }
     if (this.exchange === undefined || !dialect.hasTopics) return message;
     if (this.exchange.exchange === '') {
       return this.isRelay
@@ -229,7 +241,9 @@ export class Outgoing10 implements OutgoingLink {
         return undefined;
       case 'rejected': {
         const { brokerCode, brokerText, info, retryable } = peerError(outcome.error, 'message', this.session.dialect);
-        return new AmqpError('REFUSED', 'message', `the broker refused the message${wordsOf(outcome.error)}`, {
+        const code = brokerCode === 'amqp:not-found' ? 'UNROUTABLE' : 'REFUSED';
+        if (code === 'UNROUTABLE' && !mandatory) return undefined;
+        return new AmqpError(code, 'message', `the broker refused the message${wordsOf(outcome.error)}`, {
           brokerCode,
           brokerText,
           info,

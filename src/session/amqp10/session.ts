@@ -1,5 +1,5 @@
 import type { AnyMessage } from '../../codec/message.js';
-import type { Dialect, ManagementLinks } from '../../dialects/dialect.js';
+import type { Dialect, ManagementLinks, ManagementNode, Terminus } from '../../dialects/dialect.js';
 import type { Topology } from '../../dialects/topology.js';
 import { type AmqpError, unsupported } from '../../support/errors.js';
 import { noop } from '../../support/waiting.js';
@@ -59,7 +59,9 @@ export class Session10 implements ProtocolSession, ManagementLinks {
   }
 
   get topology(): Topology {
-    if (this.dialect.management !== undefined) return this.dialect.management(this);
+    const { management, locateQueue } = this.dialect;
+    if (management !== undefined)
+      return { ...management(this), ...(locateQueue && { locateQueue: (name) => locateQueue(this, name) }) };
     const broker = this.carrier.broker.product ?? 'this broker';
     throw unsupported(
       `${broker} has no way to declare, inspect or delete, or to replace a secret, over AMQP; most make a queue on its first use`,
@@ -93,19 +95,19 @@ export class Session10 implements ProtocolSession, ManagementLinks {
     return this.transactions;
   }
 
-  async request(address: string, request: AnyMessage): Promise<AnyMessage> {
+  async request(node: ManagementNode, request: AnyMessage): Promise<AnyMessage> {
     if (this.management === undefined || this.management.failure !== undefined) {
-      this.management = new Management(this.endpoint, address);
+      this.management = new Management(this.endpoint, node);
     }
     return this.management.request(request);
   }
 
-  async probe(address: string): Promise<void> {
+  async probe(target: Terminus): Promise<void> {
     const link = new RequestLink(this.endpoint, noop);
     await link.attach({
       name: `probe-${crypto.randomUUID()}`,
       source: { kind: 'source' },
-      target: { kind: 'target', address },
+      target: { kind: 'target', ...target },
     });
     await link.detach();
   }

@@ -58,7 +58,7 @@ export class Admin {
   /** By queue. */
   readonly #madeBindings = new Map<string, QueueBinding>();
   readonly #knownExchanges = new Set<string>();
-  /** ActiveMQ and Artemis make a queue on first use, and tell nothing of it. */
+  /** False for a broker that makes a queue on first use and tells nothing of it, as ActiveMQ does. */
   #managed = true;
   #unreachableUntil = 0;
   #existingType: string | undefined;
@@ -218,7 +218,9 @@ export class Admin {
   async #declare({ plan }: Path, { kind, queue }: Source, isNew: boolean): Promise<void> {
     const { topology } = this.#run.workload;
     const { exchange, bindingKey } = plan;
-    if (kind === 'mirror' && exchange === '') {
+    // A broker with topics takes no bindings, so there its own configuration must feed the mirror.
+    const { protocol, dialect } = this.connection;
+    if (kind === 'mirror' && exchange === '' && !(protocol === '1.0' && dialect.hasTopics)) {
       throw new WorkloadError(
         'topology.mirror: on this broker a mirror is a second bound queue, so name an exchange or an exchangeType',
       );

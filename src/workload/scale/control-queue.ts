@@ -49,7 +49,7 @@ export class ControlQueue {
     const queue = queueOf(this.#runId, this.#shard);
     try {
       this.#session = await this.#connection.openSession();
-      // A broker may lack expiry. ActiveMQ and Artemis lack declarations, and make a queue on first use.
+      // A broker may lack expiry, or lack declarations and make a queue on first use.
       await this.#session.declareQueue(queue, QUEUE).catch((error) => {
         unlessUnsupported(error);
         return this.#session.declareQueue(queue).catch(unlessUnsupported);

@@ -77,15 +77,14 @@ export async function artemisStage(found) {
     return witness.listen(address, onMessage, selector);
   };
 
-  const onOwnAddress = async (rules, settings = {}) => {
+  const declare = async (rules, settings = {}) => {
     const queue = await witness.queue(settings);
     return { ...rules, target: { queue }, source: { queue } };
   };
-  const address = uniqueName('address');
   const queues = [
-    await onOwnAddress({ label: 'anycast' }),
-    await onOwnAddress({ label: 'exclusive', ordered: true }, { exclusive: true }),
-    { label: 'other-name', target: { queue: address }, source: { queue: await witness.queue({ address }) } },
+    await declare({ label: 'anycast' }),
+    await declare({ label: 'exclusive', ordered: true }, { exclusive: true }),
+    await declare({ label: 'other-name' }, { address: uniqueName('address') }),
   ];
   // Every test's dead letters share one queue.
   const headers = { stage: uniqueName('stage') };
