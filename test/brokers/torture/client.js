@@ -162,9 +162,10 @@ const actions = {
         if (++taken === step.breakAfter) break;
       }
     }
-    replaceConsumer(step, (session, source, treat) => {
+    replaceConsumer(step, async (session, source, treat) => {
       const loop = session.messages(source, { prefetch: step.prefetch, retryDelay: RETRY_DELAY });
       void call('loop', () => iterate(loop, treat));
+      await loop.ready();
       return loop;
     });
   },

@@ -142,13 +142,10 @@ const checks = {
       if (!wasDisturbed(entry.at, entry.at)) yield story('The connection broke with no fault', [entry]);
     }
     for (const { settled, ...call } of calls.filter(({ settled }) => settled?.code)) {
-      const isCalm = !wasDisturbed(call.at, settled.at);
-      // CLOSED is for a loop that was begun on a session that had just been closed.
-      if (call.name.endsWith('.closed') && settled.code !== 'CLOSED' && isCalm) {
-        yield story('A handle ended by itself', [call, settled]);
-      }
+      // Every fault and every refusal passes, so nothing excuses this.
+      if (call.name.endsWith('.closed')) yield story('A handle ended by itself', [call, settled]);
       // A neighbour's refusal on the same channel leaves a send in doubt.
-      if (call.name === 'send from a handler' && settled.code !== 'IN_DOUBT' && isCalm) {
+      if (call.name === 'send from a handler' && settled.code !== 'IN_DOUBT' && !wasDisturbed(call.at, settled.at)) {
         yield story('A running handler lost its publisher', [call, settled]);
       }
     }
