@@ -33,6 +33,7 @@ export class ClientSession extends TopologyCalls implements Session {
   /** The break that cut the present transaction in two. */
   private interruption: AmqpError | undefined = undefined;
   private sharedPrefetch = 0;
+  private opensLinks = true;
 
   constructor(host: SessionHost, options: SessionOptions) {
     super(host);
@@ -178,7 +179,13 @@ export class ClientSession extends TopologyCalls implements Session {
   }
 
   close(options: CloseOptions = {}): Promise<void> {
-    return this.lifecycle.close(options, (deadline) => shutDown(() => [this], deadline));
+    return this.lifecycle.close(options, (deadline) =>
+      shutDown(
+        () => [this],
+        deadline,
+        () => this.stopOpening(),
+      ),
+    );
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -188,6 +195,11 @@ export class ClientSession extends TopologyCalls implements Session {
   async open(): Promise<void> {
     const { signal } = this.options;
     await this.lifecycle.start({ doing: 'opening a session', scope: 'session', timeout: this.host.timeout, signal });
+  }
+
+  /** Call when a close has seen the last handler end. */
+  stopOpening(): void {
+    this.opensLinks = false;
   }
 
   /** Frees a channel number for another session, or returns nothing if it cannot now. */
@@ -227,7 +239,7 @@ export class ClientSession extends TopologyCalls implements Session {
   private async openLink<T extends ClientPublisher | ClientConsumer>(handle: T, handles: Set<T>): Promise<void> {
     handles.add(handle);
     try {
-      if (this.lifecycle.isClosed) throw this.lifecycle.closedError;
+      if (this.lifecycle.isClosed || !this.opensLinks) throw this.lifecycle.closedError;
       await handle.open();
     } catch (error) {
       void handle.end(error as AmqpError);

@@ -50,6 +50,7 @@ export class Supervisor implements SessionHost {
   private restoration: Restoration | undefined = undefined;
   /** `onStateChange` is not told of the first opening, which `connect` itself announces. */
   private hasAnnounced = false;
+  private opensSessions = true;
 
   constructor(handle: Connection, urls: readonly string[], options: ConnectOptions) {
     if (urls.length === 0) throw invalidArgument('the list of broker URLs is empty', 'connection');
@@ -120,7 +121,7 @@ export class Supervisor implements SessionHost {
   }
 
   async openSession(options: SessionOptions = {}): Promise<ClientSession> {
-    if (this.lifecycle.isClosed) throw this.lifecycle.closedError;
+    if (this.lifecycle.isClosed || !this.opensSessions) throw this.lifecycle.closedError;
     const session = new ClientSession(this, options);
     this.sessions.add(session);
     try {
@@ -182,12 +183,17 @@ export class Supervisor implements SessionHost {
 
   async close(deadline: AbortSignal): Promise<void> {
     if (this.lifecycle.isClosed) return;
-    await shutDown(() => [...this.sessions], deadline);
+    await shutDown(
+      () => [...this.sessions],
+      deadline,
+      () => {
+        this.opensSessions = false;
+        for (const session of this.sessions) session.stopOpening();
+      },
+    );
     await this.lifecycle.current?.close(deadline);
     void this.lifecycle.end(undefined)?.close(deadline);
     this.stopTending();
-    // A handler that outlasted the deadline may have opened more.
-    for (const session of this.sessions) void session.end(undefined);
   }
 
   /** Tries each URL once, from the one after the last in use. */

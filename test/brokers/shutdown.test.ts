@@ -3,7 +3,7 @@ import { setTimeout as delay } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { openRequester, sharedQueue } from '../../src/index.js';
 import { rabbitmq } from '../support/brokers.js';
-import { eventually, outcomeOf, PROTOCOLS, textOf, watched } from '../support/recovery.js';
+import { eventually, outcomeOf, PROTOCOLS, proxied, textOf, watched } from '../support/recovery.js';
 import { bodiesOf, texts, witnessed } from '../support/witness.js';
 
 const abandoned = (errors) => errors.filter(({ code }) => code === 'ABANDONED');
@@ -85,6 +85,29 @@ describe.skipIf(!rabbitmq.managed).each(PROTOCOLS)('RabbitMQ over %s', (protocol
       expect(bodiesOf(await witness.expectLeft(queue, 3))).toEqual(texts(3));
     });
   });
+
+  test.each(['connection', 'session'])(
+    'nothing more is opened once a closing %s awaits its confirms',
+    async (closing) => {
+      const witness = await witnessed();
+      const queue = await witness.queue();
+      const { connection, session, proxy, errors } = await proxied(rabbitmq.url, { protocol });
+      const publisher = await session.publisher({ queue });
+      proxy.stall('toClient');
+      const sent = outcomeOf(publisher.send({ body: 'x' }));
+      const closed = { connection, session }[closing].close();
+      await new Promise(setImmediate);
+      // Nothing would wait for their handlers or their confirms.
+      const late = [session.consume({ queue }, () => {}), session.publisher({ queue })];
+      if (closing === 'connection') late.push(connection.openSession());
+      expect(await Promise.all(late.map(outcomeOf))).toEqual(late.map(() => 'CLOSED'));
+      proxy.resume();
+      await closed;
+
+      expect(await sent).toBe('confirmed');
+      expect(errors).toEqual([]);
+    },
+  );
 
   test('a handler can still make a request while the connection closes', async () => {
     const { witness, queue, connection, session } = await setUp('quorum', 1);
