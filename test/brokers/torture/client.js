@@ -1,4 +1,4 @@
-// The program under torture. It reads steps from its input and starts each at once, without waiting for the one before.
+// The program under torture. It reads steps from its input and starts each without waiting for the one before to end.
 // It writes down all that happens, and judges nothing. It never calls process.exit.
 import { createInterface } from 'node:readline';
 import { setTimeout as delay } from 'node:timers/promises';
@@ -34,6 +34,9 @@ function close(kind, handle, deadline) {
 
 /** What is open, by its place in the plan. A handle leaves its place when it ends, and the next step opens another. */
 class Handles extends Map {
+  /** How many of any kind are being opened. */
+  static opening = 0;
+
   constructor(kind) {
     super();
     this.kind = kind;
@@ -41,7 +44,9 @@ class Handles extends Map {
 
   open(place, start, facts) {
     const leave = () => this.get(place) === opening && this.delete(place);
+    Handles.opening++;
     const opening = call(`open ${this.kind}`, start, { place, ...facts }).then((handle) => {
+      Handles.opening--;
       if (handle) call(`${this.kind}.closed`, () => handle.closed, { place }).then(leave);
       else leave();
       return handle;
@@ -215,5 +220,8 @@ note('started');
 for await (const line of createInterface(process.stdin)) {
   const step = JSON.parse(line);
   void actions[step.action](step);
+  // On a slow machine the steps would otherwise run ahead, and close each handle before it has done anything.
+  for (let waits = 0; Handles.opening > 4 && waits < 50; waits++) await delay(5);
+  console.log('next');
 }
 await connections.close(1);

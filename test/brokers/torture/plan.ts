@@ -9,7 +9,7 @@ const { constant, constantFrom, integer, record } = fc;
 const between = (min, max) => integer({ min, max });
 const weighted = (...pairs) => fc.oneof(...pairs.map(([weight, arbitrary]) => ({ weight, arbitrary })));
 const rarely = (usual, rare) => weighted([7, constant(usual)], [1, rare]);
-const step = (action, fields = {}) => record({ action: constant(action), wait: between(0, 20), ...fields });
+const step = (action, fields = {}) => record({ action: constant(action), wait: between(0, 15), ...fields });
 
 const session = between(1, SESSIONS);
 const consumer = between(1, CONSUMERS);

@@ -51,11 +51,18 @@ function startClient(settings, journal) {
     stderr += text;
   });
   child.stdin.on('error', () => {});
-  createInterface(child.stdout).on('line', (line) => journal.push(JSON.parse(line)));
+  const waiting = [];
+  createInterface(child.stdout).on('line', (line) =>
+    line === 'next' ? waiting.shift()() : journal.push(JSON.parse(line)),
+  );
   const closed = once(child, 'close');
   return {
     isRunning: () => child.exitCode === null,
-    tell: (step) => child.stdin.write(`${JSON.stringify(step)}\n`),
+    /** Resolves when the client is ready for another step, or has died. */
+    tell(step) {
+      child.stdin.write(`${JSON.stringify(step)}\n`);
+      return Promise.race([new Promise((resolve) => waiting.push(resolve)), closed]);
+    },
     kill: () => child.kill('SIGKILL'),
     /** At the end of its input the client closes its connection, and must then exit by itself. */
     async finish() {
@@ -100,7 +107,7 @@ export async function playRound(seed, protocol, setStage) {
     let faults = Promise.resolve();
     for (const step of steps) {
       if (step.action === 'fault') faults = faults.then(() => inflict(step));
-      else client.tell(step);
+      else await client.tell(step);
       await delay(step.wait);
     }
     if (drains) await faults.then(drain);
