@@ -10,22 +10,17 @@ export interface Consumer {
   queueDeleted(): void;
 }
 
-/** Consumers of one priority, which take turns. */
-interface Group {
-  readonly members: Consumer[];
-  turn: number;
-}
-
 /** One queue's consumers, and which of them gets the next message. */
 export class Consumers {
   /** In the order in which they came. */
   readonly all = new Set<Consumer>();
   private readonly settings: QueueSettings;
-  /** Those that may be given messages, highest priority first. Worked out again after each change. */
-  private groups: Group[] | undefined = undefined;
+  /** Those that may be given messages, grouped by priority, highest first. Worked out again after each change. */
+  private groups: Consumer[][] | undefined = undefined;
+  /** For each group, whose turn it is. It outlasts a change, so that the turn does not go back to the oldest consumer. */
+  private readonly turns: number[] = [];
   /** The one that gets the messages, on a queue with `x-single-active-consumer`. */
   private active: Consumer | undefined = undefined;
-  private lastServed: Consumer | undefined = undefined;
 
   constructor(settings: QueueSettings) {
     this.settings = settings;
@@ -49,15 +44,15 @@ export class Consumers {
   /** The next consumer with room. `isSettled` says that no consumer holds a message of the queue. */
   next(isSettled: boolean): Consumer | undefined {
     this.groups ??= this.group(isSettled);
-    const { groups = [] } = this;
-    for (let index = 0; index < groups.length; index++) {
-      const group = groups[index] as Group;
-      const { members } = group;
-      for (let left = members.length; left > 0; left--) {
-        if (group.turn >= members.length) group.turn = 0;
-        const consumer = members[group.turn++] as Consumer;
+    const { groups, turns } = this;
+    for (let index = 0; groups !== undefined && index < groups.length; index++) {
+      const group = groups[index] as Consumer[];
+      let turn = turns[index] ?? 0;
+      for (let left = group.length; left > 0; left--) {
+        if (turn >= group.length) turn = 0;
+        const consumer = group[turn++] as Consumer;
         if (!consumer.isReady) continue;
-        this.lastServed = consumer;
+        turns[index] = turn;
         return consumer;
       }
     }
@@ -65,7 +60,7 @@ export class Consumers {
   }
 
   /** Undefined while a single active consumer is giving way to a better one, which waits until all is settled. */
-  private group(isSettled: boolean): Group[] | undefined {
+  private group(isSettled: boolean): Consumer[][] | undefined {
     if (this.settings.singleActiveConsumer) {
       const preferred = this.preferred();
       if (preferred === undefined) return [];
@@ -73,14 +68,11 @@ export class Consumers {
         if (!isSettled) return undefined;
         this.active = preferred;
       }
-      return [{ members: [this.active as Consumer], turn: 0 }];
+      return [[this.active as Consumer]];
     }
-    // Starting after the last one served keeps the turns fair while other consumers come and go.
-    const byAge = [...this.all];
-    const next = byAge.indexOf(this.lastServed as Consumer) + 1;
-    const all = [...byAge.slice(next), ...byAge.slice(0, next)];
+    const all = [...this.all];
     const priorities = [...new Set(all.map(({ priority }) => priority))].sort((one, other) => other - one);
-    return priorities.map((priority) => ({ members: all.filter((each) => each.priority === priority), turn: 0 }));
+    return priorities.map((priority) => all.filter((each) => each.priority === priority));
   }
 
   /** The oldest consumer. A quorum queue looks at priority first. */

@@ -174,8 +174,8 @@ async function readJson(path: string | URL): Promise<unknown> {
   } catch (error) {
     // V8 may quote the text around the fault, which could be a password.
     const reason = (error as Error).message
-      .replace(/^Unexpected token .*/s, 'Unexpected token')
-      .replace(/^".*/s, 'Unexpected token');
+      .replace(/^(Unexpected token '\W').*/s, '$1')
+      .replace(/^(Unexpected token '\w'|").*/s, 'a word is not in quotes');
     throw invalidArgument(`${path} is not valid JSON: ${reason}`, 'connection');
   }
 }

@@ -86,8 +86,11 @@ export class Pages {
 
   store(incoming: IncomingMessage, route: Route): Message {
     const size = incoming.headEnd - incoming.headStart + incoming.restEnd - incoming.restStart;
-    const overhead = MESSAGE_OVERHEAD + (route === this.lastRoute ? 0 : ROUTE_OVERHEAD);
-    this.lastRoute = route;
+    let overhead = MESSAGE_OVERHEAD;
+    if (route !== this.lastRoute) {
+      overhead += ROUTE_OVERHEAD;
+      this.lastRoute = route;
+    }
     let page = this.current;
     if (page === undefined || page.filled + size > page.slab.bytes.length) page = this.newPage(size);
     page.filled += size;

@@ -47,7 +47,7 @@ export class Route {
   queues: readonly Queue[] = [];
   version = -1;
   /** The exchange and the key, encoded once for each protocol's deliveries. */
-  encoded091: Buffer | undefined = undefined;
+  encoded091: Slab | undefined = undefined;
   encoded10: Buffer | undefined = undefined;
 
   constructor(exchange: string, key: string, cc = NO_KEYS, bcc = NO_KEYS, history?: History) {
@@ -101,13 +101,14 @@ export class IncomingMessage {
   }
 
   setHead(slab: Slab, start: number, end: number): void {
-    this.headSlab = slab;
+    // Storing an object costs more than comparing, and the slab seldom changes.
+    if (this.headSlab !== slab) this.headSlab = slab;
     this.headStart = start;
     this.headEnd = end;
   }
 
   setRest(slab: Slab, start: number, end: number): void {
-    this.restSlab = slab;
+    if (this.restSlab !== slab) this.restSlab = slab;
     this.restStart = start;
     this.restEnd = end;
   }

@@ -36,7 +36,7 @@ export class Queue {
   size = 0;
   /** Messages that consumers hold. */
   unsettledCount = 0;
-  /** The bodies of the messages that wait. */
+  /** The bodies of the messages that wait, if it has limits. */
   private bytes = 0;
   private readonly vhost: VirtualHost;
   private readonly pages: Pages;
@@ -45,6 +45,9 @@ export class Queue {
   private readonly deadLetters: DeadLetters;
   private readonly messageExpiry: Timer;
   private readonly queueExpiry: Timer;
+  /** Whether it has a length limit or a TTL, which a plain queue need not check for each message. */
+  private readonly hasLimits: boolean;
+  private hasHadTtl = false;
   private isScheduled = false;
   private isDispatching = false;
   private hasExclusiveConsumer = false;
@@ -55,6 +58,8 @@ export class Queue {
     this.label = vhost.label('queue', name);
     this.spec = spec;
     this.settings = queueSettings(spec.arguments, policy);
+    const { messageTtl, maxLength, maxBytes } = this.settings;
+    this.hasLimits = Math.min(messageTtl, maxLength, maxBytes) !== Infinity;
     this.owner = owner;
     this.pages = new Pages(vhost.memory);
     this.backlog = backlogFor(this.settings);
@@ -82,20 +87,8 @@ export class Queue {
 
   /** Returns false if the queue is full and refuses the message. */
   push(incoming: IncomingMessage, route: Route): boolean {
-    const { overflow, messageTtl } = this.settings;
-    if (overflow !== 'drop-head' && this.isFullFor(incoming)) {
-      if (overflow === 'reject-publish-dlx') this.deadLetters.send(this.pages.store(incoming, route), 'maxlen');
-      return false;
-    }
-    const message = this.pages.store(incoming, route);
-    const ttl = Math.min(incoming.ttl ?? Infinity, messageTtl);
-    if (ttl !== Infinity) message.expiresAt = this.vhost.clock.now() + ttl;
-    this.backlog.push(message);
-    this.count(message, 1);
-    // With a TTL of 0, a message is delivered only if a consumer can take it now.
-    if (ttl === 0) this.dispatch(-Infinity);
-    else if (this.isOverLimit(0, 0)) this.dispatch();
-    this.scheduleDispatch();
+    if (this.hasLimits || incoming.ttl !== undefined) return this.pushWithinLimits(incoming, route);
+    this.enqueue(this.pages.store(incoming, route));
     return true;
   }
 
@@ -203,11 +196,36 @@ export class Queue {
     this.dispatch();
   };
 
+  private pushWithinLimits(incoming: IncomingMessage, route: Route): boolean {
+    const { overflow, messageTtl } = this.settings;
+    if (overflow !== 'drop-head' && this.isFullFor(incoming)) {
+      if (overflow === 'reject-publish-dlx') this.deadLetters.send(this.pages.store(incoming, route), 'maxlen');
+      return false;
+    }
+    const message = this.pages.store(incoming, route);
+    const ttl = Math.min(incoming.ttl ?? Infinity, messageTtl);
+    if (ttl !== Infinity) {
+      message.expiresAt = this.vhost.clock.now() + ttl;
+      this.hasHadTtl = true;
+    }
+    this.enqueue(message);
+    // With a TTL of 0, a message is delivered only if a consumer can take it now.
+    if (ttl === 0) this.dispatch(-Infinity);
+    else if (this.isOverLimit(0, 0)) this.dispatch();
+    return true;
+  }
+
+  private enqueue(message: Message): void {
+    this.backlog.push(message);
+    this.count(message, 1);
+    this.scheduleDispatch();
+  }
+
   /** As on RabbitMQ, a message expires only when it is at the head. */
   private deliver(time: number | undefined): void {
     let now = time;
     while (this.size > 0) {
-      const { expiresAt } = this.backlog.peek() as Message;
+      const expiresAt = this.hasHadTtl ? this.backlog.peek()?.expiresAt : undefined;
       if (expiresAt !== undefined) {
         now ??= this.vhost.clock.now();
         if (expiresAt <= now) {
@@ -265,6 +283,6 @@ export class Queue {
 
   private count({ split, end }: Message, change: 1 | -1): void {
     this.size += change;
-    this.bytes += change * (end - split);
+    if (this.hasLimits) this.bytes += change * (end - split);
   }
 }

@@ -2,26 +2,19 @@
 import { once } from 'node:events';
 import { createRequire } from 'node:module';
 import { dirname, join } from 'node:path';
-import { MessageChannel, type MessagePort, Worker } from 'node:worker_threads';
-import { AmqpError, type ErrorCode } from '../support/errors.js';
+import { MessageChannel, Worker } from 'node:worker_threads';
+import { AmqpError } from '../support/errors.js';
 import { checkKeys, checkRange } from '../support/options.js';
 import type { Broker, BrokerOptions } from './api.js';
 import { decodeSnapshot } from './inspection.js';
 import { settingsOf } from './options.js';
 import { type Controls, listen } from './server.js';
+import type { WorkerReply, WorkerRequest } from './worker.js';
 
 type Call = <Name extends keyof Controls>(
   name: Name,
   ...values: Parameters<Controls[Name]>
 ) => Promise<Awaited<ReturnType<Controls[Name]>>>;
-
-export interface WorkerRequest {
-  name: keyof Controls;
-  values: unknown[];
-  replyPort: MessagePort;
-}
-
-export type WorkerReply = { value: unknown } | { code: ErrorCode; message: string };
 
 /** An in-memory broker on loopback, which speaks both protocols on one port. */
 export async function startBroker(options: BrokerOptions = {}): Promise<Broker> {

@@ -1,8 +1,15 @@
 /** The entry of the thread that `startBrokerThread` starts. It answers each request on the port that came with it. */
 import { type MessagePort, parentPort, workerData } from 'node:worker_threads';
-import { asAmqpError } from '../support/errors.js';
-import { listen } from './server.js';
-import type { WorkerReply, WorkerRequest } from './start.js';
+import { asAmqpError, type ErrorCode } from '../support/errors.js';
+import { type Controls, listen } from './server.js';
+
+export interface WorkerRequest {
+  name: keyof Controls;
+  values: unknown[];
+  replyPort: MessagePort;
+}
+
+export type WorkerReply = { value: unknown } | { code: ErrorCode; message: string };
 
 const parent = parentPort as MessagePort;
 

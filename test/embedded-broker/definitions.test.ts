@@ -110,7 +110,8 @@ test.each([
   ['{ "bindings": [{ "source": "x", "destination": "q", "destination_type": "queue" }] }', "no exchange 'x'"],
   ['{ "policies": [{ "pattern": "(", "definition": {} }] }', 'policies[0].pattern: not a regular expression'],
   ['{ "policies": [{ "pattern": "", "definition": { "expires": 0 } }] }', 'definition.expires: 0 is not valid'],
-  ['{ "users": [{ "password": hunter2 }] }', /is not valid JSON: Unexpected token$/],
+  ['{ "users": [{ "password": hunter2 }] }', /is not valid JSON: a word is not in quotes$/],
+  ['// a comment\n{}', /is not valid JSON: Unexpected token '\/'$/],
 ])('%s is refused with the cause', async (text, cause) => {
   const starting = startBroker({ definitions: fileOf(text) });
   await expect(starting).rejects.toThrow(cause);

@@ -5,7 +5,7 @@ import type { Slab } from '../../codec/slab.js';
 import { sendMethod } from '../../session/amqp091/calls.js';
 import { decodeMethod } from '../../session/amqp091/inbound.js';
 import { AmqpError, protocolViolation } from '../../support/errors.js';
-import { codesOf, isRefusal, notImplemented, refuse } from '../refusals.js';
+import { codesOf, isRefusal, refuse } from '../refusals.js';
 import { DIRECT_REPLY_TO } from '../virtual-host.js';
 import type { Connection091 } from './connection.js';
 import { Deliveries } from './deliveries.js';
@@ -105,7 +105,7 @@ export class Channel {
         this.connection.release(this.number);
         return { kind: 'channel.close-ok' };
       case 'channel.flow':
-        if (!method.active) throw notImplemented('channel.flow with active=false', 'connection');
+        if (!method.active) throw refuse('UNSUPPORTED', 'active=false', 'connection');
         return { kind: 'channel.flow-ok', active: true };
       case 'confirm.select':
         if (this.transaction !== undefined)
@@ -123,7 +123,8 @@ export class Channel {
         else this.transaction.clear();
         return { kind: `${method.kind}-ok` };
       case 'basic.qos':
-        if (method.prefetchSize !== 0) throw notImplemented('prefetch_size', 'connection');
+        if (method.prefetchSize !== 0)
+          throw refuse('UNSUPPORTED', `prefetch_size!=0 (${method.prefetchSize})`, 'connection');
         deliveries.qos(method.prefetchCount, method.global);
         return { kind: 'basic.qos-ok' };
       case 'basic.consume': {
@@ -148,7 +149,7 @@ export class Channel {
       }
       case 'basic.recover':
       case 'basic.recover-async':
-        if (!method.requeue) throw notImplemented('basic.recover with requeue=false', 'connection');
+        if (!method.requeue) throw refuse('UNSUPPORTED', 'requeue=false', 'connection');
         deliveries.requeueAll('requeue');
         return method.kind === 'basic.recover' ? { kind: 'basic.recover-ok' } : undefined;
       case 'basic.cancel-ok':

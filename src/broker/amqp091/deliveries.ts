@@ -3,8 +3,10 @@ import type { Method } from '../../codec/amqp091/methods.js';
 import { writeShortString } from '../../codec/amqp091/table.js';
 import { BASIC_DELIVER } from '../../codec/amqp091/unrolled.js';
 import { type ByteWriter, encodeWith } from '../../codec/byte-writer.js';
+import { Slab } from '../../codec/slab.js';
 import type { Output } from '../../session/carrier.js';
 import { Window } from '../../support/window.js';
+import { append } from '../bytes.js';
 import type { Consumer } from '../consumers.js';
 import type { Message, Route } from '../message.js';
 import type { Queue } from '../queue.js';
@@ -105,14 +107,14 @@ export class Deliveries {
   }
 
   /** Writes a basic.deliver, of which `prefix` is the part up to the delivery tag. */
-  writeDeliver(prefix: Buffer, { route, returns }: Message): void {
+  writeDeliver(prefix: Slab, { route, returns }: Message): void {
     const { output } = this.channel.connection;
     const start = output.offset;
-    output.raw(prefix);
+    append(output, prefix, 0, prefix.bytes.length);
     output.u64(this.nextTag);
     output.u8(returns > 0 ? 1 : 0);
-    route.encoded091 ??= encodeWith(writeRoute, route);
-    output.raw(route.encoded091);
+    route.encoded091 ??= new Slab(encodeWith(writeRoute, route));
+    append(output, route.encoded091, 0, route.encoded091.bytes.length);
     endFrame(output, start);
   }
 
@@ -188,7 +190,7 @@ class Subscription implements Consumer, Owner {
   private readonly output: Output;
   private readonly tag: string;
   private readonly noAck: boolean;
-  private readonly prefix: Buffer;
+  private readonly prefix: Slab;
 
   constructor(deliveries: Deliveries, queue: Queue, tag: string, noAck: boolean, priority: number) {
     this.deliveries = deliveries;
@@ -198,11 +200,13 @@ class Subscription implements Consumer, Owner {
     this.noAck = noAck;
     this.priority = priority;
     this.credit = deliveries.consumerPrefetch;
-    this.prefix = encodeWith((writer) => {
-      beginFrame(writer, METHOD_FRAME, deliveries.channel.number);
-      writer.u32(BASIC_DELIVER);
-      writeShortString(writer, tag);
-    }, undefined);
+    this.prefix = new Slab(
+      encodeWith((writer) => {
+        beginFrame(writer, METHOD_FRAME, deliveries.channel.number);
+        writer.u32(BASIC_DELIVER);
+        writeShortString(writer, tag);
+      }, undefined),
+    );
   }
 
   get isReady(): boolean {

@@ -24,7 +24,7 @@ import { IncomingMessage, MAX_MESSAGE_SIZE, Route } from '../message.js';
 import type { Queue } from '../queue.js';
 import { LONGEST_TTL } from '../queue-arguments.js';
 import { RecentMap } from '../recent-map.js';
-import { notImplemented, refuse } from '../refusals.js';
+import { refuse } from '../refusals.js';
 import type { Outcome } from '../router.js';
 import { DIRECT_REPLY_TO } from '../virtual-host.js';
 import type { Channel } from './channel.js';
@@ -140,7 +140,7 @@ export class Publishes implements ContentSink, Batch {
   private decodePublish(slab: Slab, start: number): Publish {
     const { connection } = this.channel;
     const { exchange, routingKey, mandatory, immediate } = decodeMethod(slab, start) as Method<'basic.publish'>;
-    if (immediate) throw notImplemented('immediate=true', 'connection');
+    if (immediate) throw refuse('UNSUPPORTED', 'immediate=true', 'connection');
     const route = new Route(exchange, routingKey);
     connection.vhost.checkMayPublish(route, connection);
     return { route, mandatory };
