@@ -3,7 +3,7 @@
  * JSON array. The reply has the result as the one element of another.
  */
 import { AmqpError, unsupported } from '../support/errors.js';
-import type { Dialect, ManagementLinks } from './dialect.js';
+import type { Dialect, ManagementLinks, Terminus } from './dialect.js';
 import { asUnmanageable, type QueueNode, queuesThrough, withoutExchanges } from './plain-queues.js';
 import type { Topology } from './topology.js';
 
@@ -93,20 +93,23 @@ async function checkIsNotAddressOfOthers(links: ManagementLinks, name: string): 
  * A user who may not ask gets the bare name too. Trying `NAME::NAME` instead would not be safe: at another queue's
  * address, that makes a new queue, which takes a share of the other's messages.
  */
-export async function locateQueue(links: ManagementLinks, name: string): Promise<string> {
-  if (unmanageable.has(links)) return name;
+export async function locateQueue(links: ManagementLinks, name: string): Promise<Terminus> {
+  if (unmanageable.has(links)) return { address: name };
   return askForAddress(links, name).catch((error: AmqpError) => {
     if (error.code !== 'UNSUPPORTED') throw error;
     unmanageable.add(links);
-    return name;
+    return { address: name };
   });
 }
 
-async function askForAddress(links: ManagementLinks, name: string): Promise<string> {
+async function askForAddress(links: ManagementLinks, name: string): Promise<Terminus> {
   const [first, second] = await anycastQueuesAt(links, name);
-  if (first === name && second === undefined) return name;
+  if (first === name && second === undefined) return { address: name };
   const [row] = await queuesWhere(links, 'name', name);
-  if (row !== undefined) return `${row.address}::${name}`;
+  if (row !== undefined) {
+    // A subscription's queue gets nothing from a sender that asks for a queue, though each message is confirmed.
+    return { address: `${row.address}::${name}`, capabilities: [row.routingType === 'MULTICAST' ? 'topic' : 'queue'] };
+  }
   if (first !== undefined) await checkIsNotAddressOfOthers(links, name);
-  return name;
+  return { address: name };
 }

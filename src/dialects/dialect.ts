@@ -129,7 +129,7 @@ export interface Dialect {
   /** 1.0: what a responder's reply needs to reach the request's `replyTo` through the relay. */
   replyAnnotations?(request: Pick<AnyMessage, 'annotations' | 'replyTo'>): Table | undefined;
   /** 1.0: the address by which a sender reaches this queue, where only the broker can tell. */
-  locateQueue?(links: ManagementLinks, name: string): Promise<string>;
+  locateQueue?(links: ManagementLinks, name: string): Promise<Terminus>;
   /** 1.0: declarations and token refresh, through its management node. */
   management?(links: ManagementLinks): Topology;
 }

@@ -1,4 +1,5 @@
 import type { Table } from '../codec/values.js';
+import type { Terminus } from './dialect.js';
 
 export type QueueType = 'classic' | 'quorum' | 'stream';
 
@@ -111,7 +112,7 @@ export interface Topology {
   /** 1.0: the type of the queue that has this address, if one has. */
   queueTypeAt?(address: string): Promise<QueueType | undefined>;
   /** 1.0: the address by which a sender reaches the queue. See `Dialect.locateQueue`. */
-  locateQueue?(name: string): Promise<string>;
+  locateQueue?(name: string): Promise<Terminus>;
   /** 1.0: replaces the connection's token. */
   refreshToken?(token: Uint8Array): Promise<void>;
 }

@@ -47,7 +47,7 @@ export class Outgoing10 implements OutgoingLink {
   private readonly output: Output;
   private readonly sender: SenderEndpoint<Send>;
   private readonly spec: OutgoingSpec;
-  private readonly terminus: Terminus;
+  private terminus: Terminus;
   /** Set when the link goes to an exchange. */
   private readonly exchange: { exchange: string; key?: string | undefined } | undefined;
   private readonly isRelay: boolean;
@@ -167,7 +167,9 @@ export class Outgoing10 implements OutgoingLink {
     const { target } = this.spec;
     const name = 'queue' in target ? target.queue : this.exchange?.exchange === '' ? this.exchange.key : undefined;
     if (name === undefined) return;
-    this.address = await this.session.carrier.administer(async (topology) => topology.locateQueue?.(name) ?? name);
+    const located = await this.session.carrier.administer(async (topology) => topology.locateQueue?.(name));
+    this.terminus = { ...this.terminus, ...located };
+    this.address = this.terminus.address;
   }
 
   /** For a message whose frames cannot be laid out in one pass. */
