@@ -33,8 +33,8 @@ export interface RetryHistory extends Origin {
 
 /** RabbitMQ turns a longer header into bytes for a 1.0 consumer. */
 const ERROR_BYTES = 255;
-/** What a policy wrote on an earlier copy. Each copy has these anew. */
-const NOTE = /^(retry|parked)-(error|stage|attempts|queue|exchange|routing-key)$/;
+/** What a policy writes on a copy, after `retry-` or `parked-`. */
+const NOTES = ['error', 'stage', 'attempts', 'queue', 'exchange', 'routing-key'];
 /** More routing keys. A fanout exchange ignores them, and a dead-letter exchange may need them later. */
 const EXTRA_KEYS = ['CC', 'x-cc'];
 
@@ -65,7 +65,8 @@ export function originOf(message: ReceivedMessage): Origin | undefined {
 }
 
 export function parkedCopy(failure: Failure, attempts: number): AnyMessage {
-  const copy = safeCopy(failure.delivery, 'parked', failure.dialect.activeHeaders);
+  let copy = safeCopy(failure.delivery, 'parked', failure.dialect.activeHeaders);
+  if (historyOf(failure) !== undefined) copy = withoutNotes(copy, 'retry');
   return withHeaders(copy, { ...failureNotes('parked', failure, attempts), 'parked-stage': failure.stage });
 }
 
@@ -77,7 +78,7 @@ export function waitingCopy(failure: Failure, attempts: number, viaFanout: boole
 
 /** It has all its attempts again. */
 export function unparkedCopy(delivery: Delivery, origin: Origin, dialect: Dialect, viaFanout: boolean): AnyMessage {
-  let copy = returningCopy(delivery, dialect, viaFanout);
+  let copy = withoutNotes(returningCopy(delivery, dialect, viaFanout), 'parked');
   if (viaFanout) copy = renamed(copy, (name) => EXTRA_KEYS.find((key) => name.endsWith(`parked-${key}`)) ?? name);
   return withHeaders(copy, { ...originNotes('retry', origin), 'retry-attempts': 0 });
 }
@@ -98,15 +99,19 @@ function safeCopy({ message }: Delivery, prefix: string, activeHeaders: readonly
   const { ttl, expiresAt, userId, ...fields } = message.toObject((field, error) => {
     if (field === 'body') throw error;
   });
-  const copy = renamed({ ...fields, durable: true }, (name, isAnnotation) => {
-    if (activeHeaders.includes(name)) return `${isAnnotation ? 'x-' : ''}${prefix}-${name}`;
-    return NOTE.test(name) ? undefined : name;
-  });
-  return withHeaders(copy, {
+  const copy = renamed({ ...fields, durable: true }, (name, isAnnotation) =>
+    activeHeaders.includes(name) ? `${isAnnotation ? 'x-' : ''}${prefix}-${name}` : name,
+  );
+  return withHeaders(withoutNotes(copy, prefix), {
     [`${prefix}-ttl`]: ttl,
     [`${prefix}-expires-at`]: expiresAt,
     [`${prefix}-user-id`]: userId,
   });
+}
+
+function withoutNotes(message: AnyMessage, prefix: string): AnyMessage {
+  const names = NOTES.map((note) => `${prefix}-${note}`);
+  return renamed(message, (name) => (names.includes(name) ? undefined : name));
 }
 
 /** Renames headers and annotations, and leaves out those that get no name. */

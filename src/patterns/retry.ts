@@ -20,7 +20,10 @@ export interface RetryOptions {
    * holds a copy of the message meanwhile, so it takes no prefetch, and its count survives restarts.
    */
   schedule?: readonly (string | number)[] | undefined;
-  /** With false, the schedule's wait queues on RabbitMQ must exist, and the login need not be allowed to declare them. */
+  /**
+   * False is for a login that may not manage the broker. On RabbitMQ the schedule's wait queues must then exist, and on
+   * Artemis the queue must be alone at an address of its own name.
+   */
   declare?: boolean | undefined;
   /** False ends the attempts at once. Left out, every error of a handler is worth retrying. */
   retryIf?: ((error: unknown, delivery: Delivery) => boolean) | undefined;

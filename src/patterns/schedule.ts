@@ -61,6 +61,17 @@ async function declareWaitQueue(session: Session, queue: string, millis: number)
   await session.bindQueue({ queue: name, exchange: name });
 }
 
+/** Some brokers confirm and drop a message for a queue that is not at the address of its name, unless they can be asked. */
+export async function checkIsLocatable(session: Session, queue: string, remedy: string): Promise<void> {
+  if (session.dialect.locateQueue === undefined) return;
+  await session.checkQueue(queue).catch((error: AmqpError) => {
+    if (error.code === 'NOT_FOUND') return;
+    if (error.code !== 'UNSUPPORTED') throw error;
+    const meaning = `a copy for '${queue}' could be lost, as this login cannot ask for that queue's address. ${remedy}`;
+    throw new AmqpError(error.code, 'link', `${meaning}. The cause: ${error.message}`, { cause: error });
+  });
+}
+
 /** Returns the queue, if a schedule can work on it. */
 function checkContext({ dialect, queue, isStream, isTemporary, isOrdered }: PolicyContext): string {
   const refuse = (why: string, make = invalidArgument): AmqpError =>
@@ -92,7 +103,10 @@ export class Schedule {
   async prepare(context: PolicyContext): Promise<void> {
     const { session, dialect } = context;
     const queue = checkContext(context);
-    if (dialect.delaysBy !== 'waitQueues') return;
+    if (dialect.delaysBy === 'deliveryTime') {
+      const remedy = 'If it is alone at an address of its own name, pass declare: false';
+      return this.declares ? checkIsLocatable(session, queue, remedy) : undefined;
+    }
     try {
       if (this.declares) await declareRetryExchange(session, queue);
       for (const millis of new Set(this.delays)) {

@@ -46,7 +46,7 @@ describe.runIf(rabbitmq.url).each(['0-9-1', '1.0'])('RabbitMQ %s', (protocol) =>
     expect(String((await nextIn(channel, dead)).content)).toBe('x');
   });
 
-  test('a queue that is full when a retry is due leaves it in the wait queue', async () => {
+  test.runIf(rabbitmq.managed)('a queue that is full when a retry is due leaves it in the wait queue', async () => {
     const queue = await site.queue(['x'], { maxLength: 1, overflow: 'reject-publish' });
     cleanUpAfter(site, queue, ['1s']);
     const { connection, session } = await site.open();
@@ -54,8 +54,9 @@ describe.runIf(rabbitmq.url).each(['0-9-1', '1.0'])('RabbitMQ %s', (protocol) =>
     await session.consume({ queue }, () => fail(connection.close()), { retry });
     await connection.closed;
     await site.send({ queue }, ['in the way']);
-    const waiting = () => rabbitmq.api('GET', `queues/%2f/${queue}.wait.1s`);
-    await eventually(waiting).toMatchObject({ messages: 1, messages_dlx: 1 });
+    // It has expired, so it is no longer ready, and yet the wait queue still has it.
+    const depths = () => rabbitmq.ctl('list_queues', 'name', 'messages', 'messages_ready');
+    await eventually(depths).toContain(`${queue}.wait.1s\t1\t0`);
   });
 
   test('the named options are the arguments that amqplib declares', async () => {
@@ -127,6 +128,22 @@ describe.runIf(artemis.url)('Artemis', () => {
     expect(keys).toEqual([
       ['order.paid', undefined],
       ['order.paid', 1],
+    ]);
+  });
+
+  test.runIf(artemis.managed)("a login that cannot ask for a queue's address must vouch for it", async () => {
+    const [queue, parkOn] = [await site.queue(['x']), await site.queue(['earlier'])];
+    const url = site.url.replace('guest:guest', 'worker:worker');
+    const { session } = await site.open({}, url);
+    const consume = (declare) =>
+      session.consume({ queue }, fail, { retry: retryPolicy({ schedule: [10], parkOn, declare }) });
+    await expect(consume(true)).rejects.toThrow('pass declare: false');
+    const args = ['unpark', '--queue', parkOn, '--to', queue, '--count', '1'];
+    expect((await site.cli(args, { env: { AMQP_URL: url } }).ended).stderr).toContain('could be lost');
+    await consume(false);
+    expect((await site.take(parkOn, 2)).map(({ message }) => message.headers['parked-attempts'])).toEqual([
+      undefined,
+      2,
     ]);
   });
 

@@ -82,7 +82,13 @@ test('the backoff doubles up to its bound', async () => {
 
 test('a parked copy cannot expire, be refused for its user or go to other queues', async () => {
   const sent = [];
-  const original = { body: 'x', durable: false, ttl: 5, userId: 'someone', headers: { CC: ['q'] } };
+  const original = {
+    body: 'x',
+    durable: false,
+    ttl: 5,
+    userId: 'someone',
+    headers: { CC: ['q'], 'retry-attempts': 2 },
+  };
   const delivery = { deliveryCount: 0, message: { toObject: () => original }, accept: () => sent.push('accept') };
   const forward = async (_queue, copy) => sent.push(copy);
   await retryPolicy({ parkOn: 'p', attempts: 1 }).handle(failureOf(delivery, { forward }));
@@ -94,6 +100,7 @@ test('a parked copy cannot expire, be refused for its user or go to other queues
     'parked-ttl': 5,
     'parked-user-id': 'someone',
     'parked-CC': ['q'],
+    'retry-attempts': 2,
   };
   expect(sent).toEqual([{ body: 'x', durable: true, headers }, 'accept']);
 });

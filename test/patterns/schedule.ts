@@ -154,6 +154,18 @@ export function scheduleScenarios(site: Site) {
       expect([await site.left(queue), await site.left(parkOn)]).toEqual([['a', 'b'], ['c']]);
     });
 
+    test('unpark outlives a break, and loses nothing', async () => {
+      const [queue, proxy, seen] = [await site.queue(), await site.proxy(), new Set()];
+      const headers = { 'parked-queue': queue };
+      const parkOn = await site.queue(Array.from({ length: 500 }, (_, index) => ({ body: String(index), headers })));
+      const handler = ({ value }) => seen.add(value).size === 1 && proxy.counts.connections === 1 && proxy.cut();
+      await (await site.open()).session.consume({ queue }, handler, { decode: text, prefetch: 500 });
+      const { code, stderr } = await site.cli(['unpark', '--queue', parkOn], { env: { AMQP_URL: proxy.url } }).ended;
+      expect([code, stderr]).toEqual([0, expect.stringContaining('reconnected')]);
+      await eventually(() => seen.size).toBe(500);
+      expect(await site.left(parkOn)).toEqual([]);
+    });
+
     if (site.isJms) return;
 
     test('a message that is rejected after seven waits reaches a topic dead-letter queue, by its first key', async () => {

@@ -1,7 +1,7 @@
 /** What `unpark` does once its flags are read. A message leaves its queue only when its copy is confirmed. */
-import { AmqpError, type Connection, type Delivery, type Publisher, type Session } from '../../index.js';
+import { AmqpError, type Connection, type Consumer, type Delivery, type Publisher, type Session } from '../../index.js';
 import { type Origin, originOf, unparkedCopy } from '../../patterns/copies.js';
-import { declareRetryExchange, retryExchangeOf } from '../../patterns/schedule.js';
+import { checkIsLocatable, declareRetryExchange, retryExchangeOf } from '../../patterns/schedule.js';
 import { causedBy } from '../../support/errors.js';
 import { Pending } from '../../support/waiting.js';
 import { onInterrupt, UsageError } from '../exit.js';
@@ -54,7 +54,6 @@ class Mover {
   private readonly connection: Connection;
   private readonly flags: UnparkFlags;
   private readonly publishers = new Map<string, Promise<Publisher>>();
-  private taken = 0;
   private failure: unknown = undefined;
 
   constructor(connection: Connection, flags: UnparkFlags) {
@@ -65,33 +64,22 @@ class Mover {
   /** Stops at the first message that cannot be moved, and throws why. */
   async run(session: Session, count: number): Promise<void> {
     const ended = new Pending();
-    const moves = new Set<Promise<void>>();
-    let activeAt = Date.now();
+    const moving = new Set<Delivery>();
     const handler = async (delivery: Delivery): Promise<void> => {
-      if (this.taken >= count || this.failure !== undefined) return;
-      this.taken++;
-      const move = this.move(delivery).catch((error) => {
+      // Those from before a break do not count, as they come again.
+      const taken = this.moved + [...moving].filter(({ pending }) => pending).length;
+      if (taken >= count || this.failure !== undefined) return;
+      moving.add(delivery);
+      await this.move(delivery).catch((error) => {
         this.failure ??= error;
       });
-      moves.add(move);
-      await move;
-      moves.delete(move);
-      activeAt = Date.now();
-      if (this.failure !== undefined || (this.taken >= count && moves.size === 0)) ended.resolve();
+      moving.delete(delivery);
+      if (this.failure !== undefined || this.moved >= count) ended.resolve();
     };
     const prefetch = Math.min(count, IN_FLIGHT);
     const options = { settle: 'manual', prefetch, concurrency: prefetch } as const;
     const consumer = await session.consume({ queue: this.flags.queue }, handler, options);
-    let attachedAt = Date.now();
-    const watch = setInterval(() => {
-      if (consumer.attached) attachedAt = Date.now();
-      if (!consumer.attached || moves.size > 0) activeAt = Date.now();
-      if (Date.now() - attachedAt > OUTAGE_MILLIS) {
-        this.failure ??= new AmqpError('TIMEOUT', 'connection', 'the broker has been away for a minute');
-        ended.resolve();
-      }
-      if (Date.now() - activeAt > QUIET_MILLIS) ended.resolve();
-    }, QUIET_MILLIS / 10);
+    const watch = this.whenQuiet(consumer, moving, ended.resolve);
     const { signal, hurry } = onInterrupt();
     signal.onabort = () => ended.resolve();
     const loss = await Promise.race([ended.promise, consumer.closed]);
@@ -99,6 +87,20 @@ class Mover {
     await consumer.close({ signal: hurry });
     if ((this.failure ?? loss) !== undefined) throw this.failure ?? loss;
     if (signal.aborted) warn('interrupted; the rest are still there');
+  }
+
+  /** Calls `stop` when no more messages come, or the broker stays away. */
+  private whenQuiet(consumer: Consumer, moving: Set<Delivery>, stop: () => void): NodeJS.Timeout {
+    let [attachedAt, activeAt, seen] = [Date.now(), Date.now(), 0];
+    return setInterval(() => {
+      const now = Date.now();
+      if (consumer.attached) attachedAt = now;
+      if (!consumer.attached || moving.size > 0 || this.moved > seen) activeAt = now;
+      seen = this.moved;
+      const isAway = now - attachedAt > OUTAGE_MILLIS;
+      if (isAway) this.failure ??= new AmqpError('TIMEOUT', 'connection', 'the broker has been away for a minute');
+      if (isAway || now - activeAt > QUIET_MILLIS) stop();
+    }, QUIET_MILLIS / 10);
   }
 
   private async move(delivery: Delivery): Promise<void> {
@@ -115,7 +117,6 @@ class Mover {
       if (delivery.pending) throw causedBy(error, 'REFUSED', 'message', `a message could not be moved to '${queue}'`);
     }
     if (delivery.accept()) this.moved++;
-    else this.taken--;
   }
 
   private originOf({ message, routingKey }: Delivery): Origin {
@@ -138,6 +139,7 @@ class Mover {
 
   private async openPublisher(queue: string, viaFanout: boolean): Promise<Publisher> {
     const session = await this.connection.openSession();
+    await checkIsLocatable(session, queue, 'Use a login that may');
     if (!viaFanout) return session.publisher({ queue });
     await declareRetryExchange(session, queue).catch((error: AmqpError) => {
       // A login that may not declare the exchange can still use it. If it is missing or unbound, the send says so.
