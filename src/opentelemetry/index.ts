@@ -97,7 +97,10 @@ export function instrument({ tracerProvider, meterProvider }: InstrumentOptions 
       target.queue ?? target.exchange ?? target.address ?? undefined,
     );
     const own = messageAttributes(message, message.key ?? target.key);
-    const operation = begin(SpanKind.PRODUCER, context.active(), common, own, sendDuration);
+    // A copy that is sent outside any span, as a retry policy's is, stays in the trace of its original.
+    const active = context.active();
+    const parent = trace.getSpan(active) ? active : propagation.extract(active, message.headers ?? {}, headerGetter);
+    const operation = begin(SpanKind.PRODUCER, parent, common, own, sendDuration);
     sends.set(event, operation);
     // Headers that are not a table are left for the publisher to refuse.
     if (message.headers !== undefined && (typeof message.headers !== 'object' || message.headers === null)) return;

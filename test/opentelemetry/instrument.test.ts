@@ -3,6 +3,7 @@ import { context, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { MeterProvider, MetricReader } from '@opentelemetry/sdk-metrics';
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
 import { expect, onTestFinished, test } from 'vitest';
+import { retryPolicy } from '../../src/index.js';
 import { contextOf, instrument } from '../../src/opentelemetry/index.js';
 import { eventually, onEmbeddedBroker } from '../support/site.js';
 
@@ -36,6 +37,16 @@ function observe() {
 }
 
 onEmbeddedBroker((site) => {
+  test('a message stays in its trace through a retry schedule and parking', async () => {
+    const { spans } = observe();
+    const [queue, parkOn] = [await site.queue(['x']), await site.queue()];
+    const retry = retryPolicy({ schedule: [1], parkOn });
+    await (await site.open()).session.consume({ queue }, () => Promise.reject(new Error('no')), { retry });
+    await eventually(() => spans(`send ${parkOn}`).length).toBe(1);
+    const all = [`send ${queue}`, `process ${queue}`, `send ${parkOn}`].flatMap(spans);
+    expect(all.map((span) => span.spanContext().traceId)).toEqual(Array(4).fill(all[0].spanContext().traceId));
+  });
+
   test("a handler's spans join the publisher's trace under the stock context manager, on each attempt", async () => {
     const queue = await site.queue();
     const { spans, parentOf, counts } = observe();
