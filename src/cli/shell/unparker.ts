@@ -65,16 +65,19 @@ class Mover {
   async run(session: Session, count: number): Promise<void> {
     const ended = new Pending();
     const moving = new Set<Delivery>();
+    let most = count;
     const handler = async (delivery: Delivery): Promise<void> => {
+      // It may have been moved and counted already, if a break cut off its acceptance.
+      if (delivery.redelivered) most = Math.min(most + 1, this.flags.count ?? Infinity);
       // Those from before a break do not count, as they come again.
       const taken = this.moved + [...moving].filter(({ pending }) => pending).length;
-      if (taken >= count || this.failure !== undefined) return;
+      if (taken >= most || this.failure !== undefined) return;
       moving.add(delivery);
       await this.move(delivery).catch((error) => {
         this.failure ??= error;
       });
       moving.delete(delivery);
-      if (this.failure !== undefined || this.moved >= count) ended.resolve();
+      if (this.failure !== undefined || this.moved >= most) ended.resolve();
     };
     const prefetch = Math.min(count, IN_FLIGHT);
     const options = { settle: 'manual', prefetch, concurrency: prefetch } as const;
