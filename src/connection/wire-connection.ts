@@ -292,6 +292,8 @@ export abstract class WireConnection<S extends WireSession = WireSession> implem
 }
 
 export function protocolMismatch(ours: Protocol, header: Buffer): AmqpError {
-  const message = `the peer does not speak AMQP ${ours} here: it answered with the header AMQP ${header.subarray(4).join(' ')}`;
+  const version = header.subarray(4).join(' ');
+  const advice = ours === '1.0' && version === '0 0 9 1' ? "; use protocol '0-9-1'" : '';
+  const message = `the peer does not speak AMQP ${ours} here: it answered with the header AMQP ${version}${advice}`;
   return new AmqpError('PROTOCOL_MISMATCH', 'connection', message);
 }

@@ -75,6 +75,8 @@ export interface Dialect {
 
   /** 0-9-1: it acts on a settlement only some time after reading it, and can lose it if the channel closes first. */
   readonly settlesLate: boolean;
+  /** 0-9-1: what is never asked of it. `multipleNack` is one `basic.nack` for many deliveries. */
+  readonly lacks091: readonly ('multipleNack' | 'offsets' | 'transactions')[];
   /** 0-9-1: it reads `expiration` as a time in milliseconds since 1970, not as a time to live. */
   readonly expirationIsDeadline: boolean;
   /** 0-9-1: it nacks a message that no queue took and then returns it, where RabbitMQ returns it and then acks. */

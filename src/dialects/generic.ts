@@ -47,6 +47,7 @@ export const generic: Dialect = {
   hasStreams: false,
   waitsForDownQueues: false,
   settlesLate: false,
+  lacks091: [],
   expirationIsDeadline: false,
   nacksBeforeReturning: false,
   ...jmsAddresses('the broker', undefined, (_kind, name) => name),

@@ -1,5 +1,5 @@
 /** What the 1.0 brokers share that let a client declare plain queues, and nothing else. */
-import { AmqpError, causedBy, unsupported } from '../support/errors.js';
+import { AmqpError, unsupported } from '../support/errors.js';
 import type { DeleteOptions, QueueInfo, QueueSpec, Topology } from './topology.js';
 
 export interface Queue extends QueueInfo {
@@ -41,15 +41,13 @@ export function refuseConditions({ ifUnused, ifEmpty }: DeleteOptions): void {
 }
 
 /**
- * For an error on the way to a management node. If the broker refused a link or the request, this user cannot manage it,
- * which callers take as they do a broker with no such node. A lost session or connection stays what it is.
+ * For an error on the way to a management node. If the broker refused a link or forbade the request, this user cannot
+ * manage it, which callers take as they do a broker with no such node. Any other error may pass, and stays what it is.
  */
 export function asUnmanageable(error: AmqpError, meaning: string): AmqpError {
-  const wasRefused = error.brokerCode !== undefined && (error.scope === 'link' || error.scope === 'message');
+  const wasRefused = error.code === 'ACCESS_REFUSED' || (error.scope === 'link' && error.brokerCode !== undefined);
   if (!wasRefused) return error;
-  return new AmqpError('UNSUPPORTED', 'session', causedBy(error, 'UNSUPPORTED', 'session', meaning).message, {
-    cause: error,
-  });
+  return new AmqpError('UNSUPPORTED', 'session', `${meaning}: ${error.message}`, { cause: error });
 }
 
 /** `instead` completes the refusal of every call on exchanges and bindings. */

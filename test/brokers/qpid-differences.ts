@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import type { Site } from '../support/site.js';
-import { fails, range } from './rig.js';
+import { fails, range, take, texts } from './rig.js';
 
 /** Where Qpid Broker-J departs from the others. These run within the matrix, which has it started. */
 export function qpidDifferences(site: Site) {
@@ -55,7 +55,55 @@ export function qpidDifferences(site: Site) {
     expect(await site.left(queue)).toEqual(['again']);
   });
 
-  if (site.protocol !== '1.0') return;
+  test('all that a consumer holds goes back when it closes, though its session stays open', async () => {
+    const queue = await site.queue(['a', 'b', 'c', 'd']);
+    const stream = (await site.open()).session.messages({ queue });
+    await take(stream, 4);
+    await stream.close();
+    expect(texts(await site.take(queue, 4)).sort()).toEqual(['a', 'b', 'c', 'd']);
+  });
+
+  test('an offset, which it would ignore, is refused', async () => {
+    const { session } = await site.open();
+    await fails(session.messages({ queue: await site.queue() }, { offset: 'first' }).ready(), 'UNSUPPORTED');
+  });
+
+  if (site.protocol === '0-9-1') only091(site);
+  else only10(site);
+}
+
+function only091(site: Site) {
+  test('transactions are refused, with the way out', async () => {
+    const opening = (await site.open()).connection.openSession({ transactional: true });
+    await fails(opening, 'UNSUPPORTED', { message: expect.stringContaining('use 1.0') });
+  });
+
+  test('exchanges route, are bound only to queues, and may be unbound and deleted twice', async () => {
+    const [queue, exchange] = [await site.queue(), site.name()];
+    const { session, errors } = await site.open();
+    await session.declareExchange(exchange, { type: 'topic' });
+    await session.bindQueue({ queue, exchange, key: 'a.*' });
+    await site.send({ exchange, key: 'a.b' }, ['routed']);
+    await fails(session.bindExchange({ source: 'amq.topic', destination: exchange }), 'UNSUPPORTED');
+    for (const _ of range(2)) await session.unbindQueue({ queue, exchange, key: 'a.*' });
+    await fails(site.send({ exchange, key: 'a.b' }, ['unbound']), 'UNROUTABLE');
+    for (const _ of range(2)) await session.deleteExchange(exchange);
+    expect([await site.left(queue), errors]).toEqual([['routed'], []]);
+  });
+}
+
+function only10(site: Site) {
+  test('a rollback gives a message back, and a commit takes it', async () => {
+    const queue = await site.queue(['job']);
+    const session = await (await site.open()).connection.openSession({ transactional: true });
+    const stream = session.messages({ queue });
+    for (const end of ['rollback', 'commit']) {
+      (await take(stream))[0].accept();
+      await session[end]();
+    }
+    await session.close();
+    expect(await site.left(queue)).toEqual([]);
+  });
 
   test('a name with a slash is refused, and one with a backslash is managed', async () => {
     const { session } = await site.open();

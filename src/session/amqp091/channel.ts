@@ -2,8 +2,9 @@ import { METHOD_FRAME } from '../../codec/amqp091/frames.js';
 import type { Method, MethodInput } from '../../codec/amqp091/methods.js';
 import { BASIC_PUBLISH } from '../../codec/amqp091/unrolled.js';
 import type { Slab } from '../../codec/slab.js';
+import type { Dialect } from '../../dialects/dialect.js';
 import type { Topology } from '../../dialects/topology.js';
-import { type AmqpError, causedBy, closedError, invalidArgument } from '../../support/errors.js';
+import { type AmqpError, causedBy, closedError, invalidArgument, unsupported } from '../../support/errors.js';
 import { Pending, sleep } from '../../support/waiting.js';
 import type { ClientCarrier } from '../carrier.js';
 import type {
@@ -63,7 +64,7 @@ export class Channel implements ProtocolSession, Channel091Calls {
     this.frameSize = carrier.frameSize;
     this.lost = lost;
     this.confirms = new Confirms(carrier.dialect.nacksBeforeReturning);
-    this.settlements = new Settlements(carrier.output, channel);
+    this.settlements = new Settlements(carrier.output, channel, !carrier.dialect.lacks091.includes('multipleNack'));
     this.inbound = new Inbound(this);
   }
 
@@ -103,6 +104,7 @@ export class Channel implements ProtocolSession, Channel091Calls {
   }
 
   async openIncoming(spec: IncomingSpec, events: IncomingEvents): Promise<IncomingLink> {
+    if (spec.offset !== undefined) this.refuseIfLacking('offsets', 'as it has no streams');
     const method = consumeMethod(spec, spec.name ?? `c${++this.consumersStarted}`);
     const link = new Incoming091(this, method, spec, events);
     await this.spareOthers(link.address);
@@ -126,6 +128,7 @@ export class Channel implements ProtocolSession, Channel091Calls {
   }
 
   async beginTransactions(): Promise<Transaction> {
+    this.refuseIfLacking('transactions', 'over AMQP 0-9-1; use 1.0');
     await this.calls.call({ kind: 'tx.select' });
     this.transactions = new Transactions091(this);
     return this.transactions;
@@ -239,6 +242,11 @@ export class Channel implements ProtocolSession, Channel091Calls {
   forgetConsumer(link: Incoming091): void {
     this.consumers.delete(link.tag);
     this.inbound.cancelled(link);
+  }
+
+  private refuseIfLacking(feature: Dialect['lacks091'][number], why: string): void {
+    const { dialect, broker } = this.carrier;
+    if (dialect.lacks091.includes(feature)) throw unsupported(`${broker.product} has no usable ${feature} ${why}`);
   }
 
   /** Naming a missing queue closes the channel, so where that would harm other links, ask elsewhere first. */

@@ -38,13 +38,15 @@ export class Settlements<Link> implements Batch {
   private hasLongBurst = false;
   private readonly output: Output;
   private readonly channel: number;
+  private readonly mayNackMany: boolean;
   private readonly window = new Window<Link>();
   /** The highest accepted tag with nothing unsettled below it, or 0. */
   private through = 0;
   private readonly others: [tag: number, verb: Verb][] = [];
   private readonly acceptedAhead: number[] = [];
 
-  constructor(output: Output, channel: number) {
+  constructor(output: Output, channel: number, mayNackMany = true) {
+    this.mayNackMany = mayNackMany;
     this.output = output;
     this.channel = channel;
   }
@@ -104,7 +106,7 @@ export class Settlements<Link> implements Batch {
     const last = tags.at(-1);
     if (last === undefined) return false;
     // One frame for all of them is one command for the queue, which cannot then be overtaken halfway.
-    if (last < this.window.oldest)
+    if (this.mayNackMany && last < this.window.oldest)
       this.writeMethod({ kind: 'basic.nack', deliveryTag: last, multiple: true, requeue: true });
     else for (const tag of tags) this.write(tag, 'requeue');
     this.output.commit();
