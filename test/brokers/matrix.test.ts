@@ -1,6 +1,5 @@
 // The everyday jobs, with default settings, on every broker and protocol that is tested.
 import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { ctl } from '../../scripts/brokers/rabbitmq.js';
 import { connect, openRequester, openResponder, retryPolicy, sharedQueue, text } from '../../src/index.js';
 import { useBroker } from '../support/brokers.js';
 import { examples, runExample } from '../support/doc-examples.js';
@@ -195,13 +194,6 @@ for (const [name, protocols] of Object.entries(PROTOCOLS)) {
         const { code, stderr } = await site.cli(args).ended;
         expect([code > 0, stderr]).toEqual([true, advice]);
       }
-    });
-
-    test.runIf(broker.managed)('without its plugin, as it ships, 1.0 is refused with what to use too', async () => {
-      await ctl(broker, 'eval', 'application:stop(rabbitmq_amqp1_0).');
-      onTestFinished(() => ctl(broker, 'eval', 'application:start(rabbitmq_amqp1_0).'));
-      const advice = expect.stringContaining("use protocol '0-9-1'");
-      await fails(connect(broker.url, { protocol: '1.0' }), 'PROTOCOL_MISMATCH', { message: advice });
     });
   });
 }

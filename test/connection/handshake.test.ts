@@ -44,7 +44,7 @@ describe('negotiation', () => {
 
   it.each([
     ['0-9-1', Peer091, amqp10.PROTOCOL_HEADER, /AMQP 0 1 0 0/],
-    ['1.0', Peer10, amqp091.PROTOCOL_HEADER, /AMQP 0 0 9 1/],
+    ['1.0', Peer10, amqp091.PROTOCOL_HEADER, /AMQP 0 0 9 1; use protocol '0-9-1'/],
   ])('told to speak %s, it says what the peer offered instead', async (_protocol, Peer, answer, words) => {
     const peer = new Peer();
     const connecting = peer.dial();
