@@ -41,12 +41,14 @@ export function refuseConditions({ ifUnused, ifEmpty }: DeleteOptions): void {
 }
 
 /**
- * For an error on the way to a management node. If the broker refused a link or forbade the request, this user cannot
- * manage it, which callers take as they do a broker with no such node. Any other error may pass, and stays what it is.
+ * For an error on the way to a management node. If the broker refused a link or the request, this user cannot manage it,
+ * which callers take as they do a broker with no such node. The condition is no guide: Artemis reports a missing
+ * permission as an internal error. A full broker or a lost session may pass, so those errors stay what they are.
  */
 export function asUnmanageable(error: AmqpError, meaning: string): AmqpError {
-  const wasRefused = error.code === 'ACCESS_REFUSED' || (error.scope === 'link' && error.brokerCode !== undefined);
-  if (!wasRefused) return error;
+  const { scope, brokerCode } = error;
+  const wasRefused = brokerCode !== undefined && (scope === 'link' || scope === 'message');
+  if (!wasRefused || brokerCode === 'amqp:resource-limit-exceeded') return error;
   return new AmqpError('UNSUPPORTED', 'session', `${meaning}: ${error.message}`, { cause: error });
 }
 

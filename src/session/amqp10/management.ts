@@ -63,7 +63,8 @@ export class Management {
     const outcome = await this.requests.send(payload, this.node.isPaired);
     if (outcome?.kind !== 'rejected') return pending.promise;
     this.awaited.delete(messageId);
-    throw peerError(outcome.error, 'message', this.session.carrier.dialect);
+    const cause = peerError(outcome.error, 'message', this.session.carrier.dialect);
+    throw new AmqpError(cause.code, 'message', `the broker rejected the request: ${cause.brokerText}`, { cause });
   }
 
   private async attachPair(address: string): Promise<undefined> {
