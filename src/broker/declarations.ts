@@ -1,7 +1,8 @@
 /** What may be declared, and when a second declaration is the same as the first. A `label` is how errors name it. */
 import { isDeepStrictEqual } from 'node:util';
 import type { Table } from '../codec/values.js';
-import { EXCHANGE_TYPES, type ExchangeSpec } from './exchange.js';
+import type { ExchangeSpec } from '../dialects/topology.js';
+import { EXCHANGE_TYPES } from './exchange.js';
 import type { QueueSpec } from './queue.js';
 import { isName, queueArguments } from './queue-arguments.js';
 import { notImplemented, refuse } from './refusals.js';

@@ -1,17 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Table } from '../codec/values.js';
+import type { ExchangeSpec } from '../dialects/topology.js';
 import type { Queue } from './queue.js';
 
 export const EXCHANGE_TYPES = ['direct', 'fanout', 'topic', 'headers'];
 export const HEADER_MATCHES = ['all', 'any', 'all-with-x', 'any-with-x'];
-
-export interface ExchangeSpec {
-  type: string;
-  durable: boolean;
-  autoDelete: boolean;
-  internal: boolean;
-  arguments: Table;
-}
 
 export interface Binding {
   destination: Queue | Exchange;

@@ -4,17 +4,11 @@
  */
 import { randomBytes } from 'node:crypto';
 import type { Table } from '../codec/values.js';
+import type { ExchangeSpec } from '../dialects/topology.js';
 import type { Clock } from './clock.js';
 import { checkEquivalent, checkExchangeSpec, checkName, checkNotReserved, checkQueueSpec } from './declarations.js';
 import type { Policy } from './definitions.js';
-import {
-  type Binding,
-  EXCHANGE_TYPES,
-  Exchange,
-  type ExchangeSpec,
-  HEADER_MATCHES,
-  isSameBinding,
-} from './exchange.js';
+import { type Binding, EXCHANGE_TYPES, Exchange, HEADER_MATCHES, isSameBinding } from './exchange.js';
 import type { Memory } from './memory.js';
 import type { Route } from './message.js';
 import { policyFor } from './policies.js';
