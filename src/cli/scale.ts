@@ -41,7 +41,7 @@ function parseStart(text: string): number {
 }
 
 export const threadsOption = (): Option =>
-  new Option('--threads <n>', 'deal the connections over this many threads (default: 1)')
+  new Option('--threads <n>', 'spread the connections over this many threads (default: 1)')
     .argParser(wholeNumber(1, MOST_THREADS))
     .conflicts('trace');
 

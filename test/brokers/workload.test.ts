@@ -109,6 +109,18 @@ describe.skipIf(!rabbitmq.available).each(['0-9-1', '1.0'])('RabbitMQ over %s', 
   });
 });
 
+// Over 1.0, RabbitMQ tells the depth of anyone's exclusive queue.
+test.skipIf(!rabbitmq.available)("a refusal to tell a queue's depth is passed on in the broker's words", async () => {
+  const other = await witness(rabbitmq.url);
+  const { queue } = await other.channel.assertQueue(unique(), { exclusive: true });
+  const topology = { declare: false, exchange: await other.fanout(queue), queue };
+  const evidence = evidenceOf(
+    await runOne({ broker: rabbitmq.url, protocol: '0-9-1', topology, consumers: { count: 0 }, messages: 5 }),
+  );
+  expect(evidence).toMatch(/would not tell the depth of .*exclusive access/);
+  expect(evidence).not.toMatch(/did not answer|vanished/);
+});
+
 describe.each([activemq, artemis])('$name', (broker) => {
   const run = (spec) => runOne({ broker: broker.url, ...spec });
 

@@ -43,7 +43,8 @@ export function asWorkloadError(error: unknown, doing: string): unknown {
 }
 
 function cannotCheck(queue: string, error: unknown): unknown {
-  if (error === undefined) return new AmqpError('TIMEOUT', 'connection', NO_ANSWER.why);
+  const silence = `the broker said nothing of the queue ${queue} for 10 s; RabbitMQ does that while the queue's node is down`;
+  if (error === undefined) return new AmqpError('TIMEOUT', 'connection', silence);
   if (!(error instanceof AmqpError) || error.scope === 'connection') return error;
   return new WorkloadError(`cannot check the queue ${queue}: ${error.message}`, { cause: error });
 }

@@ -14,7 +14,7 @@ const CONNECTS_AT_ONCE = 32;
 
 type Join = (index: number, client: Client, session: Session) => Promise<void> | void;
 
-/** The publishers and consumers that fall to this part. */
+/** The publishers and consumers that this part runs. */
 export class ClientGroup {
   readonly paths: Path[];
   readonly senders: Sender[] = [];

@@ -27,7 +27,7 @@ export interface ReceiverPlace {
   quota: number;
 }
 
-/** One consumer: does the simulated work, books each message in the ledger, and settles it. */
+/** One consumer: does the simulated work, records each message in the ledger, and settles it. */
 export class Receiver implements Task {
   wakeAt = 0;
   readonly source: Source;
@@ -120,7 +120,7 @@ export class Receiver implements Task {
       source.silences.busyUntil(now + this.#workMicros);
     }
     if (this.finished) {
-      // Without acks the broker has already let go of it, so it must be booked.
+      // Without acks the broker has already let go of it, so it must be recorded.
       if (!this.#acks) this.#handle(delivery, now);
     } else if (this.#workMicros === 0) {
       this.#handle(delivery, now);

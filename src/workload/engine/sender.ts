@@ -1,5 +1,5 @@
 // The schedule gives every message a due time, whatever the broker does. A sender that is held back (a full window, an
-// alarm, an outage) books the time as held, and afterwards sends what is overdue, stamped with its original due time.
+// alarm, an outage) records the time as held, and afterwards sends what is overdue, stamped with its original due time.
 import type { AmqpError, Message, Publisher } from '../../index.js';
 import type { Sent } from '../measure/ledger.js';
 import { StampWriter } from '../measure/stamp.js';
@@ -17,7 +17,7 @@ const MESSAGE_COST = 512;
 const COST_OF_A_READING = 32 * MESSAGE_COST;
 const READINGS_IN_A_TURN = 32;
 
-/** One publisher: sends each message when it is due, or as soon after as it can, and books the outcome. */
+/** One publisher: sends each message when it is due, or as soon after as it can, and records the outcome. */
 export class Sender implements Task {
   wakeAt = 0;
   /** Set once it will send no more. */
@@ -139,7 +139,7 @@ export class Sender implements Task {
     this.#endHold(clock.now());
   }
 
-  /** Books the time held so far. The cause can change during a hold, as when an alarm follows a full window. */
+  /** Records the time held so far. The cause can change during a hold, as when an alarm follows a full window. */
   accountHold(now: number): void {
     if (this.heldBy === undefined) return;
     const run = this.#run;

@@ -47,7 +47,7 @@ class WorkerPool {
     const outstanding = new Float64Array(new SharedArrayBuffer((threads + 1) * Float64Array.BYTES_PER_ELEMENT));
     this.#outstanding = outstanding;
     for (let thread = 0; thread < threads; thread++) {
-      // Connections are dealt to parts in order, so this order loads every machine before any gets a second thread.
+      // Connections go to the parts round-robin. With this numbering, every machine gets one before any gets a second.
       const place = { index: thread * shard.count + shard.index, count: threads * shard.count };
       this.#spawn(thread, {
         workload,
@@ -158,7 +158,7 @@ class WorkerPool {
   }
 }
 
-/** For `RunOptions.execute`: deals a workload's connections over this many worker threads. */
+/** For `RunOptions.execute`: spreads a workload's connections over this many worker threads. */
 export function onThreads(threads: number): (workload: Workload, options: PartOptions) => Promise<Part[]> {
   if (!Number.isInteger(threads) || threads < 1) throw new WorkloadError('threads: use a whole number of 1 or more');
   return (workload, options) => new WorkerPool(workload, options, threads).finish();

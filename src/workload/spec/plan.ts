@@ -26,7 +26,7 @@ export interface Plan {
   toConsume: number;
 }
 
-/** The size of share `index` when `total` things are dealt round to `parties`. */
+/** The size of share `index` when `total` things are shared out evenly among `parties`. */
 export const shareOf = (total: number, parties: number, index: number): number =>
   Math.max(0, Math.ceil((total - index) / parties));
 

@@ -45,7 +45,7 @@ function interruptions(run: RunResult): string {
     );
     const outside = service.downtimeMs - within;
     const rest = outside >= 100 ? `, ${formatDuration(outside)} of it in the warm-up or the drain` : '';
-    return ` on average, with ${formatDuration(service.downtimeMs)} of downtime${rest}`;
+    return `, with ${formatDuration(service.downtimeMs)} of downtime${rest}`;
   }
   if (outages.length === 0) return '';
   return service
@@ -67,7 +67,7 @@ export function summarizeRun(run: RunResult): string {
     messages.refused + messages.returned + messages.notSent + messages.inDoubt + messages.missedSchedule;
   return [
     ...complaints(run),
-    `${broker} ${side === 'consumed' ? 'delivered' : 'took'} ${rate} ${period}${interruptions(run)}.`,
+    `${broker} ${side === 'consumed' ? 'delivered' : 'took'} ${service?.gaps.length ? 'an average of ' : ''}${rate} ${period}${interruptions(run)}.`,
     ...(service?.failed && tolerated('errorRateBelow').length > 0 ? [`${describeFailures(service)}.`] : []),
     ...[...tolerated('noMessagesLost'), ...tolerated('dropped'), ...tolerated('lossUnknown')].map(({ text }) => text),
     ...(!service && unconfirmed > 0 ? [`${plural(unconfirmed, 'due message')} got no confirm.`] : []),
@@ -107,7 +107,9 @@ function tiles(run: RunResult): Tile[] {
     label: absent > 0 ? `${at} latency` : label,
     value: latency?.count ? formatMicros(latency[at]) : '-',
     detail: [
-      run.latencyComparable ? `${LATENCY_LABELS[kind]}, ${at}` : 'not comparable: no set rate, or a backlog',
+      run.latencyComparable
+        ? `${LATENCY_LABELS[kind]}${absent > 0 ? '' : `, ${at}`}`
+        : 'not comparable: no set rate, or a backlog',
       ...(absent > 0 ? [`leaves out ${formatPercent(absent)}`] : []),
     ].join('; '),
   });
