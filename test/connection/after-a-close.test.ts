@@ -103,6 +103,6 @@ it('1.0: a description that is not UTF-8 ends only what it describes', async () 
   const error = { kind: 'error', condition: 'amqp:not-found', description: Buffer.from('caf\xe9', 'latin1') };
   settle(receive().id, undefined, { kind: 'rejected', error });
   await peer.idle();
-  expect(sent.value).toMatchObject({ code: 'REFUSED', brokerText: 'caf\ufffd' });
+  expect(sent.value).toMatchObject({ code: 'UNROUTABLE', brokerText: 'caf\ufffd' });
   expect(peer.connection.state).toBe('open');
 });
