@@ -22,7 +22,12 @@ export function declaredIfMissing(queue: string): QueueDeclaration {
 }
 
 /** `afterBreak` says what a reconnect means for this command's messages. */
-export function dial(flags: BrokerFlags, command: string, afterBreak: string): Promise<Connection> {
+export function dial(
+  flags: BrokerFlags,
+  command: string,
+  afterBreak: string,
+  onBreak?: () => void,
+): Promise<Connection> {
   let isBroken = false;
   return connect(flags.url || 'amqp://localhost', {
     protocol: flags.protocol,
@@ -33,6 +38,7 @@ export function dial(flags: BrokerFlags, command: string, afterBreak: string): P
     onBlocked: (reason) => warn(reason === undefined ? 'the alarm is over' : `waiting out a broker alarm: ${reason}`),
     onStateChange(state, error) {
       if (state === 'recovering' && !isBroken) warn(`reconnecting: ${error?.message}`);
+      if (state === 'recovering' && !isBroken) onBreak?.();
       if (state === 'open' && isBroken) warn(`reconnected; ${afterBreak}`);
       isBroken = state === 'recovering';
     },

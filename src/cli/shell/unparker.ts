@@ -21,11 +21,14 @@ const OUTAGE_MILLIS = 60_000;
 
 export async function unpark(flags: UnparkFlags): Promise<void> {
   if (flags.to === flags.queue) throw new UsageError('--to must name another queue than --queue');
-  const connection = await dial(flags, 'unpark', 'the last messages may be moved twice');
+  let mover: Mover | undefined;
+  const connection = await dial(flags, 'unpark', 'the last messages may be moved twice', () =>
+    mover?.allowForRepeats(),
+  );
   try {
     const session = await connection.openSession();
     const count = await countToMove(session, flags);
-    const mover = new Mover(connection, flags);
+    mover = new Mover(connection, flags);
     try {
       if (count > 0) await mover.run(session, count);
     } finally {
@@ -54,6 +57,7 @@ class Mover {
   private readonly connection: Connection;
   private readonly flags: UnparkFlags;
   private readonly publishers = new Map<string, Promise<Publisher>>();
+  private most = 0;
   private failure: unknown = undefined;
 
   constructor(connection: Connection, flags: UnparkFlags) {
@@ -61,23 +65,26 @@ class Mover {
     this.flags = flags;
   }
 
+  /** A break may cut off the last acceptances. Those messages come again, and must not take the places of others. */
+  allowForRepeats(): void {
+    this.most = Math.min(this.most + IN_FLIGHT, this.flags.count ?? Infinity);
+  }
+
   /** Stops at the first message that cannot be moved, and throws why. */
   async run(session: Session, count: number): Promise<void> {
+    this.most = count;
     const ended = new Pending();
     const moving = new Set<Delivery>();
-    let most = count;
     const handler = async (delivery: Delivery): Promise<void> => {
-      // It may have been moved and counted already, if a break cut off its acceptance.
-      if (delivery.redelivered) most = Math.min(most + 1, this.flags.count ?? Infinity);
       // Those from before a break do not count, as they come again.
       const taken = this.moved + [...moving].filter(({ pending }) => pending).length;
-      if (taken >= most || this.failure !== undefined) return;
+      if (taken >= this.most || this.failure !== undefined) return;
       moving.add(delivery);
       await this.move(delivery).catch((error) => {
         this.failure ??= error;
       });
       moving.delete(delivery);
-      if (this.failure !== undefined || this.moved >= most) ended.resolve();
+      if (this.failure !== undefined || this.moved >= this.most) ended.resolve();
     };
     const prefetch = Math.min(count, IN_FLIGHT);
     const options = { settle: 'manual', prefetch, concurrency: prefetch } as const;
