@@ -37,7 +37,8 @@ class ClientConnection implements ConnectionMembers {
   }
 
   get state(): ConnectionState {
-    return this.#supervisor.lifecycle.state as ConnectionState;
+    const { state } = this.#supervisor.lifecycle;
+    return state === 'flushing' ? 'closing' : (state as ConnectionState);
   }
 
   get error(): AmqpError | undefined {

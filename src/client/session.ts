@@ -33,7 +33,6 @@ export class ClientSession extends TopologyCalls implements Session {
   /** The break that cut the present transaction in two. */
   private interruption: AmqpError | undefined = undefined;
   private sharedPrefetch = 0;
-  private opensLinks = true;
 
   constructor(host: SessionHost, options: SessionOptions) {
     super(host);
@@ -179,13 +178,7 @@ export class ClientSession extends TopologyCalls implements Session {
   }
 
   close(options: CloseOptions = {}): Promise<void> {
-    return this.lifecycle.close(options, (deadline) =>
-      shutDown(
-        () => [this],
-        deadline,
-        () => this.stopOpening(),
-      ),
-    );
+    return this.lifecycle.close(options, (deadline) => shutDown(this.lifecycle, () => [this], deadline));
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -198,8 +191,8 @@ export class ClientSession extends TopologyCalls implements Session {
   }
 
   /** Call when a close has seen the last handler end. */
-  stopOpening(): void {
-    this.opensLinks = false;
+  beginFlushing(): void {
+    this.lifecycle.beginFlushing();
   }
 
   /** Frees a channel number for another session, or returns nothing if it cannot now. */
@@ -239,7 +232,7 @@ export class ClientSession extends TopologyCalls implements Session {
   private async openLink<T extends ClientPublisher | ClientConsumer>(handle: T, handles: Set<T>): Promise<void> {
     handles.add(handle);
     try {
-      if (this.lifecycle.isClosed || !this.opensLinks) throw this.lifecycle.closedError;
+      if (!this.lifecycle.mayOpenMore) throw this.lifecycle.closedError;
       await handle.open();
     } catch (error) {
       void handle.end(error as AmqpError);

@@ -6,14 +6,9 @@ import type { ClientSession } from './session.js';
  * 1. Consumers stop and finish their work, by rising `closeOrder`.
  * 2. Publishers take no more messages, and wait for their confirms.
  * 3. The links close, which returns what is unsettled, and then the sessions.
- * `sessions` is asked again at each step, as a handler may open more. After the first step `stopOpening` is called, since
- * nothing would wait for the handlers or the confirms of a link that opened later.
+ * `whole` is the session or the connection that is closing. `sessions` is asked anew each time, as a handler may open more.
  */
-export async function shutDown(
-  sessions: () => ClientSession[],
-  deadline: AbortSignal,
-  stopOpening: () => void,
-): Promise<void> {
+export async function shutDown(whole: { beginFlushing(): void }, sessions: () => ClientSession[], deadline: AbortSignal): Promise<void> {
   const finished = new Set<object>();
   for (;;) {
     const left = sessions().flatMap(({ consumers }) => [...consumers].filter((consumer) => !finished.has(consumer)));
@@ -23,7 +18,7 @@ export async function shutDown(
     for (const consumer of next) finished.add(consumer);
     await Promise.all(next.map((consumer) => consumer.finish(deadline)));
   }
-  stopOpening();
+  for (const each of [whole, ...sessions()]) each.beginFlushing();
   await Promise.all(sessions().flatMap(({ publishers }) => [...publishers].map((each) => each.finish(deadline))));
   await untilDeadline(deadline, Promise.all(sessions().map((session) => session.end(undefined, deadline))));
 }

@@ -50,7 +50,6 @@ export class Supervisor implements SessionHost {
   private restoration: Restoration | undefined = undefined;
   /** `onStateChange` is not told of the first opening, which `connect` itself announces. */
   private hasAnnounced = false;
-  private opensSessions = true;
 
   constructor(handle: Connection, urls: readonly string[], options: ConnectOptions) {
     if (urls.length === 0) throw invalidArgument('the list of broker URLs is empty', 'connection');
@@ -76,7 +75,7 @@ export class Supervisor implements SessionHost {
           this.noteRedirect(error);
           if (this.wire.blocked !== undefined) this.announceAlarm(undefined);
         },
-        changed: (state, error) => this.announceState(state as ConnectionState, error),
+        changed: (state, error) => state !== 'flushing' && this.announceState(state as ConnectionState, error),
         refused: (error) => this.report(error),
         gaveUp: (error) => {
           if (this.recovery !== undefined)
@@ -121,7 +120,7 @@ export class Supervisor implements SessionHost {
   }
 
   async openSession(options: SessionOptions = {}): Promise<ClientSession> {
-    if (this.lifecycle.isClosed || !this.opensSessions) throw this.lifecycle.closedError;
+    if (!this.lifecycle.mayOpenMore) throw this.lifecycle.closedError;
     const session = new ClientSession(this, options);
     this.sessions.add(session);
     try {
@@ -183,14 +182,7 @@ export class Supervisor implements SessionHost {
 
   async close(deadline: AbortSignal): Promise<void> {
     if (this.lifecycle.isClosed) return;
-    await shutDown(
-      () => [...this.sessions],
-      deadline,
-      () => {
-        this.opensSessions = false;
-        for (const session of this.sessions) session.stopOpening();
-      },
-    );
+    await shutDown(this.lifecycle, () => [...this.sessions], deadline);
     await this.lifecycle.current?.close(deadline);
     void this.lifecycle.end(undefined)?.close(deadline);
     this.stopTending();

@@ -90,7 +90,8 @@ describe.each(PROTOCOLS)('over %s', (protocol) => {
     const sessions = await Promise.all(numbers(100).map(() => connection.openSession({ signal })));
     const loseLinks = async (rounds) => {
       for (const round of numbers(rounds)) {
-        const { name: queue } = await session.declareQueue(`lost-${round}`, { signal });
+        // The health check remembers the last consumer to end on each of up to 100 queues.
+        const { name: queue } = await session.declareQueue(`lost-${round % 10}`, { signal });
         const consumers = await Promise.all(sessions.map((each) => each.consume({ queue }, () => {}, { signal })));
         expect(getEventListeners(signal, 'abort')).toHaveLength(1);
         await session.deleteQueue(queue, { signal });

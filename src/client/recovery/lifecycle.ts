@@ -24,15 +24,17 @@ import {
 import { CLOSE_TIMEOUT, expireDuring, Gate, Pending, sleep, type Wait, within } from '../../support/waiting.js';
 import type { CloseOptions } from '../api/common.js';
 
-export type State = 'opening' | 'open' | 'recovering' | 'closing' | 'closed';
-type Event = 'opened' | 'lost' | 'close' | 'end';
+/** While `closing`, running handlers may still open what they need. Once they have ended, it is `flushing`. */
+export type State = 'opening' | 'open' | 'recovering' | 'closing' | 'flushing' | 'closed';
+type Event = 'opened' | 'lost' | 'close' | 'flush' | 'end';
 
 /** An event that is not listed leaves the state alone. So a closing handle still recovers, to finish its sends. */
 const TRANSITIONS: Record<State, Partial<Record<Event, State>>> = {
   opening: { opened: 'open', close: 'closing', end: 'closed' },
   open: { lost: 'recovering', close: 'closing', end: 'closed' },
   recovering: { opened: 'open', close: 'closing', end: 'closed' },
-  closing: { end: 'closed' },
+  closing: { flush: 'flushing', end: 'closed' },
+  flushing: { end: 'closed' },
   closed: {},
 };
 
@@ -102,7 +104,12 @@ export class Lifecycle<T> {
 
   /** True once it is closing or has closed. */
   get isEnding(): boolean {
-    return this.state === 'closing' || this.state === 'closed';
+    return this.state === 'closing' || !this.mayOpenMore;
+  }
+
+  /** Nothing would wait for the handlers or the confirms of what was opened in the last steps of a close. */
+  get mayOpenMore(): boolean {
+    return this.state !== 'flushing' && this.state !== 'closed';
   }
 
   /** Whether the broker has refused the last attempt to reopen it. */
@@ -147,6 +154,11 @@ export class Lifecycle<T> {
   /** For a handle that is closed as part of a larger one. */
   beginClosing(): void {
     this.apply('close');
+  }
+
+  beginFlushing(): void {
+    this.beginClosing();
+    this.apply('flush');
   }
 
   /** Runs the steps of a close once, under one deadline. A later call with a timeout or a signal can bring that forward. */
