@@ -1,14 +1,14 @@
 /**
  * Keeps a link to a source open, and holds its deliveries until a handler or a loop takes them. `Failures` looks after
- * the messages that fail, `ConsumedQueue` after the queue, and `StreamPosition` after the place in a stream.
+ * the messages that fail, and `ConsumerSource` after the queue and the place in a stream.
  */
 
 import type { Protocol } from '../codec/message.js';
 import type { QueueType } from '../dialects/topology.js';
 import type { EncodedMessage } from '../session/encoded-message.js';
-import { describeEndpoint, type LinkState, type Settlement, type Source } from '../session/endpoints.js';
+import type { LinkState, Settlement, Source } from '../session/endpoints.js';
 import type { CreditControl, IncomingEvents, IncomingLink, Lost, RemoteAttach } from '../session/links.js';
-import { AmqpError, asAmqpError, causedBy, invalidArgument } from '../support/errors.js';
+import { AmqpError, causedBy, invalidArgument } from '../support/errors.js';
 import { Fifo } from '../support/fifo.js';
 import { checkRange } from '../support/options.js';
 import { onAbort } from '../support/signal.js';
@@ -16,19 +16,18 @@ import { Gate, noop, Pending, untilDeadline, within } from '../support/waiting.j
 import type { CallOptions } from './api/common.js';
 import type { Connection, Problem } from './api/connection.js';
 import type { Consumer, ConsumerCloseOptions } from './api/consumer.js';
-import type { Failure, PolicyContext } from './api/delivery.js';
+import type { Failure } from './api/delivery.js';
 import type { Decoder } from './api/formats.js';
 import type { QueueDeclaration } from './api/session.js';
-import { type AnyConsumeOptions, type ConsumerSettings, consumerSettings, isDeclaration } from './consumer-options.js';
+import { type AnyConsumeOptions, type ConsumerSettings, consumerSettings } from './consumer-options.js';
 import { ClientDelivery } from './delivery.js';
 import { Failures } from './failure/failures.js';
 import { decoderOf } from './formats.js';
 import { problem } from './health.js';
 import type { LinkHost } from './host.js';
-import { QueueTypeInquiry } from './queue-type-inquiry.js';
-import { ConsumedQueue } from './recovery/consumed-queue.js';
+import { ConsumerSource } from './recovery/consumer-source.js';
 import { Lifecycle } from './recovery/lifecycle.js';
-import { StreamPosition } from './recovery/stream-position.js';
+import type { StreamPosition } from './recovery/stream-position.js';
 
 /** How long a new link waits for the handlers from before a break until that is reported. */
 const PATIENCE_MILLIS = 1000;
@@ -47,10 +46,8 @@ export abstract class ClientConsumer implements Consumer {
   private readonly options: AnyConsumeOptions;
   private readonly decode: Decoder<unknown> | undefined;
   private readonly lifecycle: Lifecycle<IncomingLink>;
-  private readonly consumed: ConsumedQueue;
+  private readonly consumed: ConsumerSource;
   private readonly position: StreamPosition;
-  private linkSource: Source | undefined = undefined;
-  private inquiry: QueueTypeInquiry | undefined = undefined;
   /** Made at the first failure. */
   private failures: Failures | undefined = undefined;
   private isPaused = false;
@@ -68,8 +65,11 @@ export abstract class ClientConsumer implements Consumer {
     this.options = options;
     this.decode = options.decode === undefined ? undefined : decoderOf(options.decode, host.connection.maxMessageSize);
     this.presettled = this.settings.presettled;
-    this.consumed = new ConsumedQueue(host, source, (error) => this.report(error));
-    this.position = new StreamPosition(host.connection, options);
+    this.consumed = new ConsumerSource(host, source, options, {
+      report: (error) => this.report(error),
+      changed: () => this.updateFlow(),
+    });
+    this.position = this.consumed.position;
     this.lifecycle = new Lifecycle(
       {
         scope: 'link',
@@ -179,8 +179,7 @@ export abstract class ClientConsumer implements Consumer {
   protected abstract dispatch(): void;
 
   get description(): string {
-    const source = this.consumed.name === undefined ? this.source : { queue: this.consumed.name };
-    return `the consumer of ${isDeclaration(source) ? 'a declared queue' : describeEndpoint(source)}`;
+    return `the consumer of ${this.consumed.description}`;
   }
 
   get problem(): Problem | undefined {
@@ -235,7 +234,7 @@ export abstract class ClientConsumer implements Consumer {
   }
 
   get queueType(): QueueType | undefined {
-    return this.inquiry?.type;
+    return this.consumed.type;
   }
 
   get isStream(): boolean {
@@ -246,7 +245,7 @@ export abstract class ClientConsumer implements Consumer {
     this.position.settled(delivery);
     // On a first delivery the count is the sender's, and a classic queue would bring it back unchanged.
     const isReturned = settlement !== 'accept' && settlement !== 'reject';
-    if (isReturned && !delivery.redelivered && delivery.envelope.countHeader) this.askQueueType();
+    if (isReturned && !delivery.redelivered && delivery.envelope.countHeader) this.consumed.askType();
     this.failures?.settled(delivery, settlement);
   }
 
@@ -259,7 +258,7 @@ export abstract class ClientConsumer implements Consumer {
       report: (failure) => this.report(failure),
       again: (failed) => this.enqueue(failed),
     });
-    this.failures.failed({ ...this.policyContext, delivery, error, stage });
+    this.failures.failed({ ...this.consumed.policyContext, delivery, error, stage });
   }
 
   /** Returns false if the delivery failed here, and must not be handed out. */
@@ -311,38 +310,12 @@ export abstract class ClientConsumer implements Consumer {
     return this.running >= this.settings.concurrency || this.buffered.size > 0;
   }
 
-  private get policyContext(): PolicyContext {
-    const { session, connection } = this.host;
-    const { name: queue } = this.consumed;
-    return {
-      session,
-      dialect: connection.dialect,
-      queue,
-      isTemporary: queue !== undefined && connection.record.isTemporary(queue),
-      isStream: this.isStream || (queue !== undefined && connection.record.isStream(queue) === true),
-      isOrdered: this.options.orderBy !== undefined,
-    };
-  }
-
   private delivered(link: IncomingLink, message: EncodedMessage, receipt: number): void {
     const delivery = new ClientDelivery(this, link, message, receipt);
-    this.position.delivered(delivery, this.askQueueType);
+    this.position.delivered(delivery, this.consumed.askType);
     this.failures?.delivered(delivery);
     this.enqueue(delivery);
   }
-
-  private readonly askQueueType = (): void => {
-    const { connection } = this.host;
-    const wait = { doing: "asking for a queue's type", scope: 'link', timeout: connection.timeout } as const;
-    this.inquiry ??= new QueueTypeInquiry(
-      () => within(wait, () => connection.queueType(this.linkSource as Source, new AbortController().signal)),
-      () => {
-        if (this.queueType !== undefined && this.queueType !== 'stream') this.position.forget();
-        this.updateFlow();
-      },
-    );
-    this.inquiry.ask();
-  };
 
   private enqueue(delivery: ClientDelivery): void {
     if (!this.flowing || this.buffered.size > 0 || !this.offer(delivery)) this.buffered.push(delivery);
@@ -351,7 +324,7 @@ export abstract class ClientConsumer implements Consumer {
   /** What the broker has already forgotten is handled even while closing, as it would otherwise be lost. */
   private updateFlow(): void {
     const { isEnding, isClosed } = this.lifecycle;
-    this.flowing = isEnding ? this.presettled && !isClosed : !this.isPaused && !this.inquiry?.isPending;
+    this.flowing = isEnding ? this.presettled && !isClosed : !this.isPaused && !this.consumed.isAskingType;
     this.dispatch();
   }
 
@@ -362,24 +335,15 @@ export abstract class ClientConsumer implements Consumer {
   }
 
   private async attach(lost: Lost, signal: AbortSignal): Promise<IncomingLink> {
-    const { connection } = this.host;
     const { loss, wasRefused } = this.lifecycle;
-    await this.host.group(signal);
-    const named = await this.consumed.prepare(this.lifecycle, signal);
-    const offset = await this.position.rewind(named, signal);
-    await this.preparePolicy();
-    const group = await this.host.group(signal);
     const spec = {
       ...this.options,
-      source: 'queue' in named ? { queue: connection.record.currentName(named.queue) } : named,
-      offset,
+      ...(await this.consumed.prepare(this.lifecycle, signal)),
       presettled: this.settings.presettled,
       prefetch: this.settings.prefetch,
       isPaused: loss !== undefined && (this.isPaused || this.isFull || this.lifecycle.isEnding),
-      isAutoDelete: 'queue' in named && connection.record.isAutoDelete(named.queue),
-      isSingleActive: 'queue' in named && connection.record.isSingleActive(named.queue),
     };
-    this.linkSource = spec.source;
+    const group = await this.host.group(signal);
     const startedAt = new Date();
     try {
       const events: IncomingEvents = {
@@ -395,14 +359,6 @@ export abstract class ClientConsumer implements Consumer {
     } catch (refusal) {
       this.position.refused(refusal as AmqpError);
       throw refusal;
-    }
-  }
-
-  private async preparePolicy(): Promise<void> {
-    try {
-      await this.options.retry?.prepare?.(this.policyContext);
-    } catch (error) {
-      throw asAmqpError(error, 'HANDLER_FAILED', 'link');
     }
   }
 

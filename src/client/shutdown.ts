@@ -8,7 +8,11 @@ import type { ClientSession } from './session.js';
  * 3. The links close, which returns what is unsettled, and then the sessions.
  * `whole` is the session or the connection that is closing. `sessions` is asked anew each time, as a handler may open more.
  */
-export async function shutDown(whole: { beginFlushing(): void }, sessions: () => ClientSession[], deadline: AbortSignal): Promise<void> {
+export async function shutDown(
+  whole: { beginFlushing(): void },
+  sessions: () => ClientSession[],
+  deadline: AbortSignal,
+): Promise<void> {
   const finished = new Set<object>();
   for (;;) {
     const left = sessions().flatMap(({ consumers }) => [...consumers].filter((consumer) => !finished.has(consumer)));
