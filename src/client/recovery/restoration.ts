@@ -14,6 +14,8 @@ export class Restoration {
   private readonly reopening: Reopening;
   private readonly report: (error: AmqpError) => void;
   private readonly stopped = new AbortController();
+  /** The steps that wait out a passing state, which may take any time. */
+  private readonly waiting = new Set<Step>();
 
   constructor(wire: WireConnection, reopening: Reopening, report: (error: AmqpError) => void) {
     this.wire = wire;
@@ -41,6 +43,8 @@ export class Restoration {
       mayStick ? administrator.runOrStandAside(task, undefined, moveOn) : administrator.run(task);
     const giveUpAt = Date.now() + this.reopening.refusalTimeout;
     for (let tries = 1; !this.isOver; tries++) {
+      // A binding may be missing only a queue that is still being waited for.
+      const followsOthers = this.waiting.size > (this.waiting.has(step) ? 1 : 0);
       try {
         await step(administer);
         break;
@@ -48,7 +52,9 @@ export class Restoration {
         const error = thrown as AmqpError;
         if (this.isOver) break;
         const isMissing = error.code === 'NOT_FOUND' || error.code === 'ACCESS_REFUSED';
-        const mayPass = error.retryable || (isMissing && Date.now() < giveUpAt);
+        const mayPass = error.retryable || (isMissing && (followsOthers || Date.now() < giveUpAt));
+        if (error.retryable) this.waiting.add(step);
+        else this.waiting.delete(step);
         const meaning = `a declaration ${mayPass ? 'is not yet' : 'could not be'} restored`;
         if (tries === 1 || !mayPass) this.report(causedBy(error, error.code, 'session', meaning));
         if (!mayPass) break;
@@ -56,6 +62,7 @@ export class Restoration {
         await sleep(delay(this.reopening, tries), this.stopped.signal);
       }
     }
+    this.waiting.delete(step);
     moveOn();
   }
 }
