@@ -2,10 +2,10 @@
 import { inspect } from 'node:util';
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
-import { fieldsToSend } from '../../src/client/received-message.js';
+import { DecodedMessage, fieldsToSend } from '../../src/client/received-message.js';
 import { Slab } from '../../src/codec/slab.js';
 import { amqp10, amqp091, wire } from '../../src/codec.js';
-import { ReceivedMessage } from '../../src/index.js';
+import { generic } from '../../src/dialects/generic.js';
 import { Message10 } from '../../src/session/amqp10/message.js';
 import * as any from '../../src/testing/index.js';
 import { propertiesOf, sectionsOf } from '../codec/messages.js';
@@ -72,7 +72,7 @@ describe('1.0', () => {
   /** Between other bytes, as a payload lies in a slab. */
   function received(payload) {
     const slab = new Slab(Buffer.concat([Buffer.alloc(5, 0xff), payload, Buffer.alloc(5, 0xff)]));
-    return new ReceivedMessage(new Message10(slab, 5, 5 + payload.length, false));
+    return new DecodedMessage(new Message10(slab, 5, 5 + payload.length, generic));
   }
 
   it('gives what was sent, in any legal encoding', () => {
@@ -115,7 +115,7 @@ describe('1.0', () => {
 describe('like a plain object', () => {
   const of10 = (...sections) => {
     const payload = amqp10.encodeSections(sections);
-    return new ReceivedMessage(new Message10(new Slab(payload), 0, payload.length, false));
+    return new DecodedMessage(new Message10(new Slab(payload), 0, payload.length, generic));
   };
   const data = { kind: 'data', value: Buffer.from('x') };
 
@@ -146,7 +146,7 @@ describe('like a plain object', () => {
   it('on 1.0, text that is not UTF-8 is bytes, and a property of the wrong type harms only itself', () => {
     const list = [wire.ulong(1), null, null, wire.string(Buffer.of(0xe9)), true, 'c'];
     const payload = Buffer.concat([amqp10.encodeValue(wire.described(0x73, list)), amqp10.encodeSections([data])]);
-    const message = new ReceivedMessage(new Message10(new Slab(payload), 0, payload.length, false));
+    const message = new DecodedMessage(new Message10(new Slab(payload), 0, payload.length, generic));
     expect(() => message.replyTo).toThrow(/replyTo of properties is not of type string/);
     expect([message.messageId, message.subject, message.correlationId]).toEqual([1, Buffer.of(0xe9), 'c']);
     expect(inspect(message)).toMatch(/unreadable: \{ replyTo/);
