@@ -243,7 +243,9 @@ export class Outgoing10 implements OutgoingLink {
         return undefined;
       case 'rejected': {
         const { brokerCode, brokerText, info, retryable } = peerError(outcome.error, 'message', this.session.dialect);
-        const code = brokerCode === 'amqp:not-found' ? 'UNROUTABLE' : 'REFUSED';
+        // A broker that releases what it cannot route means a missing exchange by this, which is a refusal.
+        const isUnroutable = brokerCode === 'amqp:not-found' && !this.session.dialect.releasesUnroutable;
+        const code = isUnroutable ? 'UNROUTABLE' : 'REFUSED';
         if (code === 'UNROUTABLE' && !mandatory) return undefined;
         return new AmqpError(code, 'message', `the broker refused the message${wordsOf(outcome.error)}`, {
           brokerCode,
