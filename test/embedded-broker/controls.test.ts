@@ -55,7 +55,7 @@ describe.each([startBroker, startBrokerThread].map((start) => [start.name, start
       const confirmed = [];
       const sending = Promise.all(['a', 'b'].map((body) => publisher.send({ body }).then(() => confirmed.push(body))));
       await eventually(() => (protocol === '1.0' ? publisher.heldBy : publishing.connection.blocked)).toMatch(
-        /credit|memory/,
+        /alarm|memory/,
       );
       expect([bodies(await consuming.takeAll(name)), confirmed]).toEqual([['before'], []]);
       await broker.clearAlarm();

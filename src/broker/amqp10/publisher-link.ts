@@ -105,6 +105,7 @@ export class PublisherLink implements ReceiverEvents, Batch {
 
   /** Credit is ample, and is taken back while the connection is blocked. */
   private setCredit(): void {
+    this.session.endpoint.offersWindow = !this.session.connection.vhost.memory.isAlarmRaised;
     this.receiver.grant(this.session.connection.blocked === undefined ? CREDIT : 0);
   }
 

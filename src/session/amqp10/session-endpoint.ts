@@ -65,6 +65,8 @@ export class SessionEndpoint {
   remoteWindow = 0;
   /** The peer offers no window at all, which is how RabbitMQ shows a resource alarm. */
   isShutByPeer = false;
+  /** False while our own flows show an alarm in that way. */
+  offersWindow = true;
   state: 'beginning' | 'mapped' | 'ending' | 'ended' = 'beginning';
   private readonly events: SessionEvents;
   private readonly links = new IdTable<LinkEndpoint>(0);
@@ -137,7 +139,7 @@ export class SessionEndpoint {
     this.send({
       kind: 'flow',
       nextIncomingId: this.nextIncomingId >>> 0,
-      incomingWindow: WINDOW,
+      incomingWindow: this.offersWindow ? WINDOW : 0,
       nextOutgoingId: this.nextOutgoingId >>> 0,
       outgoingWindow: WINDOW,
       handle: link.handle,
