@@ -154,6 +154,19 @@ export const suites = {
   rabbitmq: {
     warmup: 2000,
     measure: 1000,
-    rows: coreRows(() => ({ farEnd: 'rabbitmq', figures: ['cpu', 'rate'], target: undefined })),
+    rows: [
+      ...coreRows(() => ({ farEnd: 'rabbitmq', figures: ['cpu', 'rate'], target: undefined })),
+      // What the default prefetch of 16 costs a handler that does nothing.
+      ...onBothProtocols(
+        [16, 100].map((window) => ({
+          name: `prefetch-${window}`,
+          job: 'consume',
+          size: 1024,
+          window,
+          farEnd: 'rabbitmq',
+          figures: ['cpu', 'rate'],
+        })),
+      ),
+    ],
   },
 };

@@ -9,8 +9,6 @@ const READ_BYTES = 256 << 10;
 
 /** Memory that nothing has been read into, as a client needs if its bodies are to stay valid. */
 function freshMemory() {
-  // Once this is freed, glibc stops handing the smaller ones back to the kernel.
-  Buffer.allocUnsafeSlow(31 << 20);
   let rest = Buffer.alloc(0);
   return {
     space: () => (rest = rest.length < READ_BYTES / 16 ? Buffer.allocUnsafeSlow(READ_BYTES) : rest),
