@@ -1,4 +1,4 @@
-// docs/stream-input.md has the commands that build and start this.
+// docs/consuming.md has the commands that build and start this.
 // Runs the spout in a local Storm cluster until standard input ends. The bolt fails any tuple that holds "poison".
 import java.io.File;
 import java.net.InetSocketAddress;

@@ -1,7 +1,6 @@
 /** The client's public API. `patterns/` is built on this and on `support/` alone. */
 export type { Outcome } from '../codec/amqp10/definitions.js';
 export type { AnyMessage, Message, MessageId, Protocol } from '../codec/message.js';
-export { exclusiveFields } from '../codec/message.js';
 export { plain, type Table, Typed, typeOf, type Value, type WireType, withWireTypes } from '../codec/values.js';
 export { wholeSeconds, wire } from '../codec/wire.js';
 export type { ConnectionState, Recovery } from '../connection/connect-options.js';

@@ -4,8 +4,9 @@ import { examples, runExample } from '../support/doc-examples.js';
 
 const brokers = { rabbitmq, activemq, artemis };
 
-for (const { place, broker, code } of examples.filter((example) => example.broker in brokers)) {
+for (const example of examples.filter(({ broker }) => broker in brokers)) {
+  const { place, broker } = example;
   test.runIf(brokers[broker].available)(`the example at ${place} runs on ${broker}`, async () => {
-    await expect(runExample(code, brokers[broker].url)).resolves.toBeDefined();
+    await expect(runExample(example, brokers[broker].url)).resolves.toBeDefined();
   });
 }

@@ -1,7 +1,8 @@
 import { spawnSync } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
+import { examples } from '../support/doc-examples.js';
 
 /** The compiler's complaints. Inside the project, 'amqpwire' is the built package. */
 function compile(files) {
@@ -31,6 +32,18 @@ function declarationsFrom(file, found = new Map()) {
 
 test('the published types keep their promises', () => {
   expect(compile(['test/types/promises.mts'])).toEqual({ status: 0, complaints: [] });
+});
+
+test("the docs' examples compile as strict TypeScript", () => {
+  mkdirSync('.cache', { recursive: true });
+  const folder = mkdtempSync('.cache/examples-');
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const files = examples.map(({ place, code }) => {
+    const file = join(folder, `${place.replace(/\W/g, '-')}.mts`);
+    writeFileSync(file, code);
+    return file;
+  });
+  expect(compile(files)).toEqual({ status: 0, complaints: [] });
 });
 
 test("no internal class or member shows in the client's published types", () => {

@@ -2,9 +2,9 @@
  * Fits a message from one protocol to the other. What has no place there gets its nearest form, and its exact form
  * travels in one header, from which a move back to the first protocol restores it.
  */
+import { exclusiveFields } from '../../codec/message.js';
 import {
   type AnyMessage,
-  exclusiveFields,
   type Protocol,
   plain,
   type Table,

@@ -1,14 +1,7 @@
 /** A message as the line of JSON that `receive --json` writes and `send --json` reads. */
 import { isUtf8 } from 'node:buffer';
-import {
-  type AnyMessage,
-  type Delivery,
-  exclusiveFields,
-  type Table,
-  text,
-  type Value,
-  withWireTypes,
-} from '../../index.js';
+import { exclusiveFields } from '../../codec/message.js';
+import { type AnyMessage, type Delivery, type Table, text, type Value, withWireTypes } from '../../index.js';
 import { UsageError } from '../exit.js';
 import {
   fromJson,
