@@ -2,15 +2,13 @@ import { existsSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { startBroker } from '../src/broker/index.js';
-import { examples, pages, runExample } from './support/doc-examples.js';
-
-const TUTORIAL = 'docs/tutorial-client.md';
+import { examples, followTutorial, pages, runExample, TUTORIAL } from './support/doc-examples.js';
 
 test.each(examples.filter(({ page, broker }) => page !== TUTORIAL && broker === undefined))(
   'the example at $place runs',
-  async (example) => {
+  async ({ code }) => {
     const broker = await startBroker();
-    await expect(runExample(example, broker.url).finally(() => broker.close())).resolves.toBeDefined();
+    await expect(runExample(code, broker.url).finally(() => broker.close())).resolves.toBeDefined();
   },
   60_000,
 );
@@ -18,11 +16,7 @@ test.each(examples.filter(({ page, broker }) => page !== TUTORIAL && broker === 
 test("the steps of the client's tutorial, in order on one broker, print what the page shows", async () => {
   const broker = await startBroker();
   onTestFinished(() => broker.close());
-  const steps = examples.filter(({ page }) => page === TUTORIAL);
-  expect(steps.length).toBeGreaterThan(0);
-  for (const step of steps) {
-    expect(await runExample(step, broker.url), step.place).toEqual({ stdout: step.output, stderr: '' });
-  }
+  await followTutorial(broker.url);
 }, 120_000);
 
 test('an example names only brokers that the tests start', () => {

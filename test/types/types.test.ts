@@ -38,9 +38,9 @@ test("the docs' examples compile as strict TypeScript", () => {
   mkdirSync('.cache', { recursive: true });
   const folder = mkdtempSync('.cache/examples-');
   onTestFinished(() => rmSync(folder, { recursive: true }));
-  const files = examples.map(({ place, code }) => {
+  const files = examples.map(({ place, source }) => {
     const file = join(folder, `${place.replace(/\W/g, '-')}.mts`);
-    writeFileSync(file, code);
+    writeFileSync(file, source);
     return file;
   });
   expect(compile(files)).toEqual({ status: 0, complaints: [] });
