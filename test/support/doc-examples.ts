@@ -32,7 +32,9 @@ function withoutTypes(source) {
 
 /** Rejects unless the example exits with 0, by itself. */
 export function runExample(code, url) {
-  const program = code.replaceAll("'amqp://localhost'", JSON.stringify(url));
+  // Stripping the types changes the quotes.
+  const program = code.replaceAll(/['"]amqp:\/\/localhost['"]/g, JSON.stringify(url));
+  expect(program, 'it must reach only the broker that the test started').not.toContain('amqp://localhost');
   return promisify(execFile)(process.execPath, ['--input-type=module', '--eval', program], { timeout: 50_000 });
 }
 
