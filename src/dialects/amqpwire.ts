@@ -9,5 +9,6 @@ export const amqpwire: Dialect = {
   hasStreams: false,
   waitsForDownQueues: false,
   settlesLate: false,
+  releasesOnDetach: false,
   lacks: model.lacks.filter((feature) => feature !== 'abort'),
 };

@@ -112,6 +112,8 @@ export interface Dialect {
   readonly refusalsEndSessions: boolean;
   /** 1.0: the outcome `released` means that a message reached no queue. */
   readonly releasesUnroutable: boolean;
+  /** 1.0: a detach returns what is unsettled, in order, and not as a failed attempt. */
+  readonly releasesOnDetach: boolean;
   /** 1.0: a session window of zero means a resource alarm. */
   readonly shutsWindowOnAlarm: boolean;
   /** 1.0: it sets `first-acquirer`, so a delivery without that has been delivered before. */

@@ -56,6 +56,7 @@ export const generic: Dialect = {
   ignoresFiltersOnQueues: false,
   refusalsEndSessions: false,
   releasesUnroutable: false,
+  releasesOnDetach: false,
   shutsWindowOnAlarm: false,
   marksFirstDelivery: false,
   priorityProperty: 'priority',

@@ -66,6 +66,8 @@ export function rabbitmq(version = ''): Dialect {
     ignoresFiltersOnQueues: true,
     refusalsEndSessions: true,
     releasesUnroutable: true,
+    // A queue learns late that credit was withdrawn. Messages released before the detach can come back, out of order.
+    releasesOnDetach: true,
     shutsWindowOnAlarm: true,
     marksFirstDelivery: true,
     unlocksByAccept: isAtLeast(4, 3),

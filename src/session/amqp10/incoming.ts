@@ -223,7 +223,7 @@ export class Incoming10 implements IncomingLink, CreditControl, ReceiverEvents, 
     this.isClosing = true;
     const enlisting = this.session.transactions?.enlisting;
     if (enlisting !== undefined) await enlisting;
-    if (this.receiver.state === 'attached' && this.receiver.unsettled > 0) {
+    if (this.receiver.state === 'attached' && this.receiver.unsettled > 0 && !this.dialect.releasesOnDetach) {
       // Released, they do not count as failed attempts; and with no credit, they do not come straight back.
       this.pause();
       this.receiver.settleAll(RELEASED);
