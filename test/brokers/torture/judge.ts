@@ -145,9 +145,10 @@ const checks = {
       // Every fault and every refusal passes, so nothing excuses this.
       if (call.name.endsWith('.closed')) yield story('A handle ended by itself', [call, settled]);
       // A neighbour's refusal on the same channel leaves a send in doubt.
-      if (call.name === 'send from a handler' && settled.code !== 'IN_DOUBT' && !wasDisturbed(call.at, settled.at)) {
-        yield story('A running handler lost its publisher', [call, settled]);
-      }
+      if (call.name !== 'send from a handler' || settled.code === 'IN_DOUBT') continue;
+      // A handler may outlast the deadline of a close that began while it ran.
+      const started = only(journal, 'run').findLast(({ id, at }) => id === call.by && at <= call.at);
+      if (!wasDisturbed(started.at, settled.at)) yield story('A running handler lost its publisher', [call, settled]);
     }
   },
 
