@@ -77,6 +77,8 @@ const START = {
 export function serve(socket, flood, { spec, counts, reelFor }) {
   const channels = [];
   const unconfirmed = [];
+  /** The latest consumer's channel, to which requests are echoed. */
+  let replies;
   const send = (channel, method) => socket.write(encode(channel, method));
 
   /** What a method needs besides its `-ok`. Each may return the answer's fields, or null for no answer. */
@@ -99,6 +101,7 @@ export function serve(socket, flood, { spec, counts, reelFor }) {
       const channel = channels[number];
       if (spec.job !== 'call' && (noAck || channel.room === 0 || channel.room > spec.window))
         throw new Error(`a consumer must acknowledge, within a prefetch of ${spec.window}`);
+      replies = channel;
       channel.consumerTag = consumerTag || 'consumer';
       channel.reel = reelFor(channel.consumerTag.length);
       flood.wake(channel);
@@ -128,12 +131,15 @@ export function serve(socket, flood, { spec, counts, reelFor }) {
   function onPublish(channel) {
     if (!channel.confirming) throw new Error('a message was published without confirms');
     if (!spec.echo) return;
-    socket.write(deliver(channel.number, channel.consumerTag, channel.deliveries.next++));
+    socket.write(deliver(replies.number, replies.consumerTag, replies.deliveries.next++));
     counts.delivered++;
   }
 
   function onContent(channel, bytes, at, size) {
-    if (spec.echo) socket.write(bytes.subarray(at, at + size));
+    if (spec.echo) {
+      bytes.writeUInt16BE(replies.number, at + 1);
+      socket.write(bytes.subarray(at, at + size));
+    }
     if (bytes[at] === HEADER) {
       channel.bodyLeft = bytes.readUInt32BE(at + 15);
       counts.bytes += channel.bodyLeft;
