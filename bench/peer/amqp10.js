@@ -97,6 +97,8 @@ class Session {
 
 export function serve(socket, flood, { spec, counts, reelFor }) {
   const sessions = [];
+  /** The latest consumer's session, to which requests are echoed. */
+  let replies;
   const unconfirmed = [];
   const send = (channel, performative, payload) => socket.write(encode(channel, performative, payload));
 
@@ -129,6 +131,7 @@ export function serve(socket, flood, { spec, counts, reelFor }) {
         socket.write(session.credit());
       } else {
         session.consumer = attach;
+        replies = session;
         session.reel = reelFor(attach.handle);
       }
     },
@@ -179,7 +182,7 @@ export function serve(socket, flood, { spec, counts, reelFor }) {
     session.nextIncomingId++;
     counts.bytes += end - payload;
     if (!more && session.published++ === session.confirmed) unconfirmed.push(session);
-    if (spec.echo) echo(session, bytes.subarray(payload, end));
+    if (spec.echo) echo(replies, bytes.subarray(payload, end));
   }
 
   function onFrame(bytes, at, size) {
