@@ -34,6 +34,7 @@ const flag = (flags: string, key: string, description: string, value?: unknown):
 
 const workloadFlags = (): WorkloadFlag[] => [
   flag('--url <url>', 'broker', "the broker (default: the file's, else AMQP_URL, else an embedded one)"),
+  flag('--management <url>', 'management', "RabbitMQ's HTTP API, to sample during the run"),
   { option: protocolOption(), key: 'protocol' },
   flag('--name <name>', 'name', "the run's name"),
   flag('--queue <name>', 'topology.queue', "the queue (default: one of the run's own)"),

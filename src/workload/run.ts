@@ -1,5 +1,7 @@
 import { readBodyFile } from './engine/bodies.js';
 import { newRunId, type PartOptions, runPart } from './engine/part.js';
+import { withBrokerSide } from './management/findings.js';
+import { withManagement } from './management/watch.js';
 import type { Part, Result, RunResult } from './result/schema.js';
 import { summarize, toResult } from './result/summarize.js';
 import { resolveSuite } from './spec/resolve.js';
@@ -41,9 +43,13 @@ export async function runWorkloads(workloads: readonly Workload[], options: RunO
   const runs: RunResult[] = [];
   for (const [index, workload] of workloads.entries()) {
     const parts = await withBroker(workload, (reachable, embedded) =>
-      execute(reachable, { ...partOptions, embedded, runId: workloads.length > 1 ? `${runId}-${index + 1}` : runId }),
+      withManagement(execute)(reachable, {
+        ...partOptions,
+        embedded,
+        runId: workloads.length > 1 ? `${runId}-${index + 1}` : runId,
+      }),
     );
-    const run = summarize(parts);
+    const run = withBrokerSide(summarize(parts), parts);
     // The embedded broker's port is chance, and no setting of the run.
     if (workload.broker === undefined) delete run.workload.broker;
     runs.push(run);

@@ -4,7 +4,7 @@ import type { Evidence, Verdict } from '../result/schema.js';
 
 export type Tone = Evidence['outcome'];
 export type Cell = string | { text: string; tone: Tone };
-export type Unit = 'seconds' | 'rate' | 'micros' | 'count' | 'nines';
+export type Unit = 'seconds' | 'rate' | 'micros' | 'count' | 'bytes' | 'nines';
 
 export interface Line {
   label: string;
@@ -16,7 +16,8 @@ export interface Line {
 export interface Band {
   from: number;
   to: number;
-  kind: 'outage' | 'recovery' | 'unmeasured';
+  /** A mark is a moment, drawn as a line. */
+  kind: 'outage' | 'recovery' | 'unmeasured' | 'mark';
   label: string;
 }
 

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { brokerSideSchema } from '../management/schema.js';
 import { type Workload, workloadSchema } from '../spec/schema.js';
 
 /**
@@ -168,6 +169,8 @@ export const runResultSchema = z.object({
   outages: z.array(outage),
   /** Only when the workload lists several brokers. */
   nodes: z.array(brokerNode).optional(),
+  /** What the management API told, if the workload names one. */
+  management: brokerSideSchema.optional(),
   series: z.array(interval),
   /** As resolved, without passwords. */
   workload,
@@ -246,6 +249,7 @@ export const partSchema = z.object({
     broker: true,
     outages: true,
     nodes: true,
+    management: true,
     series: true,
     workload: true,
     histograms: true,

@@ -48,7 +48,8 @@ function checkParts(parts: readonly Part[]): Part {
   const [first] = parts;
   if (first === undefined) throw new WorkloadError('there are no parts to merge');
   // Shards may reach one broker by different addresses.
-  const settings = ({ workload }: Part) => JSON.parse(JSON.stringify({ ...workload, broker: undefined }));
+  const settings = ({ workload }: Part) =>
+    JSON.parse(JSON.stringify({ ...workload, broker: undefined, management: undefined }));
   const indexes = new Set<number>();
   for (const part of parts) {
     const which = `shard ${part.shard.index + 1}/${part.shard.count}`;

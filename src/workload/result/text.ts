@@ -1,4 +1,5 @@
 import type { RunStart } from '../engine/part.js';
+import { brokerEvents, describePeaks } from '../management/findings.js';
 import { describeTopology } from '../spec/builder.js';
 import { describeIdleQueues, planOf } from '../spec/plan.js';
 import { lengthOf } from './downtime.js';
@@ -122,7 +123,7 @@ const formatReceipts = ({ consumed, lost, duplicated, queued, withheld, dropped,
   );
 
 /** What happened to the service and to each connection, in order of time. */
-export function timeline({ service, outages, nodes = [] }: RunResult): [when: string, what: string][] {
+export function timeline({ service, outages, nodes = [], management }: RunResult): [when: string, what: string][] {
   const gaps = (service?.gaps ?? []).map((gap) => ({
     atMs: gap.fromMs,
     text: `${describeGap(gap)} for ${formatDuration(lengthOf(gap))}${gap.atEnd ? ', to the end' : ''}`,
@@ -135,7 +136,7 @@ export function timeline({ service, outages, nodes = [] }: RunResult): [when: st
     return { atMs: lostAtMs, text: `${client} lost ${node}${outcome}` };
   });
   const absent = nodes.flatMap(({ node, error }) => (error ? { atMs: 0, text: `${node} never let a client in` } : []));
-  return [...absent, ...gaps, ...breaks]
+  return [...absent, ...gaps, ...breaks, ...brokerEvents(management)]
     .sort((a, b) => a.atMs - b.atMs)
     .map(({ atMs, text }) => [secondsIn(atMs), text]);
 }
@@ -183,6 +184,7 @@ export function formatRun(run: RunResult): string {
     Replies: run.replies && formatReceipts(run.replies),
     Drain: backlogDrain && `${plural(backlogDrain.messages, 'message')} in ${secondsIn(backlogDrain.seconds * 1000)}`,
     Generator: `${formatShare(generator.busy)} busy, ${generator.cpuSeconds.toFixed(1)} s of CPU, ${formatCount(generator.peakRssBytes / 1024 ** 2)} MiB`,
+    Broker: run.management && describePeaks(run.management),
     Clocks:
       run.clockErrorMicros !== undefined && `a latency may be wrong by up to ${formatMicros(run.clockErrorMicros)}`,
     Limit: run.limiter.text,

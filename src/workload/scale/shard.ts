@@ -1,6 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { PartOptions } from '../engine/part.js';
 import { until } from '../engine/waiting.js';
+import { withManagement } from '../management/watch.js';
 import type { Part, Shard } from '../result/schema.js';
 import { WorkloadError } from '../spec/error.js';
 import type { Workload } from '../spec/schema.js';
@@ -32,14 +33,14 @@ export interface ShardOptions extends Pick<PartOptions, 'runId' | 'signal' | 'hu
 /** Shards may reach one broker by different addresses. */
 const digestOf = (workload: Workload, ...more: unknown[]) =>
   createHash('sha256')
-    .update(JSON.stringify([{ ...workload, broker: undefined }, more]))
+    .update(JSON.stringify([{ ...workload, broker: undefined, management: undefined }, more]))
     .digest('base64');
 
 /** Runs one machine's share of a workload, in step with the others, and resolves to a part for each thread. */
 export async function runShard(workload: Workload, options: ShardOptions): Promise<Part[]> {
   const { runId, shard, threads = 1, startAt, joinTimeout = JOIN_TIMEOUT_MS, signal, hurry } = options;
   if (workload.broker === undefined) throw new WorkloadError('shards need a broker that they all reach: give its URL');
-  const execute = onThreads(threads);
+  const execute = withManagement(onThreads(threads));
   const deadline = startAt === undefined ? Date.now() + joinTimeout : Math.max(startAt, Date.now() + LEAST_WAIT_MS);
   const controlQueue = await ControlQueue.open(workload, runId, shard.index);
   const stopping = new AbortController();

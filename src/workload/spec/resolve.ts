@@ -1,4 +1,5 @@
 import { redactUrl } from '../../index.js';
+import { redactManagement } from '../management/url.js';
 import { STAMP_SIZE } from '../measure/stamp.js';
 import { type KeyPath, type Problem, WorkloadError } from './error.js';
 import { explain } from './explain.js';
@@ -226,7 +227,8 @@ export function resolveSuite(spec: SuiteSpec, overrides: WorkloadSpec = {}): Wor
   return resolved;
 }
 
-export function withoutPasswords(workload: Workload): Workload {
+export function withoutPasswords(given: Workload): Workload {
+  const workload = given.management ? { ...given, management: redactManagement(given.management) } : given;
   const { broker } = workload;
   if (broker === undefined) return workload;
   return { ...workload, broker: typeof broker === 'string' ? redactUrl(broker) : broker.map((url) => redactUrl(url)) };

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { managementUrls } from '../management/url.js';
 import { count, duration, flag, perSecond, protocol, ratio, share, size, text, word } from './fields.js';
 
 export const MAX_MESSAGE_SIZE = 512 * 1024 ** 2;
@@ -147,6 +148,7 @@ export const workloadSchema = z.strictObject({
     .union([z.string().trim().min(1), z.array(z.string().trim().min(1)).min(1)])
     .optional()
     .describe('A URL, or several. Left out: the embedded broker.'),
+  management: managementUrls.optional().describe("RabbitMQ's HTTP API, to sample during the run: a URL, or several."),
   protocol: protocol().optional().describe('Left out: negotiated, 0-9-1 first.'),
   topology: topologySchema.prefault({}),
   publishers: publishersSchema.prefault({}),

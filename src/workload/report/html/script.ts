@@ -1,7 +1,7 @@
 /** Runs in the page, after uPlot. It draws each `Chart` when it first has a width, as those in folded sections do not. */
 export const SCRIPT = `
 const COLOURS = ['#2563eb', '#e8710a', '#7c3aed', '#0d9488', '#db2777', '#65a30d', '#0891b2', '#854d0e'];
-const BANDS = { outage: ['#dc262622', '#b91c1c'], recovery: ['#f59e0b26', '#92400e'], unmeasured: ['#64748b18', '#566274'] };
+const BANDS = { outage: ['#dc262622', '#b91c1c'], recovery: ['#f59e0b26', '#92400e'], unmeasured: ['#64748b18', '#566274'], mark: ['#7c3aed', '#6d28d9'] };
 const FONT = getComputedStyle(document.body).fontFamily;
 const HEIGHT = 205;
 
@@ -12,6 +12,7 @@ const FORMATS = {
   seconds: (value) => digits(value, 7) + ' s',
   rate: (value) => count(value) + '/s',
   count,
+  bytes: (value) => (value < 2 ** 30 ? count(value / 2 ** 20) + ' MiB' : digits(value / 2 ** 30) + ' GiB'),
   micros: (value) =>
     value < 1e3 ? digits(value) + ' µs' : value < 1e6 ? digits(value / 1e3) + ' ms' : digits(value / 1e6) + ' s',
   nines: (value) => digits(100 - 100 / 10 ** value, Math.ceil(value) + 2) + '%',
@@ -39,19 +40,19 @@ function drawBands(plot, bands) {
   ctx.textAlign = 'center';
   ctx.textBaseline = 'bottom';
   // A later band covers an earlier one, and has the first claim to room for its label.
-  const shown = bands.map((band) => ({ ...band, left: at(band.from), right: at(band.to) })).filter(({ left, right }) => right > left);
+  const shown = bands.map((band) => ({ ...band, left: at(band.from), right: at(band.to) })).filter(({ left, right, kind }) => right > left || kind === 'mark');
   for (const { left, right, kind } of shown) {
-    const box = [left, bbox.top, Math.max(right - left, kind === 'outage' ? 3 * uPlot.pxRatio : 0), bbox.height];
+    const box = [left, bbox.top, Math.max(right - left, ({ outage: 3, mark: 1.5 }[kind] ?? 0) * uPlot.pxRatio), bbox.height];
     ctx.clearRect(...box);
     ctx.fillStyle = BANDS[kind][0];
     ctx.fillRect(...box);
   }
   for (const { left, right, kind, label } of shown.reverse()) {
-    const isOutage = kind === 'outage';
+    const isUrgent = kind === 'outage' || kind === 'mark';
     const width = ctx.measureText(label).width;
     const middle = Math.min((left + right) / 2, ctx.canvas.width - width / 2);
     const crowded = labelled.some((other) => Math.abs(other.middle - middle) < (other.width + width) / 2 + 6);
-    if (crowded || (!isOutage && right - left < width / 2)) continue;
+    if (crowded || (!isUrgent && right - left < width / 2)) continue;
     labelled.push({ middle, width });
     ctx.fillStyle = BANDS[kind][1];
     ctx.fillText(label, middle, bbox.top - 2 * uPlot.pxRatio);
@@ -86,7 +87,7 @@ function draw(element, width) {
     },
     axes: [
       axis(x.unit, { size: 28, space: 70, ...xAxes[x.unit] }),
-      axis(unit, { size: 60, ...(logarithmic && { splits: decades, filter: (_, splits) => splits }) }),
+      axis(unit, { size: 60, ...(unit === 'bytes' && { incrs: wholeNumbers(20, 50).map((power) => 2 ** power) }), ...(logarithmic && { splits: decades, filter: (_, splits) => splits }) }),
     ],
     series: [
       { label: x.label, value: reading(x.unit) },

@@ -1,4 +1,5 @@
 import type { Histogram } from 'hdr-histogram-js';
+import { brokerCharts, leaderMarks } from '../../management/report.js';
 import { readHistograms } from '../../measure/histogram.js';
 import { union } from '../../result/downtime.js';
 import { formatPercent } from '../../result/format.js';
@@ -34,14 +35,15 @@ function bandsOf(run: RunResult): Band[] {
     ...(run.service
       ? bands('outage', 'no service', run.service.gaps)
       : bands('outage', 'disconnected', disconnections(run))),
-  ].filter(({ from, to }) => to > from);
+    ...leaderMarks(run),
+  ].filter(({ from, to, kind }) => to > from || kind === 'mark');
 }
 
 /** The sentence that goes with a chart of percentiles. */
 const leavesOut = (share: number): string =>
   share > 0 ? ` It leaves out the ${formatPercent(share)} that never got that far.` : '';
 
-export function timeCharts(run: RunResult): Record<'throughput' | 'latency' | 'backlog', Chart[]> {
+export function timeCharts(run: RunResult): Record<'throughput' | 'latency' | 'backlog' | 'broker', Chart[]> {
   const { series, workload, window } = run;
   const line = (label: string, read: (interval: Interval) => number | undefined, guide?: boolean): Line => ({
     label,
@@ -68,6 +70,7 @@ export function timeCharts(run: RunResult): Record<'throughput' | 'latency' | 'b
   const { p99Below } = workload.expect;
   const hasDepth = series.some(({ depth }) => depth !== undefined);
   return {
+    broker: brokerCharts(run, common),
     throughput: chart({
       ...common,
       title: 'Throughput',

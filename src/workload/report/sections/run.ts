@@ -1,3 +1,4 @@
+import { brokerQueues } from '../../management/report.js';
 import { lengthOf } from '../../result/downtime.js';
 import {
   formatCount,
@@ -217,7 +218,7 @@ export function settingsBlocks(run: RunResult, ramp = false): Block[] {
 }
 
 export function runBlocks(run: RunResult): Block[] {
-  const { throughput, latency, backlog } = timeCharts(run);
+  const { throughput, latency, backlog, broker } = timeCharts(run);
   const clocks = run.clockErrorMicros;
   const remarks = [
     ...(run.limiter.kind === 'none' ? [] : [run.limiter.text]),
@@ -227,6 +228,7 @@ export function runBlocks(run: RunResult): Block[] {
     { kind: 'tiles', tiles: tiles(run) },
     ...throughput,
     ...latency,
+    ...broker,
     ...runPercentiles(run),
     ...backlog,
     {
@@ -235,6 +237,7 @@ export function runBlocks(run: RunResult): Block[] {
       findings: [...run.evidence, ...remarks.map((text) => ({ outcome: 'note' as const, text }))],
     },
     ...abridged({ title: 'Timeline', head: [], words: [1], rows: timeline(run) }),
+    ...brokerQueues(run),
     ...ledger(run),
     ...table({ title: 'Latency in the measured window', head: ['', ...LATENCY_COLUMNS], rows: latencyRows(run) }),
     ...abridged({
