@@ -109,9 +109,11 @@ function withBrokerCause(limiter: Limiter, { management: side, window, service }
   if (side === undefined || limiter.kind === 'generator') return limiter;
   const measured = { fromMs: window.startMs, toMs: window.endMs };
   const alarms = side.alarms.filter((alarm) => overlap(alarm, measured) > 0);
-  const share = sum(union(alarms), (span) => overlap(span, measured)) / lengthOf(measured);
+  const alarmMs = sum(union(alarms), (span) => overlap(span, measured));
+  const share = alarmMs / lengthOf(measured);
+  const isLesser = limiter.kind === 'outage' && alarmMs < (service?.downtimeMs ?? 0) / 2;
   // Over AMQP 1.0 an alarm is not announced, and looks like any other lack of credit.
-  if (share >= NEGLIGIBLE && service?.due) {
+  if (share >= NEGLIGIBLE && !isLesser && service?.due) {
     const cause = `${some(alarms.map(describeAlarm))}, which blocks publishers, for ${formatShare(share)} of the time.`;
     return { kind: 'alarm', text: limiter.kind === 'none' ? cause : `${cause} ${limiter.text}` };
   }
