@@ -7,7 +7,7 @@ import { addOutputOptions, type OutputFlags, runAndReport } from './run.js';
 import { executeOn, threadsOption } from './scale.js';
 
 type RampFlags = Record<string, unknown> &
-  OutputFlags & { from?: string; to?: string; precision?: number; p99Below?: string; threads?: number };
+  OutputFlags & { from?: string; to?: string; precision?: number; p99Below?: string; flow?: string; threads?: number };
 
 function parsed<Value>(flag: string, text: string | undefined, schema: z.ZodType<Value>): Value | undefined {
   const { data, error } = schema.optional().safeParse(text);
@@ -34,6 +34,7 @@ async function ramp(file: string | undefined, flags: RampFlags): Promise<void> {
         from,
         to,
         precision: flags.precision,
+        flow: flags.flow,
         onStep: (step, _workload, run) => view.say(formatStep(step, run)),
       }),
   });
@@ -44,6 +45,7 @@ export function rampCommand(): Command {
     .description('find the highest rate at which the objectives hold and no backlog grows')
     .option('--from <rate>', "the first step's rate (default: the workload's, else 1000)")
     .option('--to <rate>', 'try nothing higher')
+    .option('--flow <name>', 'scale only this flow, while the others keep their rates')
     .option('--precision <percent>', 'how closely to bracket the limit (default: 2%)', percentage)
     .option('--p99-below <time>', 'an objective for every step, such as 50ms')
     .addOption(threadsOption())

@@ -1,9 +1,11 @@
-import { readBodyFile } from './engine/bodies.js';
+import { bodyFiles, readBodyFile } from './engine/bodies.js';
+import { readCapture } from './engine/capture.js';
 import { newRunId, type PartOptions, runPart } from './engine/part.js';
 import { withBrokerSide } from './management/findings.js';
 import { withManagement } from './management/watch.js';
 import type { Part, Result, RunResult } from './result/schema.js';
 import { summarize, toResult } from './result/summarize.js';
+import { flowsOf } from './spec/flows.js';
 import { resolveSuite } from './spec/resolve.js';
 import type { SuiteSpec, Workload } from './spec/schema.js';
 
@@ -39,7 +41,10 @@ export const onThisThread = async (workload: Workload, options: PartOptions): Pr
 export async function runWorkloads(workloads: readonly Workload[], options: RunOptions = {}): Promise<Result> {
   const { runId = newRunId(), execute = onThisThread, onRun, ...partOptions } = options;
   // The last variation's missing file should not wait an hour to be found.
-  for (const { publishers } of workloads) if (typeof publishers.body === 'object') readBodyFile(publishers.body.file);
+  for (const { publishers } of [...new Set(workloads)].flatMap(flowsOf)) {
+    for (const { file } of bodyFiles(publishers)) readBodyFile(file);
+    if (publishers.replay !== undefined) readCapture(publishers.replay);
+  }
   const runs: RunResult[] = [];
   for (const [index, workload] of workloads.entries()) {
     const parts = await withBroker(workload, (reachable, embedded) =>

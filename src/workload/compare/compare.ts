@@ -3,11 +3,13 @@ import { sum } from '../result/helpers.js';
 import { headlineKind } from '../result/readings.js';
 import type { Result, Verdict } from '../result/schema.js';
 import { WorkloadError } from '../spec/error.js';
+import { hasConsumers } from '../spec/flows.js';
 import { type Change, changeBetween, geometricMean } from './statistics.js';
 import {
   differingSettings,
   type Figure,
   leftOutOf,
+  memberVariations,
   type SettingDifference,
   samplesOf,
   type Variation,
@@ -65,7 +67,7 @@ function obstacle(figure: Figure, baseline: Variation, candidate: Variation): st
   const [a, b] = [baseline.runs[0], candidate.runs[0]];
   if (!baseline.ramp !== !candidate.ramp) return 'A ramp can be compared only with another ramp.';
   if (figure === 'throughput') {
-    const alike = a.workload.consumers.count > 0 === b.workload.consumers.count > 0;
+    const alike = hasConsumers(a.workload) === hasConsumers(b.workload);
     return alike ? undefined : 'Only one side has consumers.';
   }
   if (headlineKind(a.workload) !== headlineKind(b.workload)) return 'The two sides measure different latencies.';
@@ -130,7 +132,10 @@ export const deliversLess = ({ baseline, candidate, paced }: Pair): boolean =>
   paced && candidate.leftOut - baseline.leftOut > TOLERATED_RISE;
 
 /** Within one result, each variation is set against the first. Across results, against its namesake in the first. */
-function pairUp([first = [], ...others]: Variation[][]) {
+function pairUp([first = [], ...others]: Variation[][]): {
+  pairs: (readonly [Variation, Variation])[];
+  unmatched: string[];
+} {
   const [head, ...rest] = first as [Variation, ...Variation[]];
   if (others.length === 0) return { pairs: rest.map((one) => [head, one] as const), unmatched: [] };
   const pairs: (readonly [Variation, Variation])[] = [];
@@ -146,6 +151,24 @@ function pairUp([first = [], ...others]: Variation[][]) {
     for (const { label } of unused) unmatched.add(label);
   }
   return { pairs, unmatched: [...unmatched] };
+}
+
+/** After each pair come its flows and subscribers, matched by name. */
+function withMembers({ pairs, unmatched }: ReturnType<typeof pairUp>): ReturnType<typeof pairUp> {
+  const alone = new Set<string>(unmatched);
+  const all = pairs.flatMap((pair) => {
+    const [before, after] = pair.map(memberVariations) as [Variation[], Variation[]];
+    const unused = new Map(before.map((one) => [one.name, one]));
+    const members = after.flatMap((candidate) => {
+      const baseline = unused.get(candidate.name);
+      unused.delete(candidate.name);
+      if (!baseline) alone.add(candidate.label);
+      return baseline ? [[baseline, candidate] as const] : [];
+    });
+    for (const { label } of unused.values()) alone.add(label);
+    return [pair, ...members];
+  });
+  return { pairs: all, unmatched: [...alone] };
 }
 
 export interface NamedResult {
@@ -164,7 +187,7 @@ export function compareResults(results: readonly NamedResult[], options: Compare
     throw new WorkloadError('there is nothing to compare: give two results, or one with several variations');
   }
   const { threshold } = options;
-  const matched = pairUp(variations);
+  const matched = withMembers(pairUp(variations));
   const pairs = matched.pairs.map(([baseline, candidate]) => comparePair(baseline, candidate, options));
   const gated = threshold !== undefined;
   const regressed =

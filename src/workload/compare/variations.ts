@@ -2,6 +2,7 @@ import { sum } from '../result/helpers.js';
 import { headlineKind, headlineSide, leftOut } from '../result/readings.js';
 import type { Ramp, Result, RunResult } from '../result/schema.js';
 import { brokerName } from '../result/text.js';
+import { flatten as flattenMembers, membersOf } from '../result/views.js';
 
 export const FIGURES = ['throughput', 'p50', 'p99', 'p999', 'max'] as const;
 export type Figure = (typeof FIGURES)[number];
@@ -23,6 +24,17 @@ export function variationsOf({ runs, ramps, tool }: Result, source?: string): Va
     const known = byName.get(name);
     if (known) known.runs.push(run);
     else byName.set(name, { name, label, tool, runs: [run], ramp: ramps?.find((ramp) => ramp.name === name) });
+  }
+  return [...byName.values()];
+}
+
+/** Each flow and subscriber of a variation, as a variation of its own. A ramp has no figures for them. */
+export function memberVariations({ runs, label, tool, ramp }: Variation): Variation[] {
+  const byName = new Map<string, Variation>();
+  for (const { label: name, run } of ramp ? [] : runs.flatMap((one) => flattenMembers(membersOf(one)))) {
+    const known = byName.get(name);
+    if (known) known.runs.push(run);
+    else byName.set(name, { name, label: `${name} of ${label}`, tool, runs: [run] });
   }
   return [...byName.values()];
 }
@@ -56,6 +68,8 @@ function flatten(value: unknown, path: string): [string, string][] {
   return Object.entries(value).flatMap(([key, inner]) => flatten(inner, path ? `${path}.${key}` : key));
 }
 
+const keyedByName = (list: readonly { name: string }[] = []) => Object.fromEntries(list.map((one) => [one.name, one]));
+
 /** All that could explain a difference: the workload, the broker and the generator. */
 function settingsOf({ runs: [run], tool, ramp }: Variation): Map<string, string> {
   const settings = new Map(
@@ -63,6 +77,9 @@ function settingsOf({ runs: [run], tool, ramp }: Variation): Map<string, string>
       {
         ...run.workload,
         name: undefined,
+        // Each of these is compared in a pair of its own, but for a ramp's.
+        flows: ramp && keyedByName(run.workload.flows),
+        subscribers: ramp && keyedByName(run.workload.subscribers),
         protocol: run.protocol === run.consumerProtocol ? run.protocol : `${run.protocol} to ${run.consumerProtocol}`,
         product: brokerName(run.broker),
         generator: { ...tool, parts: run.generator.parts },
@@ -70,7 +87,7 @@ function settingsOf({ runs: [run], tool, ramp }: Variation): Map<string, string>
       '',
     ),
   );
-  if (ramp) settings.delete('publishers.rate');
+  for (const key of ramp ? settings.keys() : []) if (key.endsWith('publishers.rate')) settings.delete(key);
   return settings;
 }
 

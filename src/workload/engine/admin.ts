@@ -1,9 +1,11 @@
-import { AmqpError, type Connection, type QueueBinding, type Session } from '../../index.js';
+import { AmqpError, type Connection, connect, type QueueBinding, type Session } from '../../index.js';
+import { isConsumer } from '../result/helpers.js';
 import type { Part } from '../result/schema.js';
 import { WorkloadError } from '../spec/error.js';
+import { EVERY_KEY } from '../spec/routing.js';
 import { isNamedForRun } from '../spec/topology.js';
-import { closeConnection, openConnection } from './client.js';
-import type { Path, Source } from './path.js';
+import { closeConnection, connectOptions } from './client.js';
+import { doneBy, type Path, type Source } from './path.js';
 import type { RunState } from './run-state.js';
 import { within } from './waiting.js';
 
@@ -56,7 +58,7 @@ export class Admin {
   readonly #madeQueues = new Set<string>();
   readonly #madeExchanges = new Set<string>();
   /** By queue. */
-  readonly #madeBindings = new Map<string, QueueBinding>();
+  readonly #madeBindings = new Map<string, QueueBinding[]>();
   readonly #knownExchanges = new Set<string>();
   /** False for a broker that makes a queue on first use and tells nothing of it, as ActiveMQ does. */
   #managed = true;
@@ -70,8 +72,11 @@ export class Admin {
   }
 
   static async open(run: RunState): Promise<Admin> {
-    const { protocol, publishers, consumers } = run.workload;
-    const connection = await openConnection(run, 'topology', protocol ?? publishers.protocol ?? consumers.protocol, 0);
+    const { protocol, publishers, consumers } = run.plan.flows[0]?.workload ?? run.workload;
+    const wanted =
+      run.workload.protocol ??
+      (run.plan.flows.length > 1 ? undefined : (protocol ?? publishers.protocol ?? consumers.protocol));
+    const connection = await connect(run.workload.broker ?? [], connectOptions(run, 'topology', wanted));
     try {
       return new Admin(run, connection, await connection.openSession());
     } catch (error) {
@@ -114,12 +119,18 @@ export class Admin {
   }
 
   async prepare(path: Path): Promise<void> {
-    const { workload, notes } = this.#run;
-    const { topology } = workload;
+    const { notes } = this.#run;
+    const { topology } = path.plan.workload;
     if (!topology.declare && path.plan.exchange !== '' && (await this.#lacks(path.plan.exchange))) {
       throw new WorkloadError(`the exchange ${path.plan.exchange} does not exist, and topology.declare is false`);
     }
+    if (path.sources.length === 0 && topology.declare) {
+      await this.#declareExchange(path.plan).catch((error) => {
+        throw asWorkloadError(error, `declare the exchange ${path.plan.exchange}`);
+      });
+    }
     for (const source of path.sources) {
+      const { topology } = source.workload;
       const declares =
         topology.declare || source.kind === 'replies' || (topology.queuePerConsumer && source.kind === 'queue');
       // A run that only publishes to an existing exchange need not name a queue, and then knows of none.
@@ -128,15 +139,16 @@ export class Admin {
       if (answer.kind === 'unavailable') throw cannotCheck(source.queue, answer.error);
       if (!this.#managed) return this.#checkUnmanaged(path);
       if (declares) await this.#declare(path, source, answer.kind === 'missing');
-      else if (answer.kind === 'missing' && (path.plan.consumers > 0 || path.plan.exchange === '')) {
+      else if (answer.kind === 'missing' && (source.consumers > 0 || path.plan.exchange === '')) {
         throw new WorkloadError(`the queue ${source.queue} does not exist, and topology.declare is false`);
       }
       const isFirst = source === path.sources[0] && path.plan === this.#run.plan.paths[0];
-      if (isFirst && answer.kind === 'found' && (!declares || topology.reuse)) await this.#learnType(source.queue);
+      if (isFirst && answer.kind === 'found' && (!declares || topology.reuse)) await this.#learnType(source);
       const exists = answer.kind === 'found' || (declares && answer.kind === 'missing');
+      // Copies are alike, but flows and subscribers are not.
+      const learnt = isFirst || source.workload === this.#run.workload ? this.#existingType : undefined;
       // A stream keeps what has been read, so its count is no depth.
-      source.hasDepth =
-        exists && ((this.#existingType ?? topology.queueType) !== 'stream' || source.kind === 'replies');
+      source.hasDepth = exists && ((learnt ?? topology.queueType) !== 'stream' || source.kind === 'replies');
       if (answer.kind === 'found' && source.hasDepth) this.#noteEarlierUse(source, answer);
       if (answer.kind === 'refused' && isFirst)
         notes.add(`The broker would not tell the depth of ${source.queue}: ${answer.why}.`);
@@ -148,21 +160,22 @@ export class Admin {
    * `abandoned` before its first message has nothing worth keeping.
    */
   async cleanUp(paths: readonly Path[], abandoned = false): Promise<void> {
-    const { workload, notes, shard } = this.#run;
-    const keep = !abandoned && workload.topology.keep;
-    let allGone = true;
+    const { notes, shard } = this.#run;
+    const staying = new Set<string>();
     for (const path of paths) {
+      const keep = !abandoned && path.plan.workload.topology.keep;
+      if (keep) staying.add(path.plan.exchange);
       for (const source of path.sources) {
         if (keep === true && source.kind !== 'replies') continue;
         const made = this.#madeQueues.delete(source.queue);
         const why = made ? await this.#remove(path, source) : undefined;
         // A queue that stays must not go on filling, unless other shards are still reading it.
         if (!made || (why && (why !== IN_USE || shard.count === 1))) await this.#unbind(source.queue);
-        allGone &&= why === undefined;
+        if (why) staying.add(path.plan.exchange);
         if (why && shard.count === 1) notes.add(`The queue ${source.queue} was left on the broker: ${why}.`);
       }
     }
-    for (const exchange of allGone && !keep ? this.#madeExchanges : []) {
+    for (const exchange of [...this.#madeExchanges].filter((name) => !staying.has(name))) {
       await within(ANSWER_TIMEOUT_MS, this.#session.deleteExchange(exchange)).catch((error: Error) => {
         if (!hasCode(error, 'NOT_FOUND'))
           notes.add(`The exchange ${exchange} was left on the broker: ${error.message}.`);
@@ -175,14 +188,14 @@ export class Admin {
   }
 
   /** A queue that is named for the run is the run's, whichever shard declared it. */
-  #isPrivate(kind: Source['kind'], name: string): boolean {
-    const { queue, mirror = '', extraQueues } = this.#run.workload.topology;
+  #isPrivate({ kind, queue: name, workload }: Source): boolean {
+    const { queue, mirror = '', extraQueues } = workload.topology;
     if (extraQueues?.includes(name)) return false;
     return kind === 'replies' || isNamedForRun(kind === 'mirror' ? mirror : queue);
   }
 
   #checkUnmanaged({ plan }: Path): void {
-    const { exchange, queueType, arguments: settings, declare, keep } = this.#run.workload.topology;
+    const { exchange, queueType, arguments: settings, declare, keep } = plan.workload.topology;
     const { product } = this.connection.broker;
     if (exchange !== '' || (declare && (queueType !== 'classic' || Object.keys(settings).length > 0))) {
       throw new WorkloadError(
@@ -197,8 +210,8 @@ export class Admin {
   }
 
   /** Only the first queue is asked about, because over 0-9-1 the broker logs each question as an error. */
-  async #learnType(queue: string): Promise<void> {
-    const { topology, consumers } = this.#run.workload;
+  async #learnType({ queue, workload }: Source): Promise<void> {
+    const { topology, consumers } = workload;
     this.#existingType = await within(
       ANSWER_TIMEOUT_MS,
       this.#session.queueType(queue).catch(() => undefined),
@@ -215,9 +228,10 @@ export class Admin {
       source.end.doubt = `consumers outside the run read ${source.queue} too`;
   }
 
-  async #declare({ plan }: Path, { kind, queue }: Source, isNew: boolean): Promise<void> {
-    const { topology } = this.#run.workload;
-    const { exchange, bindingKey } = plan;
+  async #declare({ plan, traffic }: Path, source: Source, isNew: boolean): Promise<void> {
+    const { kind, queue, workload, bindingKeys, deadLetters } = source;
+    const { topology } = workload;
+    const { exchange } = plan;
     // A broker with topics takes no bindings, so there its own configuration must feed the mirror.
     const { protocol, dialect } = this.connection;
     if (kind === 'mirror' && exchange === '' && !(protocol === '1.0' && dialect.hasTopics)) {
@@ -227,14 +241,21 @@ export class Admin {
     }
     let doing = `declare the queue ${queue}`;
     try {
-      const settings = kind === 'replies' ? {} : { type: topology.queueType, arguments: topology.arguments };
+      const deadLettering = deadLetters && {
+        'x-dead-letter-exchange': '',
+        'x-dead-letter-routing-key': deadLetters.queue,
+      };
+      const settings =
+        kind === 'replies' ? {} : { type: topology.queueType, arguments: { ...topology.arguments, ...deadLettering } };
       if (isNew || !topology.reuse) await this.#session.declareQueue(queue, settings);
-      if (isNew || (this.#isPrivate(kind, queue) && topology.keep !== true)) this.#madeQueues.add(queue);
+      if (isNew || (this.#isPrivate(source) && topology.keep !== true)) this.#madeQueues.add(queue);
       if (kind === 'replies' || exchange === '') return;
       doing = `declare the exchange ${exchange}`;
-      if (topology.declare) await this.#declareExchange(exchange);
+      if (topology.declare) await this.#declareExchange(plan);
       doing = `bind ${queue} to ${exchange}`;
-      await this.#bind(queue, exchange, bindingKey);
+      const sent = traffic.keys.length > 0 ? traffic.keys : [plan.routingKey];
+      for (const key of bindingKeys.flatMap((one) => (one === EVERY_KEY ? sent : one)))
+        await this.#bind(source, exchange, key);
     } catch (error) {
       throw asWorkloadError(error, doing);
     }
@@ -244,8 +265,8 @@ export class Admin {
    * The broker does not say whether a binding already existed, so removing ours could remove someone else's. An extra
    * argument makes ours a separate binding that routes the same way, and that one is safe to remove.
    */
-  async #bind(queue: string, exchange: string, key: string): Promise<void> {
-    const { workload, runId, shard, notes } = this.#run;
+  async #bind({ queue, workload }: Source, exchange: string, key: string): Promise<void> {
+    const { runId, shard, notes } = this.#run;
     const { bindingArguments, keep, reuse } = workload.topology;
     const surelyNew = this.#madeQueues.has(queue) || this.#madeExchanges.has(exchange);
     // A reused exchange may be of a type that reads its bindings' arguments, or vanish with its last binding.
@@ -253,14 +274,18 @@ export class Admin {
     const mark = marked && { 'x-amqpwire-run': `${runId}/${shard.index + 1}` };
     const binding = { queue, exchange, key, arguments: { ...bindingArguments, ...mark } };
     await this.#session.bindQueue(binding);
-    if (marked || (surelyNew && !reuse)) this.#madeBindings.set(queue, binding);
+    if (!this.#madeBindings.has(queue)) this.#madeBindings.set(queue, []);
+    if (marked || (surelyNew && !reuse)) this.#madeBindings.get(queue)?.push(binding);
     else if (!surelyNew) notes.add(`The queue ${queue} stays bound to ${exchange} with the key "${key}".`);
   }
 
   async #unbind(queue: string): Promise<void> {
-    const binding = this.#madeBindings.get(queue);
-    if (binding === undefined) return;
+    const bindings = this.#madeBindings.get(queue) ?? [];
     this.#madeBindings.delete(queue);
+    for (const binding of bindings) await this.#unbindOne(binding);
+  }
+
+  async #unbindOne(binding: QueueBinding): Promise<void> {
     const gone = this.#session.unbindQueue(binding).then(
       () => true,
       (error) => hasCode(error, 'NOT_FOUND'),
@@ -268,7 +293,8 @@ export class Admin {
     const patience = Date.now() < this.#unreachableUntil ? 0 : ANSWER_TIMEOUT_MS;
     const answer = await within(patience, gone);
     if (answer === undefined && patience > 0) this.#unreachableUntil = Date.now() + ANSWER_TIMEOUT_MS;
-    if (!answer) this.#run.notes.add(`The run's binding of ${queue} to ${binding.exchange} could not be removed.`);
+    if (!answer)
+      this.#run.notes.add(`The run's binding of ${binding.queue} to ${binding.exchange} could not be removed.`);
   }
 
   /** False if the broker cannot tell. */
@@ -279,32 +305,35 @@ export class Admin {
     );
   }
 
-  async #declareExchange(exchange: string): Promise<void> {
-    const { topology } = this.#run.workload;
+  async #declareExchange({ exchange, workload: { topology } }: Path['plan']): Promise<void> {
     if (exchange.startsWith('amq.') || this.#knownExchanges.has(exchange) || topology.exchangeType === 'default')
       return;
     const isNew = await this.#lacks(exchange);
-    if (isNew || !topology.reuse) await this.#session.declareExchange(exchange, { type: topology.exchangeType });
+    if (isNew || !topology.reuse)
+      await this.#session.declareExchange(exchange, {
+        type: topology.exchangeType,
+        arguments: topology.exchangeArguments,
+      });
     this.#knownExchanges.add(exchange);
     if (isNew || (isNamedForRun(topology.exchange) && !topology.keep)) this.#madeExchanges.add(exchange);
   }
 
   /** Says why not, if the queue stays. */
-  async #remove(path: Path, { queue, kind, received, hasDepth }: Source): Promise<string | undefined> {
-    const { shard, workload, outages } = this.#run;
+  async #remove(path: Path, source: Source): Promise<string | undefined> {
+    const { queue, received, hasDepth, workload } = source;
+    const { shard, outages } = this.#run;
     const state = await this.inspect(queue);
     if (state.kind !== 'found') return 'why' in state ? state.why : undefined;
     // RabbitMQ goes on counting the consumers of a node that died. On the run's own queue, those are ours.
-    const lost = outages.filter(({ client }) => client.includes('consumer')).length;
-    const stale =
-      shard.count === 1 && this.#isPrivate(kind, queue) ? lost * workload.consumers.sessionsPerConnection : 0;
+    const lost = outages.filter(isConsumer).length;
+    const stale = shard.count === 1 && this.#isPrivate(source) ? lost * workload.consumers.sessionsPerConnection : 0;
     if (state.consumerCount > stale) return IN_USE;
     const neverQueued = path.ledger.total((sent) => sent.returned + sent.notSent);
-    const left = hasDepth ? received.consumed + received.rejected : 0;
-    const ours = shard.count === 1 ? path.published - neverQueued - left : path.published * shard.count;
+    const left = hasDepth ? doneBy(source) : 0;
+    const ours = shard.count === 1 ? path.sent.published - neverQueued - left : path.sent.published * shard.count;
     const { foreign, acks } = workload.consumers;
     const putBack = received.foreign > 0 && foreign !== 'take' && acks && hasDepth;
-    if (putBack || (!this.#isPrivate(kind, queue) && state.messageCount > ours))
+    if (putBack || (!this.#isPrivate(source) && state.messageCount > ours))
       return 'it holds messages that this run did not send';
     return within(ANSWER_TIMEOUT_MS, this.#session.deleteQueue(queue)).then(
       (count) => (count === undefined ? NO_ANSWER.why : undefined),

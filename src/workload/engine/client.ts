@@ -1,5 +1,7 @@
-import { type AmqpError, type Connection, connect, type Protocol } from '../../index.js';
+import { type AmqpError, type Connection, type ConnectOptions, connect, type Protocol } from '../../index.js';
 import type { Outage } from '../result/schema.js';
+import type { Workload } from '../spec/schema.js';
+import { millis } from '../spec/units.js';
 import { nodeOf } from './nodes.js';
 import type { RunState } from './run-state.js';
 
@@ -8,33 +10,40 @@ const CLOSE_TIMEOUT_MS = 5000;
 const RECOVERY = { minDelay: 50, maxDelay: 500 };
 
 /** Connection `index` starts from its own place in the list, so that the clients spread over a cluster. */
-export function openConnection(
-  run: RunState,
-  name: string,
-  protocol: Protocol | undefined,
-  index: number,
-  onStateChange?: (state: string, error?: AmqpError) => void,
-): Promise<Connection> {
-  const urls = [run.workload.broker ?? []].flat();
+export function urlsFrom(broker: Workload['broker'], index: number): string[] {
+  const urls = [broker ?? []].flat();
   const first = index % urls.length;
-  return connect([...urls.slice(first), ...urls.slice(0, first)], {
+  return [...urls.slice(first), ...urls.slice(0, first)];
+}
+
+export function connectOptions(run: RunState, name: string, protocol: Protocol | undefined): ConnectOptions {
+  const { heartbeat } = run.workload;
+  return {
     protocol,
+    heartbeat: heartbeat === undefined ? undefined : millis(heartbeat) / 1000,
     name: `amqpwire ${run.workload.name} ${name}`,
     recovery: RECOVERY,
     trace: run.trace && ((event) => run.trace?.(event, name)),
-    onStateChange,
     onError: (error) => {
       if (error.scope !== 'connection' && run.notes.size < 10) run.notes.add(`A client met an error: ${error.message}`);
     },
-  });
+  };
 }
 
 export const closeConnection = (connection: Connection): Promise<void> =>
   connection.close({ timeout: CLOSE_TIMEOUT_MS }).catch(() => {});
 
+/** What a group of connections is for, and where they go. */
+export interface Role extends Pick<Outage, 'flow' | 'subscriber'> {
+  name: string;
+  broker: Workload['broker'];
+  protocol: Protocol;
+}
+
 /** One connection of the load, and the record of its outages. */
 export class Client {
   readonly name: string;
+  readonly owner: Pick<Outage, 'flow' | 'subscriber'>;
   connection!: Connection;
   /** Once it handles a message that was due from this time on, it has caught up. */
   catchUpFrom = Number.POSITIVE_INFINITY;
@@ -43,16 +52,22 @@ export class Client {
   #behind: Outage[] = [];
   #closing = false;
 
-  private constructor(run: RunState, name: string) {
+  private constructor(run: RunState, { name, flow, subscriber }: Role, index: number) {
     this.#run = run;
-    this.name = name;
+    this.name = `${run.workload.flows ? `${flow} ` : ''}${name} ${index + 1}`;
+    this.owner = { ...(flow !== undefined && { flow }), ...(subscriber !== undefined && { subscriber }) };
   }
 
-  static async open(run: RunState, role: string, protocol: Protocol | undefined, index: number): Promise<Client> {
-    const client = new Client(run, `${role} ${index + 1}`);
-    client.connection = await openConnection(run, client.name, protocol, index, (state, error) =>
-      client.#onState(state, error),
-    );
+  get disconnected(): boolean {
+    return this.#down !== undefined;
+  }
+
+  static async open(run: RunState, role: Role, index: number, place = index): Promise<Client> {
+    const client = new Client(run, role, index);
+    client.connection = await connect(urlsFrom(role.broker, place), {
+      ...connectOptions(run, client.name, role.protocol),
+      onStateChange: (state, error) => client.#onState(state, error),
+    });
     run.nodes.answered(client.connection.url);
     return client;
   }
@@ -76,6 +91,7 @@ export class Client {
     if (state === 'recovering' && !this.#down) {
       this.#down = {
         client: this.name,
+        ...this.owner,
         reason: error?.message ?? 'the connection was lost',
         node: nodeOf(this.connection.url),
         lostAtMs: run.elapsedMs(),

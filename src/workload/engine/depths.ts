@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { greatest, sum } from '../result/helpers.js';
 import { millis } from '../spec/units.js';
 import type { Admin } from './admin.js';
-import type { Path } from './path.js';
+import type { Path, Source } from './path.js';
 import type { RunState } from './run-state.js';
 
 /** Asking is work for the broker under test, so it is bounded: at most 100 questions a second. */
@@ -14,56 +14,60 @@ const LONGEST_PERIOD_MS = 250;
 const AFTER_FAILURE_MS = 1000;
 const FRESH_MICROS = 1e6;
 
-const queuesOf = (path: Path) => path.sources.filter(({ kind }) => kind === 'queue');
-
 /** Asks the broker for the queues' depths while the run lasts. Of a run's parts, only the first does. */
 export class Depths {
   readonly #run: RunState;
   readonly #periodMs: number;
-  #latest: { depth: number; at: number } | undefined;
+  readonly #latest = new Map<Source, { depth: number; at: number }>();
   #stopped = false;
 
   constructor(run: RunState, admin: Admin, paths: readonly Path[]) {
-    const queues = paths.flatMap(queuesOf);
+    const queues = paths.flatMap((path) => path.queues).filter(({ hasDepth }) => hasDepth);
     this.#run = run;
     this.#periodMs = Math.max(
       SHORTEST_PERIOD_MS,
       Math.min(LONGEST_PERIOD_MS, millis(run.workload.interval) / 2),
       queues.length * MS_FOR_EACH_QUEUE,
     );
-    if (run.shard.index === 0 && queues.length <= MOST_QUEUES && queues.every(({ hasDepth }) => hasDepth))
-      void this.#poll(admin, paths);
+    if (run.shard.index === 0 && queues.length > 0 && queues.length <= MOST_QUEUES) void this.#poll(admin, queues);
   }
 
-  /** The sum of each path's deepest queue. Undefined unless the broker has told it lately. */
-  recent(now: number): number | undefined {
-    const latest = this.#latest;
-    return latest && now - latest.at < FRESH_MICROS + this.#periodMs * 1000 ? latest.depth : undefined;
+  /** The depth of the deepest of these queues. NaN unless the broker has told them all lately. */
+  deepest(queues: readonly Source[], now: number): number {
+    return queues.length === 0
+      ? Number.NaN
+      : greatest(queues, (source) => {
+          const latest = this.#latest.get(source);
+          return latest && now - latest.at < FRESH_MICROS + this.#periodMs * 1000 ? latest.depth : Number.NaN;
+        });
+  }
+
+  /** The sum of each path's deepest queue, or of all that share its messages. NaN as for `deepest`. */
+  total(paths: readonly Path[], now: number): number {
+    return sum(paths, ({ queues, sharesOut }) =>
+      sharesOut ? sum(queues, (source) => this.deepest([source], now)) : this.deepest(queues, now),
+    );
   }
 
   stop(): void {
     this.#stopped = true;
   }
 
-  async #poll(admin: Admin, paths: readonly Path[]): Promise<void> {
+  async #poll(admin: Admin, queues: readonly Source[]): Promise<void> {
     while (!this.#stopped) {
-      const depths = await Promise.all(paths.map((path) => this.#depthOf(admin, path)));
-      const depth = sum(depths, (one) => one);
-      this.#latest = Number.isNaN(depth) ? undefined : { depth, at: this.#run.clock.now() };
-      await sleep(this.#latest ? this.#periodMs : AFTER_FAILURE_MS, undefined, { ref: false });
+      const told = await Promise.all(queues.map((source) => this.#ask(admin, source)));
+      await sleep(told.includes(false) ? AFTER_FAILURE_MS : this.#periodMs, undefined, { ref: false });
     }
   }
 
-  /** NaN if the broker did not tell. */
-  async #depthOf(admin: Admin, path: Path): Promise<number> {
-    const depths = await Promise.all(
-      queuesOf(path).map(async ({ queue, end }) => {
-        const answer = await admin.check(queue);
-        if (answer.kind !== 'found') return Number.NaN;
-        if (answer.consumerCount > path.plan.consumers) end.extraConsumers = true;
-        return answer.messageCount;
-      }),
-    );
-    return greatest(depths, (depth) => depth);
+  async #ask(admin: Admin, source: Source): Promise<boolean> {
+    const answer = await admin.check(source.queue);
+    if (answer.kind !== 'found') {
+      this.#latest.delete(source);
+      return false;
+    }
+    if (answer.consumerCount > source.consumers) source.end.extraConsumers = true;
+    this.#latest.set(source, { depth: answer.messageCount, at: this.#run.clock.now() });
+    return true;
   }
 }

@@ -7,7 +7,7 @@ import type { Workload } from '../spec/schema.js';
 import { millis } from '../spec/units.js';
 import type { Admin } from './admin.js';
 import type { ClientGroup } from './client-group.js';
-import type { Path, Source } from './path.js';
+import { doneBy, type Path, type Source } from './path.js';
 import type { RunState } from './run-state.js';
 import { until } from './waiting.js';
 
@@ -36,16 +36,22 @@ export interface DrainOptions {
 }
 
 function isComplete(path: Path): boolean {
-  return path.sources.every(({ id, readers, received }) => {
+  if (path.sharesOut && path.outstanding() > 0) return false;
+  return path.sources.every((source) => {
+    const { id, readers, sent, deadLetters, deadLetterOf } = source;
+    if (deadLetters?.readers) return path.outstandingIn(source) <= 0;
     if (readers === 0) return true;
-    return received.consumed + received.rejected >= path.taken && path.ledger.reconcile(id).missing === 0;
+    const counted = path.sharesOut || deadLetterOf !== undefined;
+    return doneBy(source) >= sent.taken && (counted || path.ledger.reconcile(id).missing === 0);
   });
 }
 
 /** What this part has had confirmed, less what it has consumed. Over all parts it adds up to what is still to arrive. */
 const outstandingIn = (paths: readonly Path[]): number =>
-  sum(paths, ({ plan, sources, taken }) =>
-    plan.consumers === 0 ? 0 : sum(sources, ({ received }) => taken - received.consumed - received.rejected),
+  sum(paths, (path) =>
+    path.sharesOut
+      ? path.outstanding()
+      : sum(path.sources, (source) => (source.consumers === 0 ? 0 : source.sent.taken - doneBy(source))),
   );
 
 /** Whether the workload sets a limit by which the broker may drop messages. */
@@ -60,6 +66,8 @@ function mayDrop({ topology, publishers, consumers }: Workload): boolean {
   );
 }
 
+const mayLose = ({ sources }: Path): boolean => sources.some(({ workload }) => mayDrop(workload));
+
 /** Whether a connection broke, or the broker stalled. */
 const wasDisturbed = (run: RunState, { paths, sources }: ClientGroup): boolean =>
   run.outages.length > 0 || [...paths, ...sources].some(({ silences }) => silences.longestWait >= STALL_MICROS);
@@ -72,7 +80,7 @@ function recordIdleness(run: RunState, { paths, receivers }: ClientGroup): void 
   const willing = new Set(receivers.filter((one) => !one.finished).map(({ source }) => source));
   for (const path of paths) {
     for (const source of path.sources.filter(({ readers }) => readers > 0)) {
-      const quiet = now - Math.max(source.lastDeliveryAt, path.lastTakenAt, run.awakeSince, source.startedAt);
+      const quiet = now - Math.max(source.lastDeliveryAt, source.sent.lastTakenAt, run.awakeSince, source.startedAt);
       source.end.idle = willing.has(source) && !occupied.has(source) && quiet >= QUIET_WHEN_EMPTY;
     }
   }
@@ -80,12 +88,12 @@ function recordIdleness(run: RunState, { paths, receivers }: ClientGroup): void 
 
 /** With no publishers there is no ledger of what should arrive, so the broker is asked whether idle consumers had cause. */
 async function recordStarvation(admin: Admin, { paths }: ClientGroup): Promise<void> {
-  for (const { plan, sources } of paths) {
+  for (const { sources } of paths.filter(({ flow }) => flow.publishers === 0)) {
     for (const source of sources.filter(({ end }) => end.idle)) {
       const { lastDeliveryAt, hasDepth, queue } = source;
       const answer = await admin.inspect(queue);
       const waiting =
-        answer.kind === 'found' && hasDepth && answer.messageCount > 0 && answer.consumerCount <= plan.consumers;
+        answer.kind === 'found' && hasDepth && answer.messageCount > 0 && answer.consumerCount <= source.consumers;
       if ((waiting || answer.kind === 'unavailable') && source.lastDeliveryAt === lastDeliveryAt)
         source.end.starved = true;
     }
@@ -93,14 +101,14 @@ async function recordStarvation(admin: Admin, { paths }: ClientGroup): Promise<v
 }
 
 /** What the broker says of the queues: that one has messages or cannot be reached, that others read them, or neither. */
-async function lookAtQueues(admin: Admin, { paths }: ClientGroup): Promise<'waiting' | 'shared' | 'empty'> {
+async function lookAtQueues(admin: Admin, paths: readonly Path[]): Promise<'waiting' | 'shared' | 'empty'> {
   let shared = false;
-  for (const { plan, sources } of paths) {
-    for (const { queue, hasDepth, end } of sources.filter(({ readers }) => readers > 0)) {
+  for (const { sources } of paths) {
+    for (const { queue, hasDepth, end, consumers } of sources.filter(({ readers }) => readers > 0)) {
       const answer = await admin.inspect(queue);
       if (answer.kind === 'unavailable' || (answer.kind === 'found' && hasDepth && answer.messageCount > 0))
         return 'waiting';
-      shared ||= end.doubt !== undefined || (answer.kind === 'found' && answer.consumerCount > plan.consumers);
+      shared ||= end.doubt !== undefined || (answer.kind === 'found' && answer.consumerCount > consumers);
     }
   }
   return shared ? 'shared' : 'empty';
@@ -114,7 +122,12 @@ export async function drain(
   options: DrainOptions,
 ): Promise<boolean> {
   const { signal, hurry, shareOutstanding } = options;
-  const { senders, receivers, workers, sources, paths } = clients;
+  const { senders, churners } = clients;
+  // A flow without publishers has nothing to wait for.
+  const paths = clients.paths.filter(({ flow }) => flow.publishers > 0);
+  const sources = paths.flatMap((path) => path.sources.filter(({ readers }) => readers > 0));
+  const receivers = clients.receivers.filter(({ path }) => path.flow.publishers > 0);
+  const workers = receivers.filter(({ source }) => source.kind === 'queue');
   const alone = run.shard.count === 1;
   const began = run.clock.now();
   const shortestQuiet = sources.every(({ hasDepth }) => hasDepth) ? QUIET_WHEN_EMPTY : QUIET_WHEN_UNKNOWN;
@@ -145,8 +158,8 @@ export async function drain(
     const unconfirmed = senders.some((sender) => sender.pending > 0);
     if (hurry?.aborted || now >= deadline || (idle >= QUIET_AT_MOST && !working)) return true;
     if (run.invalidated) return !unconfirmed || idle >= QUIET_WHEN_EMPTY;
-    if (unconfirmed) return false;
-    if (receivers.length === 0 || run.plan.publishers === 0) return true;
+    if (unconfirmed || churners.some((churner) => churner.working)) return false;
+    if (receivers.length === 0) return true;
     if (workers.length > 0 && workers.every((worker) => worker.finished)) return true;
     if (working) return false;
 
@@ -159,7 +172,7 @@ export async function drain(
       }
     }
     if (quiet < shortestQuiet || now < checkQueuesAt) return false;
-    const queues = await lookAtQueues(admin, clients);
+    const queues = await lookAtQueues(admin, paths);
     // If the answer was slow the broker had stalled, and deliveries may be right behind it.
     const prompt = run.clock.now() - now < QUIET_WHEN_EMPTY;
     checkQueuesAt = run.clock.now() + QUIET_WHEN_EMPTY;
@@ -168,11 +181,15 @@ export async function drain(
     // A queue looks empty while the broker holds its messages for a consumer that is stalled or gone, and those may yet
     // come. So missing messages are given up before the deadline only if something else is likely to have taken them.
     if (wasDisturbed(run, clients)) return !missing && quiet >= QUIET_IN_A_PART;
-    return !missing || queues === 'shared' || mayDrop(run.workload);
+    return (
+      !missing ||
+      queues === 'shared' ||
+      (alone ? paths.every((path) => isComplete(path) || mayLose(path)) : paths.some(mayLose))
+    );
   });
   shareOutstanding?.(outstandingIn(paths));
   recordIdleness(run, clients);
-  if (run.plan.publishers === 0 && !hurry?.aborted) await recordStarvation(admin, clients);
+  if (!hurry?.aborted) await recordStarvation(admin, clients);
   return emptyAfter === lastActivity();
 }
 
@@ -190,7 +207,10 @@ export async function recordFinalDepth(
 ): Promise<void> {
   const { end, queue, depthBefore, hasDepth } = source;
   const alone = run.shard.count === 1;
-  const { missing } = path.ledger.reconcile(source.id);
+  const untraced = path.sharesOut || source.deadLetterOf !== undefined;
+  const missing = untraced
+    ? Math.max(path.outstanding(), path.outstandingIn(source))
+    : path.ledger.reconcile(source.id).missing;
   end.exhausted = exhausted || (source.readers === 0 && !alone);
   if (depthBefore > 0) end.depthBefore = depthBefore;
   const giveUpAt = run.clock.now() + QUIET_WHEN_UNKNOWN;
@@ -201,7 +221,7 @@ export async function recordFinalDepth(
     if (answer.kind === 'missing' && hasDepth) end.gone = true;
     if (answer.kind !== 'found' || !hasDepth) return;
     // Messages that were sent without confirms may still be on their way in.
-    const filling = !run.workload.publishers.confirms && answer.messageCount > (end.depth ?? answer.messageCount);
+    const filling = !source.workload.publishers.confirms && answer.messageCount > (end.depth ?? answer.messageCount);
     if (filling && run.clock.now() < giveUpAt) count = 0;
     end.depth = answer.messageCount;
     end.consumersLeft = answer.consumerCount > 0;

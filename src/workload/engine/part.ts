@@ -5,13 +5,13 @@ import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { Protocol } from '../../index.js';
 import { encodeHistogram } from '../measure/histogram.js';
-import { greatest, recordOf } from '../result/helpers.js';
+import { greatest, recordOf, sum } from '../result/helpers.js';
 import {
   FORMAT,
   type Histograms,
   HOLDS,
-  type Interval,
   LATENCY_KINDS,
+  type LiveInterval,
   type Part,
   type Shard,
 } from '../result/schema.js';
@@ -22,6 +22,7 @@ import { Admin } from './admin.js';
 import { ClientGroup } from './client-group.js';
 import { Depths } from './depths.js';
 import { type DrainOptions, drain, recordFinalDepth } from './drain.js';
+import { KIND_OF_SOURCE, type Path, type Tally, takeHistograms } from './path.js';
 import { RunState } from './run-state.js';
 import { Sampler, shareBusy, workedMicros } from './sampler.js';
 import { inParallel, until } from './waiting.js';
@@ -59,17 +60,20 @@ export interface PartOptions extends DrainOptions {
   /** Hears of every frame, with the name of its connection. */
   trace?: RunState['trace'];
   onStart?(start: RunStart): void;
-  onInterval?(interval: Interval, workload: Workload): void;
+  onInterval?(interval: LiveInterval, workload: Workload): void;
 }
 
-/** The counters at one moment. A rate is the difference of two. */
+/** The counters at one moment: each path's, and after them those of its sources. A rate is the difference of two. */
 function snapshot(run: RunState, { paths }: ClientGroup) {
-  const counts = paths.map(({ published, publishedBytes, taken, consumed }) => ({
-    published,
-    publishedBytes,
-    confirmed: run.workload.publishers.confirms ? taken : 0,
-    consumed,
-  }));
+  const counts = paths.map((path) => {
+    const read = ({ published, publishedBytes, taken }: Tally, consumed: number) => ({
+      published,
+      publishedBytes,
+      confirmed: path.flow.workload.publishers.confirms ? Math.min(taken, published) : 0,
+      consumed,
+    });
+    return [read(path.sent, path.consumed), ...path.sources.map(({ sent, received }) => read(sent, received.consumed))];
+  });
   return { at: run.clock.now(), worked: workedMicros(run), counts };
 }
 type Snapshot = ReturnType<typeof snapshot>;
@@ -82,7 +86,7 @@ async function publish(run: RunState, clients: ClientGroup): Promise<[Snapshot, 
   };
   run.pacer.at(run.measureFrom, { wakeAt: 0, run: openWindow });
   if (Number.isFinite(run.end)) run.pacer.at(run.end, { wakeAt: 0, run: () => run.stop('time') });
-  for (const sender of clients.senders) sender.start();
+  for (const one of [...clients.senders, ...clients.churners]) one.start();
   await run.stopping;
 
   const last = snapshot(run, clients);
@@ -129,9 +133,13 @@ async function measure(run: RunState, clients: ClientGroup, admin: Admin, option
   const startConsuming = async () => {
     if (!consumersFirst && !run.invalidated) await clients.startReceivers();
     watchdog.consuming = true;
-    for (const source of clients.sources) {
-      source.startedAt = Math.max(run.start, clock.now());
-      source.silences.start(source.startedAt);
+    for (const receiver of clients.receivers) {
+      const { source, delayMicros } = receiver;
+      if (delayMicros > 0) receiver.startLate();
+      else {
+        source.startedAt = Math.max(run.start, clock.now());
+        source.silences.start(source.startedAt);
+      }
     }
   };
   const watch = setInterval(() => watchdog.check(), WATCH_MS);
@@ -165,7 +173,7 @@ async function measure(run: RunState, clients: ClientGroup, admin: Admin, option
       consumeFrom,
       consumeTo,
       endedAt,
-      series: sampler.series.intervals(),
+      sampler,
       cpuSeconds: (user + system) / 1e6,
     };
   } finally {
@@ -175,9 +183,11 @@ async function measure(run: RunState, clients: ClientGroup, admin: Admin, option
 }
 
 function describePart(run: RunState, clients: ClientGroup, measured: Awaited<ReturnType<typeof measure>>) {
-  const { first, last, consumeFrom, consumeTo, endedAt, series, cpuSeconds } = measured;
+  const { first, last, consumeFrom, consumeTo, endedAt, sampler, cpuSeconds } = measured;
   const span = (from: Snapshot, to: Snapshot) => ({ startMs: run.elapsedMs(from.at), endMs: run.elapsedMs(to.at) });
   const nodes = run.nodes.list();
+  const heldIn = (paths: readonly Path[]) =>
+    recordOf(HOLDS, (hold) => sum(paths, (path) => path.heldMicros[hold]) / 1000);
   const histograms: Histograms = {};
   for (const kind of LATENCY_KINDS) {
     const { total } = run.logs[kind];
@@ -193,18 +203,27 @@ function describePart(run: RunState, clients: ClientGroup, measured: Awaited<Ret
     outages: run.outages,
     pauses: run.pauses,
     ...(nodes.length > 0 && { nodes }),
-    series,
+    series: sampler.whole.series.intervals(),
+    members: sampler.members.map(({ subject: { series, paths }, ...names }) => ({
+      ...names,
+      series: series.intervals(),
+      publishers: sum(paths, (path) => path.requesters.size),
+      heldMs: heldIn(paths),
+    })),
     histograms,
     paths: clients.paths.map((path, index) => {
-      const gain = (key: keyof Snapshot['counts'][number], from = first, to = last) =>
-        (to.counts[index]?.[key] ?? 0) - (from.counts[index]?.[key] ?? 0);
+      const measuredAt = (place: number) =>
+        recordOf(['published', 'confirmed', 'publishedBytes', 'consumed'], (key) => {
+          const read = ({ counts }: Snapshot) => counts[index]?.[place]?.[key] ?? 0;
+          return key === 'consumed' ? read(consumeTo) - read(consumeFrom) : read(last) - read(first);
+        });
       return {
         ledger: path.ledger.encode(),
-        measured: {
-          ...recordOf(['published', 'confirmed', 'publishedBytes'], (key) => gain(key)),
-          consumed: gain('consumed', consumeFrom, consumeTo),
-        },
-        peakBacklog: path.peakBacklog,
+        measured: measuredAt(0),
+        peakBacklog: Math.max(
+          0,
+          greatest(path.queues, (source) => source.peakBacklog),
+        ),
         missedSchedule: path.missedSchedule,
         sources: Object.fromEntries(path.sources.map(({ id, end }) => [id, end])),
         silences: Object.fromEntries(
@@ -213,11 +232,23 @@ function describePart(run: RunState, clients: ClientGroup, measured: Awaited<Ret
             ...path.sources.filter(({ readers }) => readers > 0),
           ].map(({ id, silences }) => [id, silences.finish(endedAt, (time) => run.elapsedMs(time))]),
         ),
-        histograms: path.takeHistograms(),
+        histograms: takeHistograms(path.latency),
+        bySource: Object.fromEntries(
+          path.sources.map(({ id, kind, sent, peakBacklog, latency }, at) => [
+            id,
+            {
+              measured: measuredAt(at + 1),
+              dueInWindow: sent.dueInWindow,
+              peakBacklog,
+              histograms: takeHistograms({ [KIND_OF_SOURCE[kind]]: latency }),
+            },
+          ]),
+        ),
+        ...(path.churn && { churn: path.churn }),
       };
     }),
     publishers: clients.senders.length,
-    heldMs: recordOf(HOLDS, (hold) => run.heldMicros[hold] / 1000),
+    heldMs: heldIn(clients.paths),
     busy: shareBusy(last.worked - first.worked, last.at - first.at),
     usage: {
       processId: `${hostname()}/${process.pid}`,
@@ -235,7 +266,13 @@ export async function runPart(workload: Workload, options: PartOptions): Promise
   if (workload.broker === undefined) throw new WorkloadError('a part of a run needs a broker that all the parts share');
   const run = new RunState(workload, runId, shard, options.clockOffsetMicros);
   run.trace = options.trace;
-  const clients = new ClientGroup(run);
+  let clients: ClientGroup;
+  try {
+    clients = new ClientGroup(run);
+  } catch (error) {
+    run.destroy();
+    throw error;
+  }
   const interrupt = () => run.stop('interrupted');
   signal?.addEventListener('abort', interrupt);
   if (signal?.aborted) interrupt();
@@ -246,16 +283,17 @@ export async function runPart(workload: Workload, options: PartOptions): Promise
       protocol,
       broker: { product = 'an unknown broker', version = '' },
     } = admin.connection;
-    const protocols = {
-      publishers: workload.publishers.protocol ?? protocol,
-      consumers: workload.consumers.protocol ?? protocol,
-    };
+    const sample = run.plan.flows[0]?.workload ?? workload;
+    const protocols = recordOf(
+      ['publishers', 'consumers'],
+      (side) => sample[side].protocol ?? sample.protocol ?? protocol,
+    );
     run.nodes.answered(admin.connection.url);
     run.nodes.probe(protocol, `amqpwire ${workload.name} probe`);
     for (const path of clients.paths) if (!run.stopped) await admin.prepare(path);
     const broker = { product, version, embedded, ...admin.findings };
     const shared = { runId, workload: withoutPasswords(workload), broker };
-    await clients.connect(protocols);
+    await clients.connect(protocol);
     const measured = await measure(run, clients, admin, options, {
       ...shared,
       protocol: protocols[run.plan.publishers > 0 ? 'publishers' : 'consumers'],
@@ -272,7 +310,7 @@ export async function runPart(workload: Workload, options: PartOptions): Promise
   } catch (error) {
     run.stop('client-failed');
     await clients.close();
-    await admin?.cleanUp(clients.paths, shard.count === 1 && clients.paths.every((path) => path.published === 0));
+    await admin?.cleanUp(clients.paths, shard.count === 1 && clients.paths.every((path) => path.sent.published === 0));
     throw error;
   } finally {
     signal?.removeEventListener('abort', interrupt);

@@ -1,22 +1,14 @@
 import type { TraceEvent } from '../../index.js';
 import { LatencyLog } from '../measure/histogram.js';
 import { invalidates, recordOf } from '../result/helpers.js';
-import {
-  HOLDS,
-  type Hold,
-  LATENCY_KINDS,
-  type LatencyKind,
-  type Outage,
-  type Shard,
-  type Span,
-  type Stop,
-} from '../result/schema.js';
+import { LATENCY_KINDS, type LatencyKind, type Outage, type Shard, type Span, type Stop } from '../result/schema.js';
 import { type Plan, planOf } from '../spec/plan.js';
 import type { Workload } from '../spec/schema.js';
 import { millis } from '../spec/units.js';
 import { Clock } from './clock.js';
 import { Nodes } from './nodes.js';
 import { Pacer } from './pacer.js';
+import { seedOf } from './random.js';
 
 /** The watchdog looks every 50 ms, so a longer time than this between looks means that the thread was not running. */
 const PAUSE_MICROS = 150e3;
@@ -25,12 +17,12 @@ const PAUSE_MICROS = 150e3;
 export class RunState {
   readonly workload: Workload;
   readonly runId: string;
+  readonly seed: number;
   readonly shard: Shard;
   readonly plan: Plan;
   readonly clock: Clock;
   readonly pacer: Pacer;
   readonly logs: Record<LatencyKind, LatencyLog> = recordOf(LATENCY_KINDS, () => new LatencyLog());
-  readonly heldMicros: Record<Hold, number> = recordOf(HOLDS, () => 0);
   readonly outages: Outage[] = [];
   readonly pauses: Span[] = [];
   readonly nodes: Nodes;
@@ -52,6 +44,7 @@ export class RunState {
   constructor(workload: Workload, runId: string, shard: Shard, clockOffsetMicros?: number) {
     this.workload = workload;
     this.runId = runId;
+    this.seed = seedOf(workload, runId);
     this.shard = shard;
     this.plan = planOf(workload, runId);
     this.clock = new Clock(clockOffsetMicros);

@@ -1,14 +1,20 @@
 import { performance } from 'node:perf_hooks';
 import { encodeHistogram, percentilesOf } from '../measure/histogram.js';
 import { recordOf, sum } from '../result/helpers.js';
-import { type Interval, LATENCY_KINDS } from '../result/schema.js';
-import { backlogOf, INTERVAL_COUNTS, Series } from '../result/series.js';
+import { type Interval, LATENCY_KINDS, type LiveInterval } from '../result/schema.js';
+import { backlogOf, INTERVAL_COUNTS, INTERVALS_AT_EACH_WIDTH, Series, worstLatencies } from '../result/series.js';
+import { hasMembers } from '../spec/flows.js';
 import { millis } from '../spec/units.js';
+import type { Client } from './client.js';
 import type { ClientGroup } from './client-group.js';
 import type { Depths } from './depths.js';
 import type { Task } from './pacer.js';
-import type { Path } from './path.js';
+import { KIND_OF_SOURCE, type Path, type Source, type Tally } from './path.js';
 import type { RunState } from './run-state.js';
+
+/** The series of flows and subscribers turn coarse sooner the more of them there are, to keep a result's size down. */
+const MEMBER_INTERVALS_AT_EACH_WIDTH = 24_000;
+const FEWEST_AT_EACH_WIDTH = 20;
 
 /** The thread's working time so far, in microseconds. */
 export const workedMicros = (run: RunState): number =>
@@ -17,21 +23,103 @@ export const workedMicros = (run: RunState): number =>
 export const shareBusy = (worked: number, elapsed: number): number =>
   elapsed > 0 ? Math.round(Math.min(1, Math.max(0, worked / elapsed)) * 1000) / 1000 : 0;
 
+/** What one time series is about: the whole run, a flow or a subscriber. */
+class Subject {
+  readonly series: Series;
+  readonly #sent: [Tally, confirms: boolean][];
+  readonly #sources: Source[];
+  #totals = recordOf(INTERVAL_COUNTS, () => 0);
+
+  /** `only` has the sources of one subscriber. */
+  constructor(
+    readonly paths: readonly Path[],
+    readonly only: Source[] | undefined,
+    atEachWidth?: number,
+  ) {
+    this.series = new Series(atEachWidth);
+    this.#sources = only ?? paths.flatMap((path) => path.sources);
+    this.#sent = paths.map((path) => [only?.[0]?.sent ?? path.sent, path.flow.workload.publishers.confirms]);
+  }
+
+  /** The counts since the last call, and the backlog now. */
+  read(depths: Depths, now: number) {
+    const { paths, only } = this;
+    const sent = (key: keyof Tally) => sum(this.#sent, ([tally]) => tally[key]);
+    const read = (wanted: Source['kind']) =>
+      sum(this.#sources, ({ kind, received }) => (kind === wanted ? received.consumed : 0));
+    const before = this.#totals;
+    this.#totals = {
+      ...recordOf(['published', 'refused', 'returned'], sent),
+      confirmed: sum(this.#sent, ([{ taken, published }, confirms]) => (confirms ? Math.min(taken, published) : 0)),
+      consumed: read('queue'),
+      mirrored: read('mirror'),
+    };
+    const outstanding = sum(paths, (path) => {
+      if (path.flow.publishers === 0) return 0;
+      return only ? Math.max(...only.map((source) => path.outstandingIn(source))) : path.outstanding();
+    });
+    const depth = only ? depths.deepest(only, now) : depths.total(paths, now);
+    return {
+      ...recordOf(INTERVAL_COUNTS, (key) => this.#totals[key] - before[key]),
+      ...backlogOf(outstanding, Number.isNaN(depth) ? undefined : depth),
+    };
+  }
+
+  /** From each of its sources' own latencies. */
+  latencies(recent: Map<Source | Path, Interval['latencyMicros']>): Interval['latencyMicros'] {
+    const unread = this.#sources.every(({ consumers }) => consumers === 0);
+    return worstLatencies(
+      [...this.#sources, ...(unread || !this.only ? this.paths : [])].map((one) => recent.get(one) ?? {}),
+    );
+  }
+}
+
+export interface Member {
+  flow: string;
+  subscriber?: string | undefined;
+  subject: Subject;
+}
+
+function membersOf(run: RunState, { paths }: ClientGroup): Member[] {
+  if (!hasMembers(run.workload)) return [];
+  const count = sum(run.plan.flows, ({ workload }) => 1 + (workload.subscribers?.length ?? 0));
+  const fair = Math.max(FEWEST_AT_EACH_WIDTH, Math.floor(MEMBER_INTERVALS_AT_EACH_WIDTH / count));
+  const atEachWidth = Math.min(INTERVALS_AT_EACH_WIDTH, fair);
+  return run.plan.flows.flatMap((plan) => {
+    const own = paths.filter((path) => path.flow === plan);
+    const { name: flow, subscribers = [] } = plan.workload;
+    const named = (name: string) => (own[0] as Path).sources.filter(({ subscriber }) => subscriber === name);
+    return [
+      { flow, subject: new Subject(own, undefined, atEachWidth) },
+      ...subscribers.map(({ name }) => ({
+        flow,
+        subscriber: name,
+        subject: new Subject(own, named(name), atEachWidth),
+      })),
+    ];
+  });
+}
+
+const serves = ({ owner }: Client, { flow, subscriber }: Member) =>
+  owner.flow === flow && (owner.subscriber ?? subscriber) === (subscriber ?? owner.subscriber);
+
 /** Closes an interval of the time series at each step of a grid that begins at the run's start. */
 export class Sampler implements Task {
   wakeAt = 0;
-  readonly series = new Series();
+  readonly whole: Subject;
+  readonly members: Member[];
   readonly #run: RunState;
   readonly #clients: ClientGroup;
   readonly #depths: Depths;
   readonly #step: number;
-  readonly #listener: ((interval: Interval) => void) | undefined;
+  readonly #listener: ((interval: LiveInterval) => void) | undefined;
   #from: number;
   #sampledAt: number;
   #worked: number;
-  #counts = recordOf(INTERVAL_COUNTS, () => 0);
 
-  constructor(run: RunState, clients: ClientGroup, depths: Depths, listener?: (interval: Interval) => void) {
+  constructor(run: RunState, clients: ClientGroup, depths: Depths, listener?: (interval: LiveInterval) => void) {
+    this.whole = new Subject(clients.paths, undefined);
+    this.members = membersOf(run, clients);
     this.#run = run;
     this.#clients = clients;
     this.#depths = depths;
@@ -56,31 +144,18 @@ export class Sampler implements Task {
 
   #sample(to: number, now: number, last = false): void {
     const run = this.#run;
-    const { paths } = this.#clients;
-    const mirrored = (path: Path) =>
-      sum(path.sources, ({ kind, received }) => (kind === 'mirror' ? received.consumed : 0));
-    const counts = {
-      published: sum(paths, (path) => path.published),
-      confirmed: run.workload.publishers.confirms ? sum(paths, (path) => path.taken) : 0,
-      refused: sum(paths, (path) => path.ledger.total((sent) => sent.refused)),
-      returned: sum(paths, (path) => path.ledger.total((sent) => sent.returned)),
-      consumed: sum(paths, (path) => path.consumed),
-      mirrored: sum(paths, mirrored),
-    };
-    const outstanding = run.plan.publishers === 0 ? 0 : sum(paths, (path) => path.outstanding());
     const worked = workedMicros(run);
     const interval: Interval = {
       startMs: run.elapsedMs(this.#from),
       endMs: run.elapsedMs(to),
       phase: this.#from >= run.end ? 'drain' : to <= run.measureFrom ? 'warmup' : 'measure',
-      ...recordOf(INTERVAL_COUNTS, (key) => counts[key] - this.#counts[key]),
-      ...backlogOf(outstanding, this.#depths.recent(now)),
+      ...this.whole.read(this.#depths, now),
       busy: shareBusy(worked - this.#worked, now - this.#sampledAt),
       disconnected: run.disconnected,
       latencyMicros: {},
       histograms: {},
     };
-    for (const path of paths) path.flush();
+    for (const path of this.#clients.paths) path.flush();
     for (const kind of LATENCY_KINDS) {
       run.logs[kind].roll((histogram) => {
         if (kind === 'fromSend' || kind === 'ownLag') return;
@@ -91,9 +166,35 @@ export class Sampler implements Task {
     this.#from = to;
     this.#sampledAt = now;
     this.#worked = worked;
-    this.#counts = counts;
     if (last && INTERVAL_COUNTS.every((key) => interval[key] === 0)) return;
-    this.series.push(interval);
-    this.#listener?.(interval);
+    this.whole.series.push(interval);
+    const members = this.members.length > 0 && this.#sampleMembers(interval, now);
+    this.#listener?.(members ? { ...interval, members } : interval);
+  }
+
+  #sampleMembers({ startMs, endMs, phase, busy }: Interval, now: number): LiveInterval['members'] {
+    const { paths, connections } = this.#clients;
+    const down = connections.filter((client) => client.disconnected);
+    const recent = new Map<Source | Path, Interval['latencyMicros']>();
+    for (const path of paths) {
+      recent.set(path, { confirm: path.latency.confirm.takeRecent() });
+      for (const source of path.sources)
+        recent.set(source, { [KIND_OF_SOURCE[source.kind]]: source.latency.takeRecent() });
+    }
+    return this.members.map((member) => {
+      const { flow, subscriber, subject } = member;
+      const interval: Interval = {
+        startMs,
+        endMs,
+        phase,
+        busy,
+        ...subject.read(this.#depths, now),
+        disconnected: down.filter((client) => serves(client, member)).length,
+        latencyMicros: subject.latencies(recent),
+        histograms: {},
+      };
+      subject.series.push(interval);
+      return { flow, subscriber, interval };
+    });
   }
 }

@@ -1,21 +1,48 @@
 // The schedule gives every message a due time, whatever the broker does. A sender that is held back (a full window, an
 // alarm, an outage) books the time as held, and afterwards sends what is overdue, stamped with its original due time.
-import type { AmqpError, Message, Publisher } from '../../index.js';
-import type { Sent } from '../measure/ledger.js';
+import type { AmqpError, Message } from '../../index.js';
+import { Sent } from '../measure/ledger.js';
 import { StampWriter } from '../measure/stamp.js';
 import type { Hold } from '../result/schema.js';
-import { shareOf } from '../spec/plan.js';
+import { type FlowPlan, shareOf } from '../spec/plan.js';
 import { millis } from '../spec/units.js';
-import type { Bodies } from './bodies.js';
 import type { Client } from './client.js';
 import type { Task } from './pacer.js';
-import type { Path } from './path.js';
+import type { Path, Source, Tally } from './path.js';
+import { Random } from './random.js';
 import type { RunState } from './run-state.js';
+import type { Outlet } from './transactions.js';
 
 /** Work is counted in bytes, with a fixed cost for each message: the clock is read every 32 small ones, and a turn is 1,024. */
 const MESSAGE_COST = 512;
 const COST_OF_A_READING = 32 * MESSAGE_COST;
 const READINGS_IN_A_TURN = 32;
+
+/** Where a message is recorded: for the whole path, or for one source that should get only some of its messages. */
+interface Account {
+  sent: Sent;
+  tally: Tally;
+}
+
+function recordSent({ sent, tally }: Account, bytes: number, measured: boolean): void {
+  sent.published++;
+  tally.published++;
+  tally.publishedBytes += bytes;
+  if (measured) tally.dueInWindow++;
+}
+
+function recordOutcome({ sent, tally }: Account, error: AmqpError | undefined, sequence: number, now: number): void {
+  if (error === undefined) {
+    sent.taken.add(sequence);
+    tally.taken++;
+    tally.lastTakenAt = now;
+  } else if (error.code !== 'IN_DOUBT') {
+    const fate = error.code === 'UNROUTABLE' ? 'returned' : error.code === 'REFUSED' ? 'refused' : 'notSent';
+    sent.failed.add(sequence);
+    sent[fate]++;
+    if (fate !== 'notSent') tally[fate]++;
+  }
+}
 
 /** One publisher: sends each message when it is due, or as soon after as it can, and books the outcome. */
 export class Sender implements Task {
@@ -27,12 +54,18 @@ export class Sender implements Task {
   lastOutcomeAt = 0;
   heldBy: Hold | undefined;
 
+  readonly flow: FlowPlan;
+
   readonly #run: RunState;
   readonly #path: Path;
   readonly #client: Client;
-  readonly #publisher: Publisher;
-  readonly #bodies: Bodies;
+  readonly #publisher: Outlet;
+  readonly #index: number;
+  readonly #random: Random;
   readonly #sent: Sent;
+  readonly #own: Account;
+  /** Set if the path has selective sources. */
+  readonly #routed: Map<Source, Account> | undefined;
   readonly #stamp: StampWriter;
   readonly #message: Message;
   readonly #correlationId: string | undefined;
@@ -57,47 +90,52 @@ export class Sender implements Task {
   // A message in flight has a slot, whose number is its context: confirms may come in any order.
   readonly #sequences: number[] = [];
   readonly #sendTimes: number[] = [];
+  readonly #targets: (readonly Source[])[] = [];
   readonly #freeSlots: number[] = [];
 
-  constructor(run: RunState, path: Path, index: number, client: Client, publisher: Publisher, bodies: Bodies) {
-    const { properties, headers, durable, arrivals, confirms, maxInFlight } = run.workload.publishers;
-    const { ttl, ...plainProperties } = properties;
+  constructor(run: RunState, path: Path, index: number, client: Client, publisher: Outlet) {
+    const { flow } = path;
+    const { properties, arrivals, confirms, maxInFlight } = flow.workload.publishers;
+    this.flow = flow;
     this.#run = run;
     this.#path = path;
     this.#client = client;
     this.#publisher = publisher;
-    this.#bodies = bodies;
+    this.#index = index;
+    this.#random = new Random(run.seed, `${run.workload.flows ? flow.workload.name : ''} publisher`, index);
     this.#sent = path.ledger.publisher(index);
+    this.#own = { sent: this.#sent, tally: path.sent };
+    this.#routed = path.selective.length > 0 ? this.#openAccounts() : undefined;
     this.#stamp = new StampWriter(path.ledger.tag, index);
     this.#correlationId = properties.correlationId;
-    this.#message = { body: undefined, correlationId: undefined, durable, ...plainProperties };
-    if (ttl !== undefined) this.#message.ttl = Math.round(millis(ttl));
-    if (Object.keys(headers).length > 0) this.#message.headers = headers;
-    this.#quota = shareOf(run.plan.toPublish, run.plan.publishers, index);
+    this.#message = path.traffic.blank();
+    this.#quota = shareOf(flow.toPublish, flow.publishers, index);
     this.#poisson = arrivals === 'poisson';
     this.#confirms = confirms;
     this.#position = this.#poisson ? this.#stride() : index;
-    this.#requestRoom = run.workload.pattern === 'request-reply' ? maxInFlight : Number.POSITIVE_INFINITY;
+    this.#requestRoom = flow.workload.pattern === 'request-reply' ? maxInFlight : Number.POSITIVE_INFINITY;
     path.requesters.set(index, this);
   }
 
   start(): void {
     const run = this.#run;
     if (this.#path.replyTo !== undefined) this.#message.replyTo = this.#path.replyTo;
-    this.#origin = run.start + Math.floor(Math.random() * millis(run.workload.publishers.randomStartDelay) * 1000);
-    this.#due = this.#origin + Math.floor(run.plan.schedule?.timeOf(this.#position) ?? 0);
+    const { workload, schedule, delayMicros } = this.flow;
+    const chance = this.#random.next() * millis(workload.publishers.randomStartDelay) * 1000;
+    this.#origin = run.start + Math.floor(delayMicros + chance);
+    this.#due = this.#origin + Math.floor(schedule?.timeOf(this.#position) ?? 0);
     if (this.#quota === 0) this.finished = true;
     else run.pacer.at(this.#due, this);
   }
 
   /** Whether a message that fell due before the end has yet to be sent. */
   get owes(): boolean {
-    return !this.finished && this.#run.plan.schedule !== undefined && this.#due < this.#run.end;
+    return !this.finished && this.flow.schedule !== undefined && this.#due < this.#run.end;
   }
 
   run(startedAt: number): void {
     const run = this.#run;
-    const { schedule } = run.plan;
+    const { schedule } = this.flow;
     let now = startedAt;
     let cost = 0;
     let readings = 0;
@@ -124,15 +162,15 @@ export class Sender implements Task {
         }
       }
     }
-    const path = this.#path;
-    path.peakBacklog = Math.max(path.peakBacklog, path.outstanding(path.published));
+    this.#path.notePeaks();
   }
 
   /** Gives up on what is overdue. */
   halt(): void {
-    const { plan, end, clock } = this.#run;
-    if (this.owes && plan.schedule) {
-      const overdue = Math.ceil((plan.schedule.positionAt(end - this.#origin) - this.#position) / plan.publishers);
+    const { end, clock } = this.#run;
+    const { schedule, publishers } = this.flow;
+    if (this.owes && schedule) {
+      const overdue = Math.ceil((schedule.positionAt(end - this.#origin) - this.#position) / publishers);
       this.#path.missedSchedule += Math.max(0, Math.min(overdue, this.#quota - this.#sent.published));
     }
     this.finished = true;
@@ -143,7 +181,10 @@ export class Sender implements Task {
   accountHold(now: number): void {
     if (this.heldBy === undefined) return;
     const run = this.#run;
-    run.heldMicros[this.heldBy] += Math.max(0, Math.min(now, run.end) - Math.max(this.#heldSince, run.measureFrom));
+    this.#path.heldMicros[this.heldBy] += Math.max(
+      0,
+      Math.min(now, run.end) - Math.max(this.#heldSince, run.measureFrom),
+    );
     this.#heldSince = now;
     this.heldBy = this.#cause();
   }
@@ -156,8 +197,19 @@ export class Sender implements Task {
   }
 
   #stride(): number {
-    const { publishers } = this.#run.plan;
-    return this.#poisson ? -Math.log(1 - Math.random()) * publishers : publishers;
+    const { publishers } = this.flow;
+    return this.#poisson ? this.#random.exponential() * publishers : publishers;
+  }
+
+  #openAccounts(): Map<Source, Account> {
+    const { selective, ledger } = this.#path;
+    return new Map(
+      selective.map((source) => {
+        const sent = new Sent();
+        ledger.routedTo(source.id).set(this.#index, sent);
+        return [source, { sent, tally: source.sent }];
+      }),
+    );
   }
 
   /** Returns the body's size. */
@@ -165,11 +217,15 @@ export class Sender implements Task {
     const run = this.#run;
     const path = this.#path;
     const sequence = this.#sent.published;
-    const body = this.#bodies.next(due - run.start);
+    const body = path.traffic.fill(
+      this.#message,
+      this.#random,
+      sequence * this.flow.publishers + this.#index,
+      due - run.start,
+    );
     const slot = this.#freeSlots.pop() ?? this.#sequences.length;
     this.#sequences[slot] = sequence;
     this.#sendTimes[slot] = now;
-    this.#message.body = body.bytes;
     this.#message.correlationId = this.#stamp.write(body, sequence, due, now - due) ?? this.#correlationId;
     try {
       this.#publisher.write(this.#message, this.#onOutcome, slot);
@@ -177,14 +233,18 @@ export class Sender implements Task {
       this.#fail(error);
       return 0;
     }
-    this.#sent.published++;
+    const measured = due >= run.measureFrom;
+    recordSent(this.#own, body.bytes.length, measured);
+    if (this.#routed) {
+      const targets = path.route(path.traffic.keyIndex, this.#message.headers);
+      this.#targets[slot] = targets;
+      for (const source of targets) recordSent(this.#routed.get(source) as Account, body.bytes.length, measured);
+    }
     this.pending++;
     path.silences.wait(now);
     this.#requestRoom--;
-    path.published++;
-    path.publishedBytes += body.bytes.length;
     if (due >= this.#client.catchUpFrom && this.#freshSince < this.#client.catchUpFrom) this.#freshSince = now;
-    if (run.plan.schedule) this.#recordLag(due, now);
+    if (this.flow.schedule) this.#recordLag(due, now);
     return body.bytes.length;
   }
 
@@ -205,26 +265,25 @@ export class Sender implements Task {
     this.pending--;
     this.lastOutcomeAt = now;
     this.#freeSlots.push(slot);
+    const sequence = this.#sequences[slot] as number;
+    recordOutcome(this.#own, error, sequence, now);
+    if (this.#routed) {
+      for (const source of this.#targets[slot] as Source[])
+        recordOutcome(this.#routed.get(source) as Account, error, sequence, now);
+    }
     if (error) {
-      this.#onFailure(error, this.#sequences[slot] as number, now);
+      this.#onFailure(error, now);
       return;
     }
-    this.#sent.taken.add(this.#sequences[slot] as number);
-    this.#path.taken++;
-    this.#path.lastTakenAt = now;
     this.#path.silences.confirmed(now);
     const sentAt = this.#sendTimes[slot] as number;
     if (this.#freshSince >= this.#client.catchUpFrom && sentAt >= this.#freshSince) this.#client.caughtUp(now);
     if (this.#confirms) this.#path.latency.confirm.record(now - sentAt, sentAt >= this.#run.measureFrom);
   };
 
-  #onFailure(error: AmqpError, sequence: number, now: number): void {
+  #onFailure(error: AmqpError, now: number): void {
     const { code } = error;
     this.#path.silences.giveUp(now, code === 'REFUSED' || code === 'UNROUTABLE');
-    if (code !== 'IN_DOUBT') this.#sent.failed.add(sequence);
-    if (code === 'UNROUTABLE') this.#sent.returned++;
-    else if (code === 'REFUSED') this.#sent.refused++;
-    else if (code !== 'IN_DOUBT') this.#sent.notSent++;
     // A refusal that no retry can mend would only be repeated for every message.
     if (code !== 'UNROUTABLE' && code !== 'IN_DOUBT' && !error.retryable) this.#fail(error);
     this.answered();

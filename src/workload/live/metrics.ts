@@ -5,7 +5,7 @@ import type { JsHistogram } from 'hdr-histogram-js';
 import { Counter, Gauge, type Metric, Registry } from 'prom-client';
 import { decodeHistogram } from '../measure/histogram.js';
 import { perSecond } from '../result/readings.js';
-import { type Interval, LATENCY_KINDS, type RunResult } from '../result/schema.js';
+import { type Interval, LATENCY_KINDS, type LiveInterval, type RunResult } from '../result/schema.js';
 import { INTERVAL_COUNTS } from '../result/series.js';
 import { WorkloadError } from '../spec/error.js';
 import type { Workload } from '../spec/schema.js';
@@ -22,7 +22,7 @@ export interface MetricsOptions {
 /** Pass `onInterval` and `onRun` to a run. */
 export interface MetricsServer {
   url: string;
-  onInterval(interval: Interval, workload: Workload): void;
+  onInterval(interval: LiveInterval, workload: Workload): void;
   onRun(run: RunResult): void;
   close(): Promise<void>;
 }
@@ -114,6 +114,43 @@ function ownMetrics(registry: Registry): Pick<MetricsServer, 'onInterval' | 'onR
   };
 }
 
+/** For each flow, or each subscriber. A thousand of them would be too many histograms, so their latencies are gauges. */
+function memberMetrics(registry: Registry, noun: 'flow' | 'subscriber'): Pick<MetricsServer, 'onInterval' | 'onRun'> {
+  const labelNames = noun === 'flow' ? ['run', 'flow'] : ['run', 'flow', 'subscriber'];
+  const metric = (key: string, help: string) => ({
+    name: `amqpwire_${noun}_${key}`,
+    help,
+    labelNames,
+    registers: [registry],
+  });
+  const counts = (['published', 'confirmed', 'refused', 'consumed'] as const).map(
+    (key) => [key, new Counter(metric(`${key}_total`, `Messages ${key}, for one ${noun}.`))] as const,
+  );
+  const backlog = new Gauge(metric('backlog_messages', `The backlog of one ${noun}.`));
+  const latency = new Gauge({
+    ...metric('latency_seconds', `Percentiles of one ${noun} in the last interval.`),
+    labelNames: [...labelNames, 'kind', 'quantile'],
+  });
+  return {
+    onInterval({ members = [] }, { name: run }) {
+      latency.reset();
+      for (const { flow, subscriber, interval } of members) {
+        if ((subscriber === undefined) !== (noun === 'flow')) continue;
+        const labels = { run, flow, ...(subscriber !== undefined && { subscriber }) };
+        for (const [key, counter] of counts) counter.inc(labels, interval[key]);
+        backlog.set(labels, interval.backlog);
+        for (const [kind, { p50, p99 }] of Object.entries(interval.latencyMicros)) {
+          latency.set({ ...labels, kind, quantile: 0.5 }, p50 / 1e6);
+          latency.set({ ...labels, kind, quantile: 0.99 }, p99 / 1e6);
+        }
+      }
+    },
+    onRun() {
+      for (const gauge of [backlog, latency]) gauge.reset();
+    },
+  };
+}
+
 /** As in PerfTest, the gauges are messages a second and the quantiles are recent: here, those of the last interval. */
 function perftestMetrics(registry: Registry): (interval: Interval) => void {
   const gauges = (['published', 'confirmed', 'refused', 'returned', 'consumed'] as const).map((key) => {
@@ -147,7 +184,7 @@ function perftestMetrics(registry: Registry): (interval: Interval) => void {
 /** Serves Prometheus metrics at /metrics. They advance once an interval, and cost nothing for each message. */
 export async function serveMetrics({ port, host, perftest }: MetricsOptions): Promise<MetricsServer> {
   const registry = new Registry();
-  const own = ownMetrics(registry);
+  const own = [ownMetrics(registry), memberMetrics(registry, 'flow'), memberMetrics(registry, 'subscriber')];
   const theirs = perftest ? perftestMetrics(registry) : undefined;
   const server = createServer(async (request, response) => {
     if (request.url?.split('?')[0] !== '/metrics') response.writeHead(404).end('The metrics are at /metrics\n');
@@ -163,10 +200,12 @@ export async function serveMetrics({ port, host, perftest }: MetricsOptions): Pr
   return {
     url: `http://${isIPv6(address) ? `[${address}]` : address}:${bound}/metrics`,
     onInterval(interval, workload) {
-      own.onInterval(interval, workload);
+      for (const metrics of own) metrics.onInterval(interval, workload);
       theirs?.(interval);
     },
-    onRun: own.onRun,
+    onRun(run) {
+      for (const metrics of own) metrics.onRun(run);
+    },
     async close() {
       server.close().closeAllConnections();
       await once(server, 'close');

@@ -1,8 +1,8 @@
 import { styleText } from 'node:util';
-import { formatCount, formatMicros, formatRate, formatShare } from '../result/format.js';
+import { formatCount, formatMicros, formatRate, formatShare, printable } from '../result/format.js';
 import { headlineKind, perSecond } from '../result/readings.js';
-import type { Interval } from '../result/schema.js';
-import { formatBacklog } from '../result/text.js';
+import type { Interval, LiveInterval } from '../result/schema.js';
+import { formatBacklog, furthestBehind } from '../result/text.js';
 import { planOf } from '../spec/plan.js';
 import type { Workload } from '../spec/schema.js';
 import { millis } from '../spec/units.js';
@@ -13,6 +13,8 @@ const BARS = '▁▂▃▄▅▆▇█';
 const LABEL_WIDTH = 11;
 const VALUE_WIDTH = 12;
 const WIDEST_CHART = 120;
+const MOST_MEMBERS = 8;
+const WIDEST_NAME = 24;
 const PHASES = { warmup: 'warming up', measure: 'measuring', drain: 'draining' };
 
 /** Scaled from zero, so that a steady value looks steady. Nothing at all is a gap. */
@@ -34,6 +36,7 @@ export class Panel {
   readonly #toPublish: number;
   readonly #toConsume: number;
   readonly #recent: Interval[] = [];
+  #members: ReturnType<typeof furthestBehind> = [];
   #published = 0;
   #consumed = 0;
 
@@ -43,7 +46,8 @@ export class Panel {
     ({ toPublish: this.#toPublish, toConsume: this.#toConsume } = planOf(workload, ''));
   }
 
-  add(interval: Interval): void {
+  add({ members, ...interval }: LiveInterval): void {
+    this.#members = furthestBehind({ ...interval, members }, this.#workload.flows !== undefined).slice(0, MOST_MEMBERS);
     this.#published += interval.published;
     this.#consumed += interval.consumed;
     if (this.#recent.push(interval) > WIDEST_CHART) this.#recent.shift();
@@ -96,9 +100,22 @@ export class Panel {
       ...(['refused', 'returned'] as const)
         .filter((count) => shown.some((interval) => interval[count] > 0))
         .map((count) => row(count, 'red', formatRate, (interval) => perSecond(interval, count))),
+      ...this.#memberLines(),
       paint('dim', `${totals}; generator ${formatShare(last?.busy ?? 0)} busy`.slice(0, columns - 1)),
       ...(last?.disconnected ? [paint(['red', 'bold'], `${formatCount(last.disconnected)} disconnected`)] : []),
     ];
+  }
+
+  #memberLines(): string[] {
+    const width = Math.min(WIDEST_NAME, Math.max(...this.#members.map(({ label }) => label.length)));
+    return this.#members.map(({ label, interval, p99 }) =>
+      [
+        `  ${printable(label.replaceAll('\n', ' ')).slice(0, width).padEnd(width)}`,
+        formatRate(perSecond(interval, 'consumed')).padStart(10),
+        `p99 ${(p99 === undefined ? '-' : formatMicros(p99)).padStart(7)}`,
+        `backlog ${formatBacklog(interval)}`,
+      ].join('  '),
+    );
   }
 
   /** How near the run is to whichever of its ends comes first, if it has one. */

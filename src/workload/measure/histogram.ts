@@ -111,15 +111,19 @@ export class LatencyLog {
 
 /** Records every message's latency. A batch of messages shares its clock readings, so runs of one value are counted first. */
 export class Recorder {
-  /** One copy's own values, when there are several copies. Two digits keep a thousand of them small. */
-  own: Histogram | undefined;
+  /** One path's or queue's own values, when there are several. Two digits keep a thousand of them small. */
+  #own: Histogram | undefined;
+  /** Those of the current interval, for a time series of its own. */
+  #recent: Histogram | undefined;
+  readonly #keepRecent: boolean;
   readonly #log: LatencyLog;
   readonly #keepOwn: boolean;
   #micros = 0;
   #count = 0;
   #measured = false;
 
-  constructor(log: LatencyLog, keepOwn: boolean) {
+  constructor(log: LatencyLog, keepOwn: boolean, keepRecent = false) {
+    this.#keepRecent = keepRecent;
     this.#log = log;
     this.#keepOwn = keepOwn;
   }
@@ -139,9 +143,30 @@ export class Recorder {
     const micros = this.#micros > 0 ? Math.min(Math.round(this.#micros), LONGEST_MICROS) : 0;
     this.#log.add(micros, this.#count, this.#measured);
     if (this.#keepOwn && this.#measured) {
-      this.own ??= fastHistogram(2);
-      this.own.recordValueWithCount(micros, this.#count);
+      this.#own ??= fastHistogram(2);
+      this.#own.recordValueWithCount(micros, this.#count);
+    }
+    if (this.#keepRecent) {
+      this.#recent ??= fastHistogram(2);
+      this.#recent.recordValueWithCount(micros, this.#count);
     }
     this.#count = 0;
+  }
+
+  /** The values since the last call, if there are any. */
+  takeRecent(): Percentiles | undefined {
+    if (!this.#recent?.totalCount) return undefined;
+    const percentiles = percentilesOf(this.#recent);
+    this.#recent.reset();
+    return percentiles;
+  }
+
+  /** Its own values, encoded. This frees its memory, so it can be called once. */
+  takeOwn(): string | undefined {
+    const encoded = this.#own && encodeHistogram(this.#own);
+    this.#own?.destroy();
+    this.#recent?.destroy();
+    this.#own = this.#recent = undefined;
+    return encoded;
   }
 }

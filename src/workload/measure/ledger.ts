@@ -1,5 +1,6 @@
 // Each message has a publisher and a sequence number. The ledger keeps the set of numbers that the broker took and, for
-// each queue, the set that was consumed. Their difference is what is missing. Ledgers of several parts can be added.
+// each queue, the set that was consumed. Their difference is what is missing. A queue that only some
+// messages should reach has its own set of those. Ledgers of several parts can be added.
 import { deflateSync, inflateSync } from 'node:zlib';
 import { SequenceSet, type SequenceSetJson } from './sequence-set.js';
 
@@ -77,9 +78,38 @@ function entry<Key, Value>(map: Map<Key, Value>, key: Key, create: () => Value):
   return value;
 }
 
+type SentJson = [
+  publisher: number,
+  counts: Omit<Sent, 'taken' | 'failed'>,
+  taken: SequenceSetJson,
+  failed?: SequenceSetJson,
+][];
+
+const encodeSent = (all: Map<number, Sent>): SentJson =>
+  [...all].map(([publisher, { taken, failed, ...counts }]) => [publisher, counts, taken.toJSON(), failed.toJSON()]);
+
+function absorbSent(all: Map<number, Sent>, json: SentJson): void {
+  for (const [publisher, counts, taken, failed = [[], []] as SequenceSetJson] of json) {
+    const sets = { taken: SequenceSet.fromJSON(taken), failed: SequenceSet.fromJSON(failed) };
+    all.set(publisher, Object.assign(new Sent(), counts, sets));
+  }
+}
+
 interface LedgerJson {
-  sent: [publisher: number, counts: Omit<Sent, 'taken' | 'failed'>, taken: SequenceSetJson, failed?: SequenceSetJson][];
+  sent: SentJson;
+  routed?: [source: string, SentJson][];
   received: [source: string, counts: number[], seen: [tag: number, publisher: number, SequenceSetJson][]][];
+}
+
+export interface Reconciled {
+  /** Taken and not delivered. */
+  missing: number;
+  /** Delivered without a confirm. */
+  untaken: number;
+  /** With neither an outcome nor a delivery. */
+  inDoubtUnseen: number;
+  /** Delivered although they should not have reached this source. */
+  strays: number;
 }
 
 /** Every message of one path, by publisher and sequence number. */
@@ -87,6 +117,8 @@ export class Ledger {
   readonly tag: number;
   readonly sent = new Map<number, Sent>();
   readonly received = new Map<string, Received>();
+  /** By source, for those that should get only some of the messages. */
+  readonly #routed = new Map<string, Map<number, Sent>>();
 
   constructor(tag: number) {
     this.tag = tag;
@@ -100,41 +132,74 @@ export class Ledger {
     return entry(this.received, id, () => new Received());
   }
 
-  total(of: (sent: Sent) => number): number {
+  /** By publisher, the messages that should reach this source. Asking makes it one that gets only those. */
+  routedTo(source: string): Map<number, Sent> {
+    return entry(this.#routed, source, () => new Map());
+  }
+
+  /** Where a source that has a dead-letter queue notes the messages that it rejects. */
+  rejectedBy(source: string): Received {
+    return this.source(`${source} rejected`);
+  }
+
+  /** Over all the messages, or over those that should reach one source. */
+  total(of: (sent: Sent) => number, source = ''): number {
     let sum = 0;
-    for (const sent of this.sent.values()) sum += of(sent);
+    for (const sent of this.#sentTo(source).values()) sum += of(sent);
     return sum;
   }
 
   /**
-   * Compares what was sent with what a source delivered. `missing` were taken and not delivered, `untaken` were
-   * delivered without a confirm, and `inDoubtUnseen` got neither an outcome nor a delivery.
+   * A dead-letter queue should get what `origin` rejected, and is known to have been sent whatever else it delivered.
+   * Returns how many of those the broker dead-lettered by itself, which `origin` therefore misses.
    */
-  reconcile(source: string): { missing: number; untaken: number; inDoubtUnseen: number } {
+  traceDeadLetters(origin: string, source: string): number {
+    this.#expect(source, [this.rejectedBy(origin), this.source(source)]);
+    let unasked = 0;
+    for (const [publisher, { taken }] of this.#sentTo(origin)) {
+      const arrived = this.source(source).from(this.tag, publisher).sequences;
+      const handled = this.source(origin).from(this.tag, publisher).sequences;
+      unasked += Math.max(0, arrived.overlap(taken) - arrived.overlap(handled));
+    }
+    return unasked;
+  }
+
+  /** For sources that split the messages among them: each was sent what it delivered. Reconciles them as one. */
+  traceShared(sources: readonly string[]): Reconciled {
+    const together = this.source('');
+    for (const source of sources) {
+      this.#expect(source, [this.source(source)]);
+      for (const [publisher, { taken }] of this.routedTo(source))
+        together.from(this.tag, publisher).sequences.addAll(taken);
+    }
+    return this.reconcile('');
+  }
+
+  /** Compares what was sent with what a source delivered. */
+  reconcile(source: string): Reconciled {
     const seen = this.source(source).seen.get(this.tag);
     let missing = 0;
     let untaken = 0;
     let inDoubtUnseen = 0;
-    for (const [publisher, { taken, failed, published, refused, returned, notSent }] of this.sent) {
+    let strays = 0;
+    for (const [publisher, { taken, failed, published, refused, returned, notSent }] of this.#sentTo(source)) {
       const delivered = seen?.get(publisher)?.sequences;
       const both = delivered ? taken.overlap(delivered) : 0;
       missing += taken.size - both;
       const unconfirmed = (delivered?.size ?? 0) - both;
       untaken += unconfirmed;
       const inDoubtSeen = unconfirmed - (delivered ? failed.overlap(delivered) : 0);
-      inDoubtUnseen += Math.max(0, published - taken.size - refused - returned - notSent - inDoubtSeen);
+      const inDoubt = published - taken.size - refused - returned - notSent;
+      inDoubtUnseen += Math.max(0, inDoubt - inDoubtSeen);
+      strays += Math.max(0, inDoubtSeen - inDoubt);
     }
-    return { missing, untaken, inDoubtUnseen };
+    return { missing, untaken, inDoubtUnseen, strays };
   }
 
   encode(): string {
     const json: LedgerJson = {
-      sent: [...this.sent].map(([publisher, { taken, failed, ...counts }]) => [
-        publisher,
-        counts,
-        taken.toJSON(),
-        failed.toJSON(),
-      ]),
+      sent: encodeSent(this.sent),
+      routed: [...this.#routed].map(([source, sent]) => [source, encodeSent(sent)]),
       received: [...this.received].map(([source, received]) => [
         source,
         COUNTERS.map((counter) => received[counter]),
@@ -153,12 +218,8 @@ export class Ledger {
   /** Adds another part's ledger. A message that two parts both consumed is a duplicate. */
   absorb(encoded: string): void {
     const json: LedgerJson = JSON.parse(inflateSync(Buffer.from(encoded, 'base64')).toString());
-    for (const [publisher, counts, taken, failed] of json.sent) {
-      Object.assign(this.publisher(publisher), counts, {
-        taken: SequenceSet.fromJSON(taken),
-        failed: SequenceSet.fromJSON(failed ?? [[], []]),
-      });
-    }
+    absorbSent(this.sent, json.sent);
+    for (const [source, sent] of json.routed ?? []) absorbSent(this.routedTo(source), sent);
     for (const [source, counts, seen] of json.received) {
       const received = this.source(source);
       COUNTERS.forEach((counter, at) => {
@@ -172,6 +233,19 @@ export class Ledger {
         received.consumed -= repeats;
         received.duplicated += repeats;
       }
+    }
+  }
+
+  #sentTo(source: string): Map<number, Sent> {
+    return this.#routed.get(source) ?? this.sent;
+  }
+
+  #expect(source: string, witnesses: readonly Received[]): void {
+    const routed = this.routedTo(source);
+    for (const [publisher, { sequences }] of witnesses.flatMap(({ seen }) => [...(seen.get(this.tag) ?? [])])) {
+      const sent = entry(routed, publisher, () => new Sent());
+      sent.taken.addAll(sequences);
+      sent.published = sent.taken.size;
     }
   }
 }

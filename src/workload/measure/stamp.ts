@@ -36,6 +36,7 @@ export interface Body {
   bytes: Buffer;
   view: DataView;
   stamped: boolean;
+  contentType?: string | undefined;
 }
 
 const scratch = Buffer.alloc(STAMP_SIZE);

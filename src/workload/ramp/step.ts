@@ -5,6 +5,8 @@ import { SATURATED, simulatedLimit } from '../result/limiter.js';
 import { toleratedErrors } from '../result/objectives.js';
 import { deliveriesPerMessage, headlineKind } from '../result/readings.js';
 import type { Interval, RampStep, RunResult } from '../result/schema.js';
+import { flatten, membersOf } from '../result/views.js';
+import { hasMembers } from '../spec/flows.js';
 import type { Trial } from './search.js';
 
 /**
@@ -42,7 +44,9 @@ function backlogGrowth({ series, window }: RunResult): { micros: number; share: 
   };
   const spanMicros = (late[0]?.startMs ?? window.endMs) * 1000;
   for (const { at, ...tolerated } of TOLERATED_GROWTH) {
-    const micros = least(late, at, window.endMs * 1000) - least(early, at, 0);
+    const micros =
+      least(late, at, late.some(({ outstanding }) => outstanding !== 0) ? window.endMs * 1000 : 0) -
+      least(early, at, 0);
     const share = micros / spanMicros;
     if (share > tolerated.share && micros > tolerated.micros) return { micros, share };
   }
@@ -68,7 +72,7 @@ export const lostMessages = ({ evidence }: RunResult): boolean =>
 
 type Finding = Pick<RampStep, 'outcome' | 'text'> & Trial;
 
-function find(run: RunResult): Finding {
+function find(run: RunResult, onlyObjectives = false): Finding {
   const { messages, limiter, generator, evidence } = run;
   const failure = (outcome: RampStep['outcome'], text: string, conclusive = false) => ({
     outcome,
@@ -85,10 +89,11 @@ function find(run: RunResult): Finding {
   const growth = backlogGrowth(run);
   const waiting = messages.missedSchedule + messages.queued + messages.withheld;
   const symptom =
-    (growth && `A backlog grew: the wait rose by ${formatMicros(growth.micros)} during the step.`) ||
-    (waiting > 0 && `${plural(waiting, 'message')} had not got through by the end.`) ||
-    (shed(run) > messages.published * toleratedErrors(run.workload) &&
-      `The broker shed ${plural(shed(run), 'message')}.`);
+    !onlyObjectives &&
+    ((growth && `A backlog grew: the wait rose by ${formatMicros(growth.micros)} during the step.`) ||
+      (waiting > 0 && `${plural(waiting, 'message')} had not got through by the end.`) ||
+      (shed(run) > messages.published * toleratedErrors(run.workload) &&
+        `The broker shed ${plural(shed(run), 'message')}.`));
   if ((symptom || missed.length > 0) && generator.busy >= SATURATED) {
     return failure('generator', `The generator was ${formatShare(generator.busy)} busy. ${symptom || missed[0]}`);
   }
@@ -103,10 +108,31 @@ function find(run: RunResult): Finding {
   return ours ? failure('generator', ours.text) : { outcome: 'held', text: '', held: true, conclusive: true };
 }
 
-/** Says whether a run held its rate: every objective met, and no backlog growing. */
-export function judgeStep(run: RunResult, index: number, rate: number): Trial & { step: RampStep } {
-  const { outcome, text, ...trial } = find(run);
-  const carried = run.rate.consumed / deliveriesPerMessage(run.workload);
-  const latencyMicros = run.latencyMicros[headlineKind(run.workload)] ?? NO_VALUES;
+/** A run of flows or subscribers holds only if each of them does, since a small one's backlog would vanish in the total. */
+function findInAny(run: RunResult): Finding {
+  const members = flatten(membersOf(run)).filter(({ subscribers }) => subscribers.length === 0);
+  if (members.length === 0) return find(run);
+  const findings = members.map(({ label, run: own }) => {
+    const finding = find(own, isMeantToWait(own));
+    return { ...finding, text: `${label}: ${finding.text}` };
+  });
+  const failures = findings.filter(({ held }) => !held);
+  const failure = failures.find(({ conclusive }) => conclusive) ?? failures[0];
+  return failure ?? find(run, true);
+}
+
+/** A queue that nobody reads, or that got no message, shows nothing by its backlog or its silence. */
+const isMeantToWait = ({ workload, messages }: RunResult) => workload.consumers.count === 0 || messages.published === 0;
+
+/** Says whether a run held its rate: every objective met, and no backlog growing. `flow` is the one that was scaled. */
+export function judgeStep(run: RunResult, index: number, rate: number, flow?: string): Trial & { step: RampStep } {
+  const { outcome, text, ...trial } = findInAny(run);
+  const own = membersOf(run).find(({ label }) => label === flow)?.run ?? run;
+  const { published, consumed, queued, withheld, lost, dropped, unaccounted } = own.messages;
+  const deliveries = hasMembers(run.workload)
+    ? (consumed + queued + withheld + lost + dropped + unaccounted) / published
+    : deliveriesPerMessage(run.workload);
+  const carried = own.rate.consumed / (deliveries || 1);
+  const latencyMicros = own.latencyMicros[headlineKind(own.workload)] ?? NO_VALUES;
   return { ...trial, step: { run: index, rate, carried, latencyMicros, outcome, text } };
 }

@@ -3,12 +3,13 @@
 // as dropped by a limit that the workload set, and the rest as lost. Where counting cannot decide, they are unaccounted for.
 import { Ledger } from '../measure/ledger.js';
 import { tagOf } from '../measure/stamp.js';
+import { messageSizes } from '../spec/checks.js';
+import { sharesOut } from '../spec/flows.js';
 import type { PathPlan, SourcePlan } from '../spec/plan.js';
-import { messageSizes } from '../spec/resolve.js';
 import type { Workload } from '../spec/schema.js';
 import { isNamedForRun } from '../spec/topology.js';
 import { mayHaveExpired } from './expiry.js';
-import { addUp, greatest, sum } from './helpers.js';
+import { addUp, greatest, isConsumer, recordOf, sum } from './helpers.js';
 import type { Figures, Interval, Part, Receipts, Service, SourceEnd } from './schema.js';
 
 /** RabbitMQ's quorum queues drop a message that has been returned this often. */
@@ -114,30 +115,48 @@ export interface Accounts extends Pick<Figures, 'messages' | 'mirror' | 'replies
   blindSpots: string[];
   /** The ids of the sources whose idle consumers never got some confirmed messages. */
   starved: string[];
+  notes: string[];
 }
 
 /** Whether anyone else has reason to send to the workload's queues. */
 const isShared = ({ topology: { queue, exchange } }: Workload) =>
   !isNamedForRun(queue) || (exchange !== '' && !isNamedForRun(exchange));
 
-interface PathRecords {
+/** The parts as one flow or subscriber sees them, with its workload, its outages and its time series. */
+export interface Scope {
   parts: readonly Part[];
+  history: History;
+}
+
+interface PathRecords extends Scope {
   paths: Part['paths'];
   plan: PathPlan;
   ledger: Ledger;
-  history: History;
+}
+
+/** What the ledger of a source cannot show by itself. */
+interface Adjustments {
+  /** Missing here only because they never reached an earlier queue. */
+  upstream?: number;
+  /** Found in its dead-letter queue, without having been rejected. */
+  deadLettered?: number;
+  /** Its share of those that no queue behind a sharing exchange delivered. */
+  missing?: number;
+  inDoubtUnseen?: number;
 }
 
 /** The most messages that the limits and TTL of the workload can have removed from a source. */
 function allowanceFor(
-  { parts, paths, ledger, history }: PathRecords,
+  { parts, paths, plan, ledger, history }: PathRecords,
   { id, kind }: SourcePlan,
   exhausted: boolean,
 ): number {
   if (kind === 'replies') return 0;
   const [{ workload }] = parts as [Part];
   // One part knows its queue's peak exactly, but the sum of several parts' peaks can be far above it.
-  const ownPeaks = sum(paths, (path) => path.peakBacklog);
+  const ownPeaks = sum(paths, (path) =>
+    plan.workload.subscribers ? (path.bySource[id]?.peakBacklog ?? 0) : path.peakBacklog,
+  );
   const peakBacklog = kind === 'mirror' ? history.peakMirrorBacklog : Math.min(history.peakBacklog, ownPeaks);
   const countedAtMs = greatest(paths, (path) => path.sources[id]?.atMs ?? 0);
   const expired = mayHaveExpired(workload, {
@@ -150,23 +169,29 @@ function allowanceFor(
   return expired + dropAllowance(workload, { peakBacklog, handlerFailures: ledger.source(id).handlerFailures });
 }
 
-/** Settles one queue. `upstream` messages are missing here only because they never reached an earlier queue. */
-function settleSource(records: PathRecords, source: SourcePlan, upstream = 0) {
-  const { parts, paths, plan, ledger } = records;
+/** Settles one queue. */
+function settleSource(records: PathRecords, source: SourcePlan, adjustments: Adjustments = {}) {
+  const { parts, paths, ledger } = records;
+  const { upstream = 0, deadLettered = 0 } = adjustments;
   const [{ workload, shard }] = parts as [Part];
   const { consumed, rejected, duplicated, outOfOrder, otherRuns, foreign } = ledger.source(source.id);
   const reconciled = ledger.reconcile(source.id);
-  const { untaken, inDoubtUnseen } = reconciled;
-  const missing = Math.max(0, reconciled.missing - upstream);
+  const { untaken, strays } = reconciled;
+  const inDoubtUnseen = reconciled.inDoubtUnseen + (adjustments.inDoubtUnseen ?? 0);
+  const missing = Math.max(0, reconciled.missing - upstream - deadLettered) + (adjustments.missing ?? 0);
 
-  const reader = source.kind === 'replies' ? 'publisher' : 'consumer';
-  const breaks = parts.flatMap((part) => part.outages).filter(({ client }) => client.includes(reader));
+  const breaks = parts.flatMap((part) => part.outages).filter((one) => isConsumer(one) !== (source.kind === 'replies'));
   const ends = paths.flatMap((path) => path.sources[source.id] ?? []);
-  const end: FinalState & { excused?: boolean } = finalState(ends, source.queue, plan.consumers > 0, breaks.length > 0);
+  const end: FinalState & { excused?: boolean } = finalState(
+    ends,
+    source.queue,
+    source.consumers > 0,
+    breaks.length > 0,
+  );
   if (parts.length < shard.count) Object.assign(end, { doubt: 'a shard is missing', excused: true });
 
   // What else the queue may hold at the end, with the words for each.
-  const ownReceived = ledger.total((sent) => sent.taken.size) - reconciled.missing + untaken;
+  const ownReceived = ledger.total((sent) => sent.taken.size, source.id) - reconciled.missing + untaken;
   const othersReceived = consumed + rejected + otherRuns + foreign - ownReceived;
   const before = Math.max(0, ...ends.map((one) => one.depthBefore ?? 0));
   const { prefetch, sessionsPerConnection } = workload.consumers;
@@ -190,14 +215,19 @@ function settleSource(records: PathRecords, source: SourcePlan, upstream = 0) {
   const receipts: Receipts = {
     consumed,
     ...fates,
-    dropped: fates.dropped + rejected,
+    dropped: fates.dropped + rejected + deadLettered,
     rejected,
     duplicated,
     outOfOrder,
   };
   const candidates = others.flatMap(([count, what]) => (count > 0 ? what : []));
   return {
-    id: source.id,
+    source,
+    adjustments,
+    notes:
+      strays > 0 && source.kind === 'queue' && records.plan.workload.subscribers
+        ? [`${source.queue} got ${strays} of the messages that its bindings should have kept out.`]
+        : [],
     receipts,
     untaken,
     starved: end.idle && ends.some((one) => one.starved),
@@ -219,64 +249,127 @@ function settleSource(records: PathRecords, source: SourcePlan, upstream = 0) {
   };
 }
 
-/** Reconciles one path's ledger across all the parts. */
-export function settleAccounts(parts: readonly Part[], index: number, plan: PathPlan, history: History): Accounts {
-  const [{ workload, runId }] = parts as [Part];
-  const paths = parts.map((part) => part.paths[index] as Part['paths'][number]);
-  const ledger = new Ledger(tagOf(runId, index));
-  for (const path of paths) ledger.absorb(path.ledger);
-  const records = { parts, paths, plan, ledger, history };
+type Settled = ReturnType<typeof settleSource>;
 
-  const settle = (kind: SourcePlan['kind']) =>
-    plan.sources.filter((source) => source.kind === kind).map((source) => settleSource(records, source));
-  const [queues, [mirror]] = [settle('queue'), settle('mirror')];
-  const replies =
-    workload.pattern === 'request-reply'
-      ? settleSource(
-          records,
-          { id: 'replies', kind: 'replies', queue: 'the queue of replies' },
-          ledger.reconcile(plan.sources[0]?.id as string).missing,
-        )
-      : undefined;
-  const all = [...queues, ...(mirror ? [mirror] : []), ...(replies ? [replies] : [])];
+const NO_RECEIPTS: Receipts = recordOf(
+  ['consumed', 'queued', 'withheld', 'dropped', 'rejected', 'unaccounted', 'lost', 'duplicated', 'outOfOrder'],
+  () => 0,
+);
 
-  const everywhere = [...ledger.received.values()];
-  const [published, taken, refused, returned, notSent] = [
-    ledger.total((sent) => sent.published),
-    ledger.total((sent) => sent.taken.size),
-    ledger.total((sent) => sent.refused),
-    ledger.total((sent) => sent.returned),
-    ledger.total((sent) => sent.notSent),
-  ];
-  const missedSchedule = sum(paths, (path) => path.missedSchedule);
+function adjust({ plan, paths, ledger }: Omit<PathRecords, keyof Scope>): Map<string, Adjustments> {
+  const adjustments = new Map<string, Adjustments>(plan.sources.map(({ id }) => [id, {}]));
+  const of = (id: string) => adjustments.get(id) as Adjustments;
+  const bound = plan.sources.filter(({ deadLetterOf }) => deadLetterOf === undefined).map(({ id }) => id);
+  const shared = sharesOut(plan.workload) && bound.length > 0 && ledger.traceShared(bound);
+  let deadLettered = 0;
+  for (const { id, deadLetterOf } of plan.sources) {
+    if (deadLetterOf === undefined) continue;
+    if (shared) ledger.traceDeadLetters(deadLetterOf, id);
+    else of(deadLetterOf).deadLettered = ledger.traceDeadLetters(deadLetterOf, id);
+    const { consumed, rejected } = ledger.source(id);
+    deadLettered += Math.max(0, consumed + rejected - ledger.source(deadLetterOf).rejected);
+  }
+  if (!shared) return adjustments;
+  // Each queue answers for as many as it still holds. Nothing tells where the rest went, so they fall to the first.
+  let left = Math.max(0, shared.missing - deadLettered);
+  for (const id of bound.toReversed()) {
+    const depth = Math.max(0, ...paths.map((path) => path.sources[id]?.depth ?? 0));
+    of(id).missing = id === bound[0] ? left : Math.min(left, depth);
+    left -= of(id).missing as number;
+  }
+  of(bound[0] as string).inDoubtUnseen = shared.inDoubtUnseen;
+  return adjustments;
+}
+
+/** The accounts of some queues. `only` is set if they are one subscriber's, and only its messages count. */
+function addAccounts(
+  { plan, paths, ledger }: Omit<PathRecords, keyof Scope>,
+  all: Settled[],
+  only?: Settled,
+): Accounts {
+  const ofKind = (kind: SourcePlan['kind']) => all.filter(({ source }) => source.kind === kind);
+  const [queues, [mirror], [replies]] = [ofKind('queue'), ofKind('mirror'), ofKind('replies')];
+  const everywhere = all.map(({ source }) => ledger.source(source.id));
+  const id = only?.source.id;
+  const { missing = 0, inDoubtUnseen = 0 } = only?.adjustments ?? {};
+  const published = ledger.total((sent) => sent.published, id) + missing + inDoubtUnseen;
+  const taken = ledger.total((sent) => sent.taken.size, id) + missing;
+  const { refused, returned, notSent } = recordOf(['refused', 'returned', 'notSent'], (key) =>
+    ledger.total((sent) => sent[key], id),
+  );
+  // A message that was never sent has no key, so a subscriber is charged with its usual share of those.
+  const inAll = ledger.total((sent) => sent.published);
+  const share = only?.source.deadLetterOf !== undefined ? 0 : inAll > 0 ? published / inAll : 1;
+  const missedSchedule = Math.round(sum(paths, (path) => path.missedSchedule) * share);
   // A message that several queues should get counts once, so the queue that did worst stands for them all.
-  const total = ({ failures }: (typeof all)[number]) => failures.inDoubt + failures.withheld + failures.lost;
-  const worst = all.filter((one) => one !== replies).reduce((most, one) => (total(one) > total(most) ? one : most));
+  const total = (failures: Settled['failures']) => failures.inDoubt + failures.withheld + failures.lost;
+  const inDoubt = published - taken - refused - returned - notSent;
+  const worst = all
+    .filter((one) => one !== replies)
+    .map(({ failures }) => failures)
+    .reduce((most, one) => (total(one) > total(most) ? one : most), {
+      inDoubt: all.length > 0 ? 0 : inDoubt,
+      withheld: 0,
+      lost: 0,
+    });
   return {
     messages: {
       published,
-      confirmed: workload.publishers.confirms ? taken : 0,
+      confirmed: plan.workload.publishers.confirms ? taken : 0,
       refused,
       returned,
       notSent,
-      inDoubt: published - taken - refused - returned - notSent,
-      ...addUp(queues.map(({ receipts }) => receipts)),
+      inDoubt,
+      ...addUp([NO_RECEIPTS, ...(only ? all : queues).map(({ receipts }) => receipts)]),
       inDoubtConsumed: sum(queues, ({ untaken }) => untaken),
-      handlerFailures: sum(everywhere, (received) => received.handlerFailures),
-      otherRuns: sum(everywhere, (received) => received.otherRuns),
-      foreign: sum(everywhere, (received) => received.foreign),
+      ...recordOf(['handlerFailures', 'otherRuns', 'foreign'], (key) => sum(everywhere, (received) => received[key])),
       missedSchedule,
     },
-    ...(mirror && { mirror: mirror.receipts }),
+    ...(mirror && !only && { mirror: mirror.receipts }),
     ...(replies && { replies: replies.receipts }),
     failures: {
       refused,
       returned,
       neverSent: notSent + missedSchedule,
-      ...addUp([worst.failures, ...(replies ? [{ ...replies.failures, inDoubt: 0 }] : [])]),
+      ...addUp([worst, ...(replies ? [{ ...replies.failures, inDoubt: 0 }] : [])]),
     },
     doubts: all.flatMap(({ doubts }) => doubts),
     blindSpots: all.flatMap(({ blindSpots }) => blindSpots),
-    starved: all.filter(({ failures, starved }) => starved || failures.withheld > 0).map(({ id }) => id),
+    notes: all.flatMap(({ notes }) => notes),
+    starved: all.filter(({ failures, starved }) => starved || failures.withheld > 0).map(({ source }) => source.id),
+  };
+}
+
+/** Reconciles one path's ledger across all the parts. Gives the path's accounts, and each subscriber's by name. */
+export function settleAccounts(
+  parts: readonly Part[],
+  index: number,
+  plan: PathPlan,
+  scopeOf: (source?: SourcePlan) => Scope,
+) {
+  const [{ runId }] = parts as [Part];
+  const paths = parts.map((part) => part.paths[index] as Part['paths'][number]);
+  const ledger = new Ledger(tagOf(runId, index));
+  for (const path of paths) ledger.absorb(path.ledger);
+  const records = { paths, plan, ledger };
+
+  const adjustments = adjust(records);
+  const all = plan.sources.map((source) =>
+    settleSource({ ...records, ...scopeOf(source) }, source, adjustments.get(source.id)),
+  );
+  const subscribers = new Map<string, Settled[]>();
+  for (const one of all)
+    subscribers.set(one.source.subscriber, [...(subscribers.get(one.source.subscriber) ?? []), one]);
+  const [requests] = plan.sources;
+  if (requests && plan.workload.pattern === 'request-reply') {
+    const replies: SourcePlan = { ...requests, id: 'replies', kind: 'replies', queue: 'the queue of replies' };
+    all.push(settleSource({ ...records, ...scopeOf() }, replies, { upstream: ledger.reconcile(requests.id).missing }));
+  }
+  return {
+    accounts: addAccounts(records, all),
+    subscribers: [...subscribers.values()].map((own) => ({
+      sources: own.map(({ source }) => source) as [SourcePlan, ...SourcePlan[]],
+      accounts: addAccounts(records, own, own[0]),
+    })),
   };
 }

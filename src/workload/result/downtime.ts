@@ -49,7 +49,11 @@ function intersect(ours: readonly Silence[], theirs: readonly Silence[]): Silenc
 }
 
 /** `starved` has, for each path, the ids of the sources whose idle consumers never got some confirmed messages. */
-export function findGaps(parts: readonly Part[], starved: readonly string[][], { latencyMicros }: Figures): Gap[] {
+export function findGaps(
+  parts: readonly Part[],
+  starved: readonly string[][],
+  { latencyMicros }: Pick<Figures, 'latencyMicros'>,
+): Gap[] {
   const pauses = union(parts.flatMap((part) => part.pauses));
   const paused = ({ fromMs, toMs }: Span) =>
     sum(pauses, (pause) => Math.max(0, Math.min(toMs, pause.toMs) - Math.max(fromMs, pause.fromMs)));

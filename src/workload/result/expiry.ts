@@ -1,5 +1,6 @@
 import type { Workload } from '../spec/schema.js';
 import { millis } from '../spec/units.js';
+import { longestHandlerMs } from '../spec/varied.js';
 import { sum } from './helpers.js';
 import type { Interval, Outage } from './schema.js';
 
@@ -17,7 +18,7 @@ export interface Timeline {
 function spansOfWaiting({ pattern, consumers }: Workload, timeline: Timeline, ttl: number): [number, number][] {
   const { series, outages, endMs, exhausted, kind } = timeline;
   if (pattern === 'backlog' || !series.some(({ latencyMicros }) => latencyMicros[kind])) return [[0, endMs]];
-  const workMs = kind === 'mirror' ? 0 : millis(consumers.handlerTime);
+  const workMs = kind === 'mirror' ? 0 : longestHandlerMs(consumers);
   const spans: [number, number][] = [];
   // If a delivery was slow, messages were also waiting in the empty intervals before it, back to the previous delivery.
   let slowLater = !exhausted;

@@ -1,4 +1,4 @@
-import type { Stop, Verdict } from './schema.js';
+import type { Outage, Stop, Verdict } from './schema.js';
 
 export const recordOf = <Key extends string, Value>(keys: readonly Key[], value: (key: Key) => Value) =>
   Object.fromEntries(keys.map((key) => [key, value(key)])) as Record<Key, Value>;
@@ -15,6 +15,8 @@ export const addUp = <Counts extends Record<string, number>>(items: readonly Cou
 
 export const invalidates = ({ reason }: Stop): boolean =>
   ['foreign', 'unrouted', 'client-failed', 'late-start'].includes(reason);
+
+export const isConsumer = ({ client }: Pick<Outage, 'client'>): boolean => /consumer \d+$/.test(client);
 
 export const worstOf = (outcomes: readonly string[]): Verdict =>
   (['invalid', 'failed'] as const).find((verdict) => outcomes.includes(verdict)) ?? 'passed';

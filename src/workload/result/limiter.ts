@@ -1,7 +1,9 @@
 // Names what set a run's pace. The causes are tried in order: the generator itself, the simulated consumers, the
 // broker's refusals or absence, a backlog, and last whatever held the publishers back the longest.
+import { hasConsumers, hasMembers } from '../spec/flows.js';
 import { countCopies } from '../spec/topology.js';
 import { millis } from '../spec/units.js';
+import { describeHandlerTime, meanHandlerMs } from '../spec/varied.js';
 import { formatCount, formatDuration, formatMicros, formatPercent, formatRate, formatShare, plural } from './format.js';
 import { deliveriesPerMessage } from './readings.js';
 import { HOLDS, type Hold, type Limiter, type RunResult, type Service } from './schema.js';
@@ -42,7 +44,7 @@ export function generatorBehind(run: Measurements): string | undefined {
 
 /** The backlog at the end of the window, if it is large. */
 function consumersBehind({ workload, series, rate, window, messages }: Measurements): number {
-  if (workload.consumers.count === 0 || workload.pattern === 'backlog') return 0;
+  if (!hasConsumers(workload) || workload.pattern === 'backlog') return 0;
   const last = series.findLast(({ phase, endMs }) => phase === 'measure' && endMs <= window.endMs + 1);
   // The queue's depth leaves out what the consumers have prefetched, so this goes by the ledger.
   const waiting = (last?.outstanding ?? 0) - messages.lost - (messages.dropped - messages.rejected);
@@ -55,20 +57,21 @@ type Run = Pick<RunResult, 'workload' | 'rate' | 'targetRate'>;
 /** Set if the run asked for more than its consumers' simulated work allows. `used` is the share of that which they did. */
 function handlerCeiling({ workload, rate, targetRate }: Run): { used: number; text: string } | undefined {
   const { topology, pattern, consumers } = workload;
-  const { concurrency, prefetch, acks, handlerTime, failureRate, onFailure } = consumers;
-  if (consumers.count === 0 || millis(handlerTime) === 0) return undefined;
+  const { concurrency, prefetch, acks, failureRate, onFailure } = consumers;
+  const workMs = meanHandlerMs(consumers);
+  if (hasMembers(workload) || consumers.count === 0 || workMs === 0) return undefined;
   const copies = countCopies(topology);
   const each = deliveriesPerMessage(workload);
   const all = consumers.count * (topology.spread ? 1 : copies);
   const active = topology.arguments['x-single-active-consumer'] ? Math.min(all, copies * each) : all;
-  const attempts = (active * (acks ? Math.min(concurrency, prefetch) : concurrency) * 1000) / millis(handlerTime);
+  const attempts = (active * (acks ? Math.min(concurrency, prefetch) : concurrency) * 1000) / workMs;
   const successes = attempts * (1 - failureRate);
   const ceiling = (onFailure === 'requeue' ? successes : attempts) / each;
   if (pattern !== 'backlog' && targetRate !== undefined && targetRate < ceiling * 0.98) return undefined;
   const knob = acks && prefetch < concurrency ? 'prefetch' : 'concurrency';
   return {
     used: rate.consumed / successes,
-    text: `At ${handlerTime} a message they can handle ${formatRate(ceiling)} on any broker: raise consumers.count or consumers.${knob}.`,
+    text: `At ${describeHandlerTime(consumers)} a message they can handle ${formatRate(ceiling)} on any broker: raise consumers.count or consumers.${knob}.`,
   };
 }
 
@@ -118,7 +121,7 @@ export function findLimiter(run: Measurements): Limiter {
       `The consumers did not keep up: ${formatCount(backlog)} messages were waiting at the end. ${(paced && handlerCeiling(run)?.text) || ''}`.trim(),
     );
   const overflow = run.messages.dropped - run.messages.rejected;
-  if (overflow > service.due * NEGLIGIBLE && run.workload.consumers.count > 0 && run.workload.pattern !== 'backlog')
+  if (overflow > service.due * NEGLIGIBLE && hasConsumers(run.workload) && run.workload.pattern !== 'backlog')
     return found(
       'consumers',
       `The consumers did not keep up: the queue's limits dropped ${plural(overflow, 'message')}.`,

@@ -3,7 +3,7 @@ import { readHistograms } from '../measure/histogram.js';
 import { millis, parseRatio } from '../spec/units.js';
 import { lengthOf } from './downtime.js';
 import { formatCount, formatDuration, formatMicros, formatPercent, formatRate, plural } from './format.js';
-import { generatorBehind, type Measurements } from './limiter.js';
+import { generatorBehind, type Measurements, SATURATED } from './limiter.js';
 import { headlineKind, headlineSide, leftOut } from './readings.js';
 import { type Evidence, FAILURES, type Gap, type Limiter, type RunResult, type Service } from './schema.js';
 
@@ -46,7 +46,7 @@ export function describeFailures({ due, failed, errorRate, failures }: Service):
 
 export const describeGap = ({ missing }: Gap): string => `no ${missing.join(' or ')}`;
 
-function* errorRate(run: Measurements): Generator<Evidence> {
+export function* errorRate(run: Measurements): Generator<Evidence> {
   const { service, workload } = run;
   const goal = workload.expect.errorRateBelow;
   if (service.failed === 0) {
@@ -101,7 +101,7 @@ function* backlog({ series, workload }: Measurements): Generator<Evidence> {
   yield found('backlogBelow', peak.backlog < goal ? 'passed' : 'failed', text);
 }
 
-function* throughput({ workload, rate }: Measurements, limiter: Limiter): Generator<Evidence> {
+export function* throughput({ workload, rate }: Measurements, limiter: Limiter): Generator<Evidence> {
   const goal = workload.expect.throughputAtLeast;
   if (goal === undefined) return;
   const side = headlineSide(workload);
@@ -141,10 +141,38 @@ function* latency(run: Measurements): Generator<Evidence> {
   }
 }
 
+/** A connection or session that did not open counts as infinitely slow, as a message does. */
+export function* churn(run: Measurements): Generator<Evidence> {
+  if (run.churn === undefined) return;
+  const { connections, sessions, failed, reason } = run.churn;
+  const due = connections + sessions;
+  const text = `${formatCount(failed)} of the ${formatCount(due)} connections and sessions of the churn did not open: ${reason}.`;
+  if (failed > 0) yield found('churn', failed > due * toleratedErrors(run.workload) ? 'failed' : 'note', text);
+  const goal = run.workload.expect.connectP99Below;
+  if (goal === undefined) return;
+  const amongOpened = 99 / (1 - leftOut(run, 'connect'));
+  const encoded = run.histograms.connect;
+  if (amongOpened > 100)
+    yield found('connectP99Below', 'failed', `Connect p99 was not below ${goal}: too many never opened.`);
+  else if (encoded === undefined)
+    yield found('connectP99Below', 'invalid', `No connection was timed to set against ${goal}.`);
+  else {
+    const value = readHistograms([encoded]).getValueAtPercentile(amongOpened);
+    const missed = run.generator.busy >= SATURATED ? 'invalid' : 'failed';
+    const busy = missed === 'invalid' ? ' The generator was saturated.' : '';
+    yield found(
+      'connectP99Below',
+      value < millis(goal) * 1000 ? 'passed' : missed,
+      `Connect p99 was ${formatMicros(value)}, against below ${goal}.${busy}`,
+    );
+  }
+}
+
 export function* objectives(run: Measurements, limiter: Limiter): Generator<Evidence> {
   yield* errorRate(run);
   yield* downtime(run);
   yield* backlog(run);
   yield* throughput(run, limiter);
   yield* latency(run);
+  yield* churn(run);
 }

@@ -9,8 +9,19 @@ import { type Workload, workloadSchema } from '../spec/schema.js';
  * - sendLag: from when it was due to the send
  * - ownLag: the part of sendLag that the broker did not cause
  * - mirror, roundTrip: from when it was due until its copy, or its reply, arrives
+ * - connect, openSession: from when churn was due to open one until it was open
  */
-export const LATENCY_KINDS = ['endToEnd', 'fromSend', 'confirm', 'sendLag', 'ownLag', 'mirror', 'roundTrip'] as const;
+export const LATENCY_KINDS = [
+  'endToEnd',
+  'fromSend',
+  'confirm',
+  'sendLag',
+  'ownLag',
+  'mirror',
+  'roundTrip',
+  'connect',
+  'openSession',
+] as const;
 export const HOLDS = ['window', 'credit', 'socket', 'alarm', 'outage'] as const;
 
 /** What this release writes. It reads format 1 too, whose missing fields are marked below. */
@@ -51,6 +62,9 @@ const interval = z
 
 const outage = z.object({
   client: z.string(),
+  /** Whose client it was, in a workload that names flows or subscribers. */
+  flow: z.string().optional(),
+  subscriber: z.string().optional(),
   reason: z.string(),
   /** The host and port that it lost, and the one that it came back on. Not in format 1. */
   node: z.string().optional(),
@@ -95,6 +109,9 @@ const messages = z.object({
   ...numbers('inDoubtConsumed', 'handlerFailures', 'otherRuns', 'foreign', 'missedSchedule').shape,
 });
 
+/** How many fell due, how many of those did not open, and why the first did not. */
+const churn = z.object({ ...numbers('connections', 'sessions', 'failed').shape, reason: z.string().optional() });
+
 const figures = z.object({
   messages,
   rate: numbers('published', 'confirmed', 'consumed', 'publishedBytes'),
@@ -106,7 +123,12 @@ const figures = z.object({
     ownLag: percentiles,
     mirror: percentiles.optional(),
     roundTrip: percentiles.optional(),
+    connect: percentiles.optional(),
+    openSession: percentiles.optional(),
   }),
+  /** With flows or subscribers: how many values of the measured window each kind lacks, as its message never got that far. */
+  untimed: z.partialRecord(latencyKind, number).optional(),
+  churn: churn.optional(),
   mirror: receipts.optional(),
   replies: receipts.optional(),
   histograms,
@@ -137,6 +159,22 @@ const evidence = z.object({
 
 const limiter = z.object({ kind: z.enum(['none', 'generator', 'consumers', 'refusals', ...HOLDS]), text: z.string() });
 
+/** A flow or a subscriber. The optional fields are there if the workload names flows or subscribers. */
+const member = z.object({
+  name: z.string(),
+  verdict: verdict.optional(),
+  evidence: z.array(evidence).optional(),
+  limiter: limiter.optional(),
+  service: service.optional(),
+  ...figures.shape,
+  targetRate: number.optional(),
+  /** Without histograms. Of several parts, each percentile is the worst part's. */
+  series: z.array(interval).optional(),
+});
+
+const subscriber = member.extend({ queue: z.string() });
+const flow = member.extend({ subscribers: z.array(subscriber) });
+
 export const runResultSchema = z.object({
   name: z.string(),
   /** The publishers' protocol; with no publishers, the consumers'. */
@@ -153,6 +191,9 @@ export const runResultSchema = z.object({
   /** False when there was no schedule to measure from, or the messages were made to wait. */
   latencyComparable: z.boolean(),
   copies: z.array(z.object({ queue: z.string(), ...figures.shape })).optional(),
+  /** Not in format 1. */
+  flows: z.array(flow).optional(),
+  seed: number.optional(),
   backlogDrain: numbers('messages', 'seconds', 'rate').optional(),
   runId: z.string(),
   startedAt: z.iso.datetime(),
@@ -190,6 +231,8 @@ const rampStep = z.object({
 const ramp = z.object({
   name: z.string(),
   verdict,
+  /** The one flow that was scaled, whose rates these are. */
+  flow: z.string().optional(),
   /** The highest rate that held, if any did. */
   rate: number.optional(),
   /** What ended the search. After `consumers`, `generator`, `range` and `unfinished`, the broker may be able to do more. */
@@ -238,6 +281,8 @@ const sourceEnd = z.object({
 /** A time in which one part got nothing. If something was waiting in it, `waitingFromMs` says since when. */
 const silence = z.object({ ...span.shape, waitingFromMs: number.optional(), atEnd });
 
+const measured = numbers('published', 'confirmed', 'consumed', 'publishedBytes');
+
 /** What one thread or machine measured. `summarize` makes a run's result from all its parts. */
 export const partSchema = z.object({
   format,
@@ -262,16 +307,33 @@ export const partSchema = z.object({
       /** Which sequence numbers met which end, compressed. */
       ledger: z.string(),
       /** Counted within the measured window. */
-      measured: numbers('published', 'confirmed', 'consumed', 'publishedBytes'),
+      measured,
       peakBacklog: number,
       missedSchedule: number,
       sources: z.record(z.string(), sourceEnd),
       /** Under `confirms` and under the id of each source that this part reads. Not in format 1. */
       silences: z.record(z.string(), z.array(silence)).default({}),
-      /** Only when there are several copies. */
+      /** Only when there are several paths. */
       histograms,
+      /** By source. `dueInWindow` counts the messages for it that fell due after the warm-up. Not in format 1. */
+      bySource: z
+        .record(z.string(), z.object({ measured, ...numbers('dueInWindow', 'peakBacklog').shape, histograms }))
+        .default({}),
+      churn: churn.optional(),
     }),
   ),
+  /** Each flow and each subscriber that the workload names. `publishers` and `heldMs` are the flow's. */
+  members: z
+    .array(
+      z.object({
+        flow: z.string(),
+        subscriber: z.string().optional(),
+        series: z.array(interval),
+        publishers: number,
+        heldMs: numbers(...HOLDS),
+      }),
+    )
+    .default([]),
   /** The span of `measured.consumed`. It outlasts the window when the run is a count of messages or a backlog. */
   consumeWindow: numbers('startMs', 'endMs'),
   publishers: number,
@@ -290,6 +352,13 @@ export type Verdict = z.infer<typeof verdict>;
 export type Percentiles = z.infer<typeof percentiles>;
 export type Histograms = z.infer<typeof histograms>;
 export type Interval = z.infer<typeof interval>;
+/** As a listener gets it: with the same interval of each flow and subscriber that the workload names. */
+export type LiveInterval = Interval & {
+  members?: { flow: string; subscriber?: string | undefined; interval: Interval }[];
+};
+export type Churn = z.infer<typeof churn>;
+export type FlowResult = z.infer<typeof flow>;
+export type SubscriberResult = z.infer<typeof subscriber>;
 export type Outage = z.infer<typeof outage>;
 export type Span = z.infer<typeof span>;
 export type Gap = z.infer<typeof gap>;

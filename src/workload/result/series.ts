@@ -1,9 +1,9 @@
 import { combine } from '../measure/histogram.js';
 import { greatest, recordOf, sum } from './helpers.js';
-import { type Histograms, type Interval, LATENCY_KINDS } from './schema.js';
+import { type Histograms, type Interval, LATENCY_KINDS, type Percentiles } from './schema.js';
 
 /** After each this many intervals the series keeps them ten times as coarse, so a run of weeks still fits in memory. */
-const INTERVALS_AT_EACH_WIDTH = 3600;
+export const INTERVALS_AT_EACH_WIDTH = 3600;
 
 export const INTERVAL_COUNTS = ['published', 'confirmed', 'refused', 'returned', 'consumed', 'mirrored'] as const;
 
@@ -28,11 +28,34 @@ export function mergeHistograms(all: readonly Histograms[]): Pick<Interval, 'his
   return merged;
 }
 
+/** Percentiles cannot be added. Without histograms, the worst of each is an upper bound on the true one. */
+export function worstLatencies(all: readonly Interval['latencyMicros'][]): Interval['latencyMicros'] {
+  const worst: Interval['latencyMicros'] = {};
+  for (const kind of LATENCY_KINDS) {
+    const some = all.flatMap((latencies) => latencies[kind] ?? []);
+    if (some.length <= 1) {
+      if (some[0]) worst[kind] = some[0];
+      continue;
+    }
+    const count = sum(some, (one) => one.count);
+    worst[kind] = {
+      ...recordOf(Object.keys(some[0] as Percentiles) as (keyof Percentiles)[], (key) =>
+        greatest(some, (one) => one[key]),
+      ),
+      count,
+      min: -greatest(some, (one) => -one.min),
+      mean: Math.round(sum(some, (one) => one.mean * one.count) / count),
+    };
+  }
+  return worst;
+}
+
 /** Joins the same interval from each of a run's parts. `outstanding` is the run's total, including parts that have ended. */
 export function mergeIntervals(intervals: readonly Interval[], outstanding: number): Interval {
   const [first] = intervals as [Interval];
   const backlog = backlogOf(outstanding, intervals.findLast(({ depth }) => depth !== undefined)?.depth);
   if (intervals.length === 1) return { ...first, ...backlog };
+  const merged = mergeHistograms(intervals.map(({ histograms }) => histograms));
   return {
     startMs: first.startMs,
     endMs: greatest(intervals, ({ endMs }) => endMs),
@@ -40,7 +63,8 @@ export function mergeIntervals(intervals: readonly Interval[], outstanding: numb
     ...recordOf([...INTERVAL_COUNTS, 'disconnected'], (key) => sum(intervals, (interval) => interval[key])),
     ...backlog,
     busy: greatest(intervals, ({ busy }) => busy),
-    ...mergeHistograms(intervals.map(({ histograms }) => histograms)),
+    histograms: merged.histograms,
+    latencyMicros: { ...worstLatencies(intervals.map(({ latencyMicros }) => latencyMicros)), ...merged.latencyMicros },
   };
 }
 

@@ -1,35 +1,20 @@
 import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
-import { NO_VALUES } from '../measure/histogram.js';
+import { seedOf } from '../engine/random.js';
 import { WorkloadError } from '../spec/error.js';
-import { describeIdleQueues, type Plan, planOf } from '../spec/plan.js';
-import { type Accounts, historyOf, settleAccounts } from './accounts.js';
-import { findGaps, lengthOf } from './downtime.js';
-import { addUp, greatest, invalidates, recordOf, sum, worstOf } from './helpers.js';
+import { hasMembers, withoutBrokers } from '../spec/flows.js';
+import { describeIdleQueues, type FlowPlan, planOf } from '../spec/plan.js';
+import { describeGenerator, describeService, figuresOf, type Window as Span, seconds } from './figures.js';
+import { greatest, invalidates, sum, worstOf } from './helpers.js';
 import type { Measurements } from './limiter.js';
-import {
-  type BrokerNode,
-  type Figures,
-  FORMAT,
-  type Histograms,
-  HOLDS,
-  type Part,
-  type Result,
-  type RunResult,
-  type Service,
-} from './schema.js';
-import { mergeHistograms, mergeSeries } from './series.js';
-import { judge } from './verdict.js';
-
-type Span = Part['window'];
+import { addUntimed, circumstancesOf, describeFlow, settleFlows, targetOf } from './members.js';
+import { type BrokerNode, FORMAT, type Part, type Result, type RunResult } from './schema.js';
+import { mergeSeries } from './series.js';
+import { judge, judgeTogether } from './verdict.js';
 
 const FORMAT_1_NOTE =
   'These shards are of format 1, which records neither gaps in service nor idle consumers. Downtime and withheld messages are unknown.';
-
-const seconds = ({ startMs, endMs }: Span) => (endMs - startMs) / 1000;
-const perSecond = (count: number, span: Span) =>
-  seconds(span) > 0 ? Math.round((count / seconds(span)) * 1000) / 1000 : 0;
 
 function spanning(spans: readonly Span[]): Span {
   const real = spans.some((span) => seconds(span) > 0) ? spans.filter((span) => seconds(span) > 0) : spans;
@@ -37,19 +22,17 @@ function spanning(spans: readonly Span[]): Span {
 }
 
 /** Extends a span to n / rate. Two messages at 1/s are sent one second apart, which would otherwise read as 2/s. */
-function toEndOfSchedule(span: Span, { workload, stop }: Part, { schedule, toPublish }: Plan): Span {
+function toEndOfSchedule(span: Span, { stop }: Part, { workload, schedule, toPublish, delayMicros }: FlowPlan): Span {
   const { rate, arrivals } = workload.publishers;
   const steady = typeof rate === 'number' && arrivals === 'steady';
   if (!schedule || !steady || stop.reason !== 'count' || !Number.isFinite(toPublish) || seconds(span) <= 0) return span;
-  return { ...span, endMs: Math.max(span.endMs, Math.round(schedule.timeOf(toPublish)) / 1000) };
+  return { ...span, endMs: Math.max(span.endMs, Math.round(delayMicros + schedule.timeOf(toPublish)) / 1000) };
 }
 
 function checkParts(parts: readonly Part[]): Part {
   const [first] = parts;
   if (first === undefined) throw new WorkloadError('there are no parts to merge');
-  // Shards may reach one broker by different addresses.
-  const settings = ({ workload }: Part) =>
-    JSON.parse(JSON.stringify({ ...workload, broker: undefined, management: undefined }));
+  const settings = ({ workload }: Part) => JSON.parse(JSON.stringify(withoutBrokers(workload)));
   const indexes = new Set<number>();
   for (const part of parts) {
     const which = `shard ${part.shard.index + 1}/${part.shard.count}`;
@@ -64,41 +47,6 @@ function checkParts(parts: readonly Part[]): Part {
     indexes.add(part.shard.index);
   }
   return first;
-}
-
-function latencies(all: readonly Histograms[]): Pick<Figures, 'histograms' | 'latencyMicros'> {
-  const { histograms, latencyMicros } = mergeHistograms(all);
-  const always = recordOf(['endToEnd', 'fromSend', 'confirm', 'sendLag', 'ownLag'], () => NO_VALUES);
-  return { latencyMicros: { ...always, ...latencyMicros }, histograms };
-}
-
-function describeGenerator(parts: readonly Part[], window: Span): RunResult['generator'] {
-  const processes = [...new Set(parts.map(({ usage }) => usage.processId))].map((id) =>
-    parts.filter(({ usage }) => usage.processId === id),
-  );
-  const publisherMs = sum(parts, (part) => part.publishers) * seconds(window) * 1000;
-  const share = (ms: number) => (publisherMs > 0 ? Math.min(1, Math.round((ms / publisherMs) * 1000) / 1000) : 0);
-  return {
-    parts: parts.length,
-    busy: greatest(parts, (part) => part.busy),
-    ...recordOf(['cpuSeconds', 'peakRssBytes'], (key) =>
-      sum(processes, (threads) => greatest(threads, ({ usage }) => usage[key])),
-    ),
-    held: recordOf(HOLDS, (hold) => share(sum(parts, (part) => part.heldMs[hold]))),
-  };
-}
-
-function describeService(parts: readonly Part[], accounts: readonly Accounts[], total: Figures): Service {
-  const failures = addUp(accounts.map((one) => one.failures));
-  const due = total.messages.published + total.messages.missedSchedule;
-  const failed = sum(Object.values(failures), (count) => count);
-  const gaps = findGaps(
-    parts,
-    accounts.map(({ starved }) => starved),
-    total,
-  );
-  const downtimeMs = Math.round(sum(gaps, lengthOf));
-  return { due, failed, errorRate: due > 0 ? failed / due : 0, failures, downtimeMs, gaps };
 }
 
 /** A node has answered if it let any part in. */
@@ -116,53 +64,29 @@ export function summarize(parts: readonly Part[]): RunResult {
   const plan = planOf(workload, runId);
   // A part without publishers hears only a little later that a count has been reached.
   const publishing = parts.filter((part) => part.publishers > 0);
-  const window = toEndOfSchedule(
-    spanning((publishing.length > 0 ? publishing : parts).map((part) => part.window)),
-    first,
-    plan,
-  );
+  const extended = (span: Span) => plan.flows.reduce((longest, flow) => toEndOfSchedule(longest, first, flow), span);
+  const window = extended(spanning((publishing.length > 0 ? publishing : parts).map((part) => part.window)));
   const consuming = spanning(parts.map((part) => part.consumeWindow));
-  const consumeWindow = workload.pattern === 'backlog' ? consuming : toEndOfSchedule(consuming, first, plan);
+  const consumeWindow = workload.pattern === 'backlog' ? consuming : extended(consuming);
+  const windows = { window, consumeWindow };
   const series = mergeSeries(parts.map((part) => part.series));
-  const history = historyOf(series, parts);
-
-  const paths = plan.paths.map((path, index) => {
-    const own = parts.map((part) => part.paths[index] as Part['paths'][number]);
-    const accounts = settleAccounts(parts, index, path, history);
-    return {
-      queue: path.queue,
-      accounts,
-      measured: addUp(own.map(({ measured }) => measured)),
-      histograms: own.map(({ histograms }) => histograms),
-    };
-  });
-  const figuresOf = (some: typeof paths, histograms: Histograms[]): Figures => {
-    const measured = addUp(some.map((path) => path.measured));
-    const receipts = (key: 'mirror' | 'replies') =>
-      some[0]?.accounts[key] && { [key]: addUp(some.flatMap(({ accounts }) => accounts[key] ?? [])) };
-    return {
-      messages: addUp(some.map(({ accounts }) => accounts.messages)),
-      rate: recordOf(['published', 'confirmed', 'consumed', 'publishedBytes'], (key) =>
-        perSecond(measured[key], key === 'consumed' ? consumeWindow : window),
-      ),
-      ...receipts('mirror'),
-      ...receipts('replies'),
-      ...latencies(histograms),
-    };
-  };
+  const settled = settleFlows(parts, plan.flows, series);
+  const paths = settled.flatMap((flow) => flow.paths);
   const total = figuresOf(
     paths,
+    windows,
     parts.map((part) => part.histograms),
   );
 
-  const accounts = paths.map((path) => path.accounts);
   const run: Measurements = {
     name: workload.name,
     protocol: plan.publishers > 0 ? protocols.publishers : protocols.consumers,
     consumerProtocol: protocols.consumers,
-    service: describeService(parts, accounts, total),
+    service: describeService(parts, paths, total),
     ...total,
-    latencyComparable: plan.schedule !== undefined && workload.pattern !== 'backlog',
+    latencyComparable: plan.dueBefore !== undefined && workload.pattern !== 'backlog',
+    ...targetOf(plan, window),
+    seed: seedOf(workload, runId),
     runId,
     startedAt,
     window,
@@ -179,14 +103,8 @@ export function summarize(parts: readonly Part[]): RunResult {
   };
   const nodes = joinNodes(parts);
   if (nodes.length > 0) run.nodes = nodes;
-  if (plan.schedule) {
-    run.targetRate = perSecond(
-      plan.schedule.positionAt(window.endMs * 1000) - plan.schedule.positionAt(window.startMs * 1000),
-      window,
-    );
-  }
-  if (paths.length > 1)
-    run.copies = paths.map((path) => ({ queue: path.queue, ...figuresOf([path], path.histograms) }));
+  if (paths.length > 1 && !workload.flows)
+    run.copies = paths.map((path) => ({ queue: path.plan.queue, ...figuresOf([path], windows) }));
   if (workload.pattern === 'backlog')
     run.backlogDrain = {
       messages: total.messages.consumed,
@@ -198,16 +116,22 @@ export function summarize(parts: readonly Part[]): RunResult {
   if (clockErrors.length > 0) run.clockErrorMicros = sum(clockErrors.slice(0, 2), (error) => error);
 
   const present = new Set(parts.map((part) => part.shard.index));
-  const judgement = judge(run, {
-    missingShards: Array.from({ length: shard.count }, (_, index) => index).filter((index) => !present.has(index)),
-    doubts: [...new Set(accounts.flatMap(({ doubts }) => doubts))].slice(0, 5),
-    blindSpots: [...new Set(accounts.flatMap(({ blindSpots }) => blindSpots))],
-    notes: [
-      ...describeIdleQueues(plan),
+  const missingShards = Array.from({ length: shard.count }, (_, index) => index).filter((index) => !present.has(index));
+  const flows = settled.map((flow) => describeFlow(flow, { ...windows, run, figures: total, missingShards }));
+  const named = hasMembers(workload);
+  const circumstances = circumstancesOf(
+    paths.map(({ accounts }) => accounts),
+    missingShards,
+    [
+      ...(named ? [] : plan.flows.flatMap(describeIdleQueues)),
       ...new Set(parts.flatMap((part) => part.notes)),
       ...(first.format === 1 ? [FORMAT_1_NOTE] : []),
     ],
-  });
+  );
+  if (named) run.untimed = addUntimed(flows);
+  if (first.format !== 1) run.flows = flows;
+  const members = workload.flows ? flows : workload.subscribers?.length ? flows[0]?.subscribers : undefined;
+  const judgement = members ? judgeTogether(run, circumstances, members) : judge(run, circumstances);
   const { name, protocol, ...rest } = run;
   return { name, protocol, ...judgement, ...rest };
 }

@@ -1,6 +1,7 @@
 import type { RunStart } from '../engine/part.js';
 import { brokerEvents, describePeaks } from '../management/findings.js';
 import { describeTopology } from '../spec/builder.js';
+import { flowsOf, subscribersOf } from '../spec/flows.js';
 import { describeIdleQueues, planOf } from '../spec/plan.js';
 import { lengthOf } from './downtime.js';
 import {
@@ -13,6 +14,7 @@ import {
   plural,
   printable,
 } from './format.js';
+import { sum } from './helpers.js';
 import { describeFailures, describeGap } from './objectives.js';
 import { headlineKind, leftOut } from './readings.js';
 import {
@@ -20,10 +22,12 @@ import {
   type Interval,
   LATENCY_KINDS,
   type LatencyKind,
+  type LiveInterval,
   type Receipts,
   type Result,
   type RunResult,
 } from './schema.js';
+import { flatten, type MemberView, membersOf, worstFirst } from './views.js';
 
 export { formatCount, formatMicros, formatRate };
 
@@ -37,6 +41,8 @@ export const LATENCY_LABELS: Record<LatencyKind, string> = {
   ownLag: 'our own lag',
   mirror: 'mirror',
   roundTrip: 'round trip',
+  connect: 'connect',
+  openSession: 'open a session',
 };
 
 /** The first column is set left and the others right. */
@@ -65,7 +71,15 @@ export const brokerName = ({ product, version, embedded }: RunResult['broker']) 
 /** The way that a run's messages take, under the names that the broker knows. */
 export function describeRoute({ runId, workload, broker }: Omit<RunStart, 'protocol'>): string {
   const { paths } = planOf(workload, runId);
-  const { exchange, bindingKey, routingKey, mirror } = paths[0] as (typeof paths)[number];
+  const { exchange, bindingKey, routingKey: fixedKey, mirror } = paths[0] as (typeof paths)[number];
+  const { flows, subscribers, publishers } = workload;
+  if (flows)
+    return `${plural(flows.length, 'flow')} on ${plural(new Set(paths.flatMap(({ sources }) => sources.map(({ queue }) => queue))).size, 'queue')}`;
+  const own = publishers.replay === undefined ? publishers.routingKey : 'replayed keys';
+  const routingKey =
+    typeof own === 'object' ? plural(Array.isArray(own) ? own.length : own.keys, 'key') : (own ?? fixedKey);
+  if (subscribers)
+    return `${own === undefined ? '' : `${routingKey} -> `}exchange ${exchange} -> ${plural(subscribers.length, 'subscriber')}`;
   const queues = paths.flatMap(({ sources }) =>
     sources.filter(({ kind }) => kind === 'queue').map(({ queue }) => queue),
   );
@@ -75,11 +89,14 @@ export function describeRoute({ runId, workload, broker }: Omit<RunStart, 'proto
 
 export function formatStart(start: RunStart): string {
   const { runId, workload, broker, protocol } = start;
-  const warnings = describeIdleQueues(planOf(workload, runId)).map((text) => `\nWarning: ${text}`);
-  const { publishers, consumers } = workload;
-  const { rate } = publishers;
+  const warnings = planOf(workload, runId)
+    .flows.flatMap(describeIdleQueues)
+    .map((text) => `\nWarning: ${text}`);
+  const publishers = sum(flowsOf(workload), (flow) => flow.publishers.count);
+  const consumers = sum(subscribersOf(workload), (one) => one.consumers.count);
+  const { rate } = workload.publishers;
   const pace = rate === 'unlimited' ? 'flat out' : typeof rate === 'number' ? `at ${formatRate(rate)}` : 'in steps';
-  const clients = `${plural(publishers.count, 'publisher')}${publishers.count > 0 ? ` ${pace}` : ''}, ${plural(consumers.count, 'consumer')}`;
+  const clients = `${plural(publishers, 'publisher')}${publishers > 0 && !workload.flows ? ` ${pace}` : ''}, ${plural(consumers, 'consumer')}`;
   return printable(
     `${workload.name}: AMQP ${protocol} on ${brokerName(broker)}; ${clients}\n${describeRoute(start)}${warnings.join('')}`,
   );
@@ -89,11 +106,30 @@ export function formatStart(start: RunStart): string {
 export const formatBacklog = ({ backlog, depth }: Interval): string =>
   `${depth === undefined ? '~' : ''}${formatCount(Math.max(0, backlog))}`;
 
+const mainLatency = ({ latencyMicros }: Interval) =>
+  latencyMicros.roundTrip ?? latencyMicros.endToEnd ?? latencyMicros.confirm;
+
+/** The subscribers of an interval, and the flows that name none. The longest backlog comes first, then the slowest. */
+export function furthestBehind({ members = [] }: LiveInterval, withFlows: boolean) {
+  const split = new Set(members.flatMap(({ flow, subscriber }) => (subscriber === undefined ? [] : flow)));
+  // A few messages are always on their way.
+  const waiting = ({ outstanding, backlog }: Interval) => Math.floor(Math.max(outstanding, backlog) / 10);
+  return members
+    .filter(({ flow, subscriber }) => subscriber !== undefined || !split.has(flow))
+    .map(({ flow, subscriber, interval }) => ({
+      label: [withFlows && flow, subscriber].filter(Boolean).join('/') || flow,
+      interval,
+      p99: mainLatency(interval)?.p99,
+    }))
+    .sort((a, b) => waiting(b.interval) - waiting(a.interval) || (b.p99 ?? 0) - (a.p99 ?? 0));
+}
+
 /** One line for one interval. */
-export function formatInterval(interval: Interval): string {
-  const { startMs, endMs, phase, latencyMicros, disconnected } = interval;
+export function formatInterval(interval: LiveInterval): string {
+  const { startMs, endMs, phase, disconnected } = interval;
+  const [worst, another] = furthestBehind(interval, new Set(interval.members?.map(({ flow }) => flow)).size > 1);
   const rate = (count: number) => formatRate((count * 1000) / (endMs - startMs)).padStart(11);
-  const latency = latencyMicros.roundTrip ?? latencyMicros.endToEnd ?? latencyMicros.confirm;
+  const latency = mainLatency(interval);
   const at = (key: 'p50' | 'p99') => `${key} ${(latency ? formatMicros(latency[key]) : '-').padStart(7)}`;
   return [
     `${(endMs / 1000).toFixed(1).padStart(6)}s`,
@@ -105,6 +141,9 @@ export function formatInterval(interval: Interval): string {
     ...(['refused', 'returned'] as const).flatMap((key) =>
       interval[key] > 0 ? `${key} ${rate(interval[key]).trim()}` : [],
     ),
+    ...(worst && another
+      ? [`worst ${worst.label}${worst.p99 === undefined ? '' : ` (p99 ${formatMicros(worst.p99)})`}`]
+      : []),
     ...(phase === 'measure' ? [] : [`(${phase === 'warmup' ? 'warm-up' : phase})`]),
     ...(disconnected > 0 ? [`${disconnected} disconnected`] : []),
   ].join('  ');
@@ -169,6 +208,27 @@ export function headlines(run: RunResult, figures: Figures = run): string[] {
   ];
 }
 
+export const MEMBER_COLUMNS = [
+  'verdict',
+  'published',
+  'consumed',
+  'p50',
+  'p99',
+  'left out',
+  'lost',
+  'peak backlog',
+  'limit',
+];
+
+export function memberRow({ label, run }: MemberView): string[] {
+  const figures = headlines(run).filter((_, at) => HEADLINES[at] !== 'max');
+  const peak = run.series.reduce((most, { backlog, outstanding }) => Math.max(most, backlog, outstanding), 0);
+  return [label, run.verdict, ...figures, formatCount(peak), run.limiter.kind];
+}
+
+export const describeChurn = ({ connections, sessions, failed }: NonNullable<RunResult['churn']>): string =>
+  `${plural(connections, 'connection')} and ${plural(sessions, 'session')}, of which ${formatCount(failed)} did not open`;
+
 export function formatRun(run: RunResult): string {
   const { messages, rate, generator, backlogDrain, service } = run;
   const { published, confirmed, refused, returned, notSent, inDoubt } = messages;
@@ -182,6 +242,7 @@ export function formatRun(run: RunResult): string {
     Downtime: service && service.gaps.length > 0 && formatDuration(service.downtimeMs),
     Mirror: run.mirror && formatReceipts(run.mirror),
     Replies: run.replies && formatReceipts(run.replies),
+    Churn: run.churn && describeChurn(run.churn),
     Drain: backlogDrain && `${plural(backlogDrain.messages, 'message')} in ${secondsIn(backlogDrain.seconds * 1000)}`,
     Generator: `${formatShare(generator.busy)} busy, ${generator.cpuSeconds.toFixed(1)} s of CPU, ${formatCount(generator.peakRssBytes / 1024 ** 2)} MiB`,
     Broker: run.management && describePeaks(run.management),
@@ -190,11 +251,13 @@ export function formatRun(run: RunResult): string {
     Limit: run.limiter.text,
   };
   const latencies = latencyRows(run);
+  const members = flatten(worstFirst(membersOf(run))).map(memberRow);
   const events = timeline(run).map(([when, what]) => `  ${when.padStart(9)}  ${what}`);
   const sections = [
     [`${run.name}: ${run.verdict.toUpperCase()} (AMQP ${protocols} on ${brokerName(run.broker)})`],
     Object.entries(facts).flatMap(([label, text]) => (text ? `  ${label.padEnd(11)}${text}` : [])),
     latencies.length > 0 ? table([['Latency', ...LATENCY_COLUMNS], ...latencies]) : [],
+    members.length > 0 ? abridged(table([['Worst first', ...MEMBER_COLUMNS], ...members]), 'row') : [],
     run.copies
       ? abridged(
           table([['Copies', ...HEADLINES], ...run.copies.map((copy) => [copy.queue, ...headlines(run, copy)])]),

@@ -1,12 +1,13 @@
 // The verdict asks what became of each message that fell due. Each check gives a piece of evidence, and the worst
 // decides. "Invalid" outranks "failed" only if it casts doubt on that failure: a lost message is lost even if the
 // generator was slow or the run was cut short.
+import { sharesOut } from '../spec/flows.js';
 import { millis } from '../spec/units.js';
 import { formatCount, formatDuration, plural } from './format.js';
 import { invalidates, sum, worstOf } from './helpers.js';
 import { findLimiter, generatorBehind, type Measurements } from './limiter.js';
-import { found, objectives } from './objectives.js';
-import type { Evidence, Receipts, RunResult } from './schema.js';
+import { churn, errorRate, found, objectives, throughput } from './objectives.js';
+import type { Evidence, FlowResult, Limiter, Receipts, RunResult } from './schema.js';
 
 /** What the parts know that the figures do not show. */
 export interface Circumstances {
@@ -16,19 +17,39 @@ export interface Circumstances {
   /** Where a loss could hide among messages that are counted as queued or dropped. */
   blindSpots: string[];
   notes: string[];
+  /** It is a flow or a subscriber, so what is true of the whole run is not said again. */
+  member?: boolean;
+  /** It is a subscriber that none of its flow's messages were for. */
+  unaddressed?: boolean;
 }
 
 /** Checks whose failure does not depend on the generator's speed, on the run's length, or on a complete ledger. */
 const FAILURES_OF_SERVICE = ['noMessagesLost', 'errorRateBelow', 'service', 'downtimeBelow', 'outages'];
 
+/** Checks that a flow or a subscriber only repeats, if the whole has the same outcome. */
+const ABOUT_THE_WHOLE = new Set([
+  ...['shards', 'foreign', 'unrouted', 'client-failed', 'late-start', 'length', 'stop', 'generatorLagBelow'],
+  ...['outages', 'nodes', 'latency', 'inDoubt', 'otherRuns'],
+]);
+
 /** Why nothing was measured, if nothing was. A broker that takes no message at all has been measured: it fails. */
-function emptiness({ workload, messages, mirror, window, rate, stop, service }: Measurements): string | undefined {
+function emptiness({
+  workload,
+  messages,
+  mirror,
+  window,
+  rate,
+  stop,
+  service,
+  churn,
+}: Measurements): string | undefined {
   const { published, returned, refused, notSent, inDoubt } = messages;
   const reached = (receipts: Receipts) =>
     receipts.consumed + receipts.dropped + receipts.queued + receipts.withheld > 0;
   if (window.endMs <= window.startMs && rate.consumed === 0) {
     return `The run ${stop.reason === 'interrupted' ? 'was stopped' : 'ended'} before its measured window began.`;
   }
+  if (workload.publishers.count + workload.consumers.count === 0 && churn) return undefined;
   if (workload.publishers.count === 0) return messages.consumed === 0 ? 'No message arrived.' : undefined;
   if (published === 0) return service.gaps.length > 0 ? undefined : 'No message was sent.';
   if (returned === published) return 'Every message came back unroutable: no queue is bound for its key.';
@@ -39,7 +60,7 @@ function emptiness({ workload, messages, mirror, window, rate, stop, service }: 
 }
 
 /** Reasons for which nothing in the run can be believed. */
-function* validity(run: Measurements, { missingShards }: Circumstances): Generator<Evidence> {
+function* validity(run: Measurements, { missingShards }: Circumstances, checkEmptiness = true): Generator<Evidence> {
   if (missingShards.length > 0) {
     yield found('shards', 'invalid', `No result from shard ${missingShards.map((index) => index + 1).join(', ')}.`);
   }
@@ -47,7 +68,7 @@ function* validity(run: Measurements, { missingShards }: Circumstances): Generat
     yield found(run.stop.reason, 'invalid', run.stop.detail ?? run.stop.reason);
     return;
   }
-  const empty = emptiness(run);
+  const empty = checkEmptiness && emptiness(run);
   if (empty) yield found('measured', 'invalid', empty);
 }
 
@@ -62,7 +83,8 @@ function* completeness(run: Measurements): Generator<Evidence> {
     yield found('length', 'invalid', text);
   } else if (stop.reason === 'interrupted') yield found('stop', 'note', 'The run was stopped by request.');
 
-  const behind = !invalidates(stop) && generatorBehind(run);
+  // Each flow has its own tolerance for lag.
+  const behind = !invalidates(stop) && !workload.flows && generatorBehind(run);
   const advice = 'Lower the rate, or spread the run over more threads or machines.';
   if (behind) yield found('generatorLagBelow', 'invalid', `${behind} ${advice}`);
 }
@@ -118,17 +140,17 @@ function* connections({ outages, nodes = [] }: Measurements): Generator<Evidence
     if (error !== undefined) yield found('nodes', 'note', `The listed node ${node} never let a client in: ${error}.`);
 }
 
-function* remarks(run: Measurements, { notes }: Circumstances): Generator<Evidence> {
+function* remarks(run: Measurements, { notes, member }: Circumstances): Generator<Evidence> {
   const { messages, workload } = run;
   const remark = (check: string, when: unknown, text: string) => (when ? [found(check, 'note', text)] : []);
   yield* remark(
     'embedded',
-    run.broker.embedded,
+    run.broker.embedded && !member,
     "These are the embedded broker's figures. Give --url to measure your own.",
   );
   yield* remark(
     'latency',
-    !run.latencyComparable && workload.publishers.count > 0,
+    !run.latencyComparable && workload.publishers.count > 0 && !workload.flows,
     workload.pattern === 'backlog'
       ? 'The messages waited in a backlog, so their latency is not comparable with that of other runs.'
       : 'The run was flat out, so its latency is mostly queueing and is not comparable. Set a rate to measure latency.',
@@ -146,23 +168,101 @@ function* remarks(run: Measurements, { notes }: Circumstances): Generator<Eviden
   yield* notes.map((text) => found('broker', 'note', text));
 }
 
-export function judge(
-  run: Measurements,
-  circumstances: Circumstances,
-): Pick<RunResult, 'verdict' | 'evidence' | 'limiter'> {
-  const limiter = findLimiter(run);
-  const fatal = [...validity(run, circumstances)];
-  const evidence = [
-    ...fatal,
-    ...completeness(run),
-    ...objectives(run, limiter),
-    ...accounting(run, circumstances),
-    ...connections(run),
-    ...remarks(run, circumstances),
-  ];
+type Judgement = Pick<RunResult, 'verdict' | 'evidence' | 'limiter'>;
+
+function decide(evidence: readonly Evidence[], fatal: readonly Evidence[]): Judgement['verdict'] {
   const serviceFailed = evidence.some(
     ({ check, outcome }) => outcome === 'failed' && FAILURES_OF_SERVICE.includes(check),
   );
-  const verdict = serviceFailed && fatal.length === 0 ? 'failed' : worstOf(evidence.map(({ outcome }) => outcome));
-  return { verdict, evidence, limiter };
+  return serviceFailed && fatal.length === 0 ? 'failed' : worstOf(evidence.map(({ outcome }) => outcome));
+}
+
+export function judge(run: Measurements, circumstances: Circumstances): Judgement {
+  const limiter = findLimiter(run);
+  const { unaddressed } = circumstances;
+  const fatal = [...validity(run, circumstances, !unaddressed)];
+  const evidence = [
+    ...fatal,
+    ...completeness(run),
+    ...(unaddressed
+      ? [found('unaddressed', 'note', 'No message was meant for it.'), ...throughput(run, limiter)]
+      : [...objectives(run, limiter), ...accounting(run, circumstances)]),
+    ...connections(run),
+    ...remarks(run, circumstances),
+  ];
+  return { verdict: decide(evidence, fatal), evidence, limiter };
+}
+
+type Member = Pick<FlowResult, 'name' | 'evidence' | 'limiter' | 'verdict'>;
+
+/** Of each check and outcome, this many members are quoted. */
+const MOST_QUOTED = 3;
+const OUTCOME_ORDER = ['failed', 'invalid', 'passed', 'note'];
+
+/** The members' evidence under their names. What all of them say in the same words is said once. */
+function quote(members: readonly Member[], noun: string): Evidence[] {
+  const groups = new Map<string, (Evidence & { name: string })[]>();
+  for (const { name, evidence = [] } of members) {
+    for (const one of evidence) {
+      const key = `${one.check} ${one.outcome}`;
+      if (!groups.has(key)) groups.set(key, []);
+      groups.get(key)?.push({ ...one, name });
+    }
+  }
+  const quoted = [...groups.values()].flatMap((group) => {
+    const [{ check, outcome, text }] = group as [(typeof group)[number]];
+    if (members.length > 1 && group.length === members.length && group.every((one) => one.text === text))
+      return found(check, outcome, text);
+    const rest = group.length - MOST_QUOTED;
+    return [
+      ...group.slice(0, MOST_QUOTED).map((one) => found(check, outcome, `${one.name}: ${one.text}`)),
+      ...(rest > 0
+        ? [
+            found(
+              check,
+              outcome,
+              `The check ${check} gave the same outcome for more ${noun}s: see each one's evidence.`,
+            ),
+          ]
+        : []),
+    ];
+  });
+  const distinct = new Map(quoted.map((one) => [`${one.outcome} ${one.text}`, one]));
+  return [...distinct.values()].sort((a, b) => OUTCOME_ORDER.indexOf(a.outcome) - OUTCOME_ORDER.indexOf(b.outcome));
+}
+
+/** What limited the first member that anything did, with those that did not pass first. */
+function limiterAmong(run: Measurements, members: readonly Member[]): Limiter {
+  const whole = findLimiter(run);
+  const limited = members.filter(({ limiter }) => limiter && limiter.kind !== 'none');
+  const first = limited.find(({ verdict }) => verdict !== 'passed') ?? limited[0];
+  if (first?.limiter === undefined || whole.kind === 'generator') return whole;
+  const others = limited.length > 1 ? ` ${formatCount(limited.length - 1)} more met a limit too.` : '';
+  return { kind: first.limiter.kind, text: `${first.name}: ${first.limiter.text}${others}` };
+}
+
+/**
+ * The verdict of a run from those of its flows, or of a flow from those of its subscribers. Each member answers for its
+ * own messages by its own objectives, so a small one cannot hide in the total.
+ */
+export function judgeTogether(run: Measurements, circumstances: Circumstances, members: readonly Member[]): Judgement {
+  const { workload, messages } = run;
+  const limiter = limiterAmong(run, members);
+  const fatal = [...validity(run, circumstances, false)];
+  // A message that was returned, or that a sharing exchange refused, was for no subscriber in particular.
+  const forNobody = messages.returned > 0 || (sharesOut(workload) && run.service.failed > 0);
+  const own = [
+    ...fatal,
+    ...completeness(run),
+    ...(workload.flows ? [] : [...(forNobody ? errorRate(run) : []), ...throughput(run, limiter), ...churn(run)]),
+    ...connections(run),
+    ...remarks(run, circumstances),
+  ];
+  const said = (one: Evidence) =>
+    own.some(({ check, outcome }) => check === one.check && outcome === one.outcome && ABOUT_THE_WHOLE.has(check));
+  const theirs = members.map((member) => ({ ...member, evidence: member.evidence?.filter((one) => !said(one)) }));
+  const quoted = quote(theirs, workload.flows ? 'flow' : 'subscriber');
+  const notes = own.filter(({ outcome }) => outcome === 'note');
+  const evidence = [...own.filter(({ outcome }) => outcome !== 'note'), ...quoted, ...notes];
+  return { verdict: decide(evidence, fatal), evidence, limiter };
 }

@@ -4,6 +4,7 @@ import { until } from '../engine/waiting.js';
 import { withManagement } from '../management/watch.js';
 import type { Part, Shard } from '../result/schema.js';
 import { WorkloadError } from '../spec/error.js';
+import { withoutBrokers } from '../spec/flows.js';
 import type { Workload } from '../spec/schema.js';
 import { ControlQueue } from './control-queue.js';
 import { type CoordinatorOptions, Follower, Leader, replySchema, reportSchema, STAGE } from './coordinator.js';
@@ -30,10 +31,9 @@ export interface ShardOptions extends Pick<PartOptions, 'runId' | 'signal' | 'hu
   joinTimeout?: number;
 }
 
-/** Shards may reach one broker by different addresses. */
 const digestOf = (workload: Workload, ...more: unknown[]) =>
   createHash('sha256')
-    .update(JSON.stringify([{ ...workload, broker: undefined, management: undefined }, more]))
+    .update(JSON.stringify([withoutBrokers(workload), more]))
     .digest('base64');
 
 /** Runs one machine's share of a workload, in step with the others, and resolves to a part for each thread. */

@@ -1,7 +1,7 @@
 // What passes between the main thread and the threads that carry the load.
 import { AmqpError } from '../../index.js';
 import type { Barrier, PartOptions, RunStart } from '../engine/part.js';
-import type { Interval, Part } from '../result/schema.js';
+import type { LiveInterval, Part } from '../result/schema.js';
 import { WorkloadError } from '../spec/error.js';
 import type { Workload } from '../spec/schema.js';
 
@@ -20,7 +20,7 @@ export type ParentMessage = { type: 'stop' | 'hurry' } | { type: 'release'; stag
 export type WorkerMessage =
   | { type: 'arrived'; stage: Stage; invalidated: boolean }
   | { type: 'start'; start: RunStart }
-  | { type: 'interval'; interval: Interval }
+  | { type: 'interval'; interval: LiveInterval }
   | { type: 'part'; part: Part }
   | { type: 'failure'; failure: SerializedError };
 

@@ -15,6 +15,9 @@ const SYNONYMS = new Map([
   ['args', 'arguments'],
 ]);
 
+/** A key that belongs in one of these also belongs at the top level, which is the likelier place. */
+const LISTS: unknown[] = ['flows', 'subscribers'];
+
 /** The candidate that `word` most likely misspells. */
 export function nearest(word: string, candidates: readonly string[]): string | undefined {
   const gap = (candidate: string) =>
@@ -38,7 +41,9 @@ function explainUnknownKey(parent: KeyPath, key: string): string {
   const here = parent.filter((step) => typeof step === 'string').join('.');
   const siblings = known.filter((path) => path.slice(0, -1).join('.') === here).map((path) => path.at(-1) as string);
   const meant = SYNONYMS.get(key.toLowerCase()) ?? key;
-  const elsewhere = known.filter((path) => path.length <= 2 && path.at(-1) === meant).map(formatPath);
+  const elsewhere = known
+    .filter((path) => path.length <= 2 && path.at(-1) === meant && !LISTS.includes(path.at(-2)))
+    .map(formatPath);
   const sibling = nearest(meant, siblings);
   const guesses = sibling === meant || (sibling && elsewhere.length === 0) ? [sibling] : elsewhere;
   return guesses.length > 0

@@ -18,7 +18,8 @@ import type { SuiteSpec, Workload, WorkloadSpec } from './schema.js';
 import { hideVariables, showVariables, substitute } from './variables.js';
 
 const MAX_FILE_SIZE = 1024 ** 2;
-const FREE_FORM = new Set<unknown>(['arguments', 'bindingArguments', 'headers']);
+const FILES = ['body.file', 'publishers.replay'];
+const FREE_FORM = new Set<unknown>(['arguments', 'bindingArguments', 'exchangeArguments', 'headers', 'filter']);
 
 /** Where the deepest key of `path` that is in the file begins. */
 function offsetOf(document: Document, path: KeyPath): number {
@@ -72,7 +73,7 @@ export function parseWorkloads(
         const value = substitute(showVariables(node.value), env, (message) => {
           if (!overridden) problems.push({ origin: at(node.range?.[0] ?? 0), path: keys, message });
         });
-        node.value = role !== 'key' && keys.slice(-2).join('.') === 'body.file' ? resolve(dirname(file), value) : value;
+        node.value = role !== 'key' && FILES.includes(keys.slice(-2).join('.')) ? resolve(dirname(file), value) : value;
       } else if (typeof node.value === 'number' && !keys.some((key) => FREE_FORM.has(key))) {
         // A routing key written 1.10 is not 1.1.
         if (String(node.value) !== node.source) node.value = node.source;

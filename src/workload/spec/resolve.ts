@@ -1,10 +1,20 @@
+import type { z } from 'zod';
 import { redactUrl } from '../../index.js';
 import { redactManagement } from '../management/url.js';
-import { STAMP_SIZE } from '../measure/stamp.js';
+import { checkAcrossFlows, checkFlow } from './checks.js';
 import { type KeyPath, type Problem, WorkloadError } from './error.js';
 import { explain } from './explain.js';
-import { MAX_CLIENTS, type SuiteSpec, type Workload, type WorkloadSpec, workloadSchema } from './schema.js';
-import { countCopies, isNamedForRun, resolveTopology } from './topology.js';
+import { flowsOf, mapBrokers } from './flows.js';
+import {
+  type Flow,
+  flowSchema,
+  type Subscriber,
+  type SuiteSpec,
+  type Workload,
+  type WorkloadSpec,
+  workloadSchema,
+} from './schema.js';
+import { isNamedForRun, resolveArguments, resolveTopology } from './topology.js';
 import { millis } from './units.js';
 
 const DEFAULT_SIZE = 1024;
@@ -24,131 +34,10 @@ function merge(base: unknown, over: unknown): unknown {
   return Object.fromEntries([...merged].filter(([, value]) => value !== undefined));
 }
 
-/** Every size that a message of this workload can have; none when the body is a file. */
-export function messageSizes({ messageSize = [] }: Workload['publishers']): number[] {
-  return typeof messageSize === 'number' ? [messageSize] : messageSize.map((entry) => entry.size);
-}
-
-function headersMatch({ 'x-match': mode = 'all', ...wanted }: Tree, headers: Tree): boolean {
-  const hits = Object.entries(wanted)
-    .filter(([name]) => String(mode).endsWith('with-x') || !name.startsWith('x-'))
-    .map(([name, value]) => headers[name] === value);
-  return String(mode).startsWith('any') ? hits.includes(true) : !hits.includes(false);
-}
-
-/** The checks that span several keys, as: what is wrong, where, and what to say. */
-function conflicts(workload: Workload): [boolean, string, string][] {
-  const { topology, publishers, consumers, pattern, expect } = workload;
-  const { rate, messageSize, properties } = publishers;
-  const sizes = Array.isArray(messageSize) ? messageSize : [];
-  const timed = sizes.filter((entry) => entry.for !== undefined);
-  const fromFile = typeof publishers.body === 'object';
-  const bothSides = publishers.count > 0 && consumers.count > 0;
-  const clients = (publishers.count + consumers.count) * (topology.spread ? 1 : countCopies(topology));
-  const queues = 1 + (topology.extraQueues?.length ?? 0);
-  const isStream = topology.queueType === 'stream';
-  const readsOthers =
-    consumers.count > 0 && !topology.queuePerConsumer && (queues > 1 || !isNamedForRun(topology.queue));
-  const latencyGoal = (['p50Below', 'p99Below', 'p999Below', 'maxBelow'] as const).find((key) => expect[key]);
-  return [
-    [clients === 0, 'publishers.count', 'with no publishers and no consumers there is nothing to run'],
-    [clients > MAX_CLIENTS, 'publishers.count', `${clients} clients in all is past the limit of ${MAX_CLIENTS}`],
-    [consumers.count > 0 && consumers.count < queues, 'consumers.count', `${queues} queues need a consumer each`],
-    [!bothSides && pattern !== 'flow', 'pattern', `${pattern} needs both publishers and consumers`],
-    [
-      pattern === 'backlog' && workload.messages === undefined && workload.runFor === 'forever',
-      'pattern',
-      'a backlog needs an end: set messages or runFor',
-    ],
-    [
-      pattern === 'request-reply' && (isStream || topology.queuePerConsumer || queues > 1),
-      'pattern',
-      'every consumer would answer each request: use one classic or quorum queue',
-    ],
-    [
-      pattern === 'request-reply' && properties.replyTo !== undefined,
-      'publishers.properties.replyTo',
-      'request-reply sets this itself',
-    ],
-    [
-      !topology.declare &&
-        isNamedForRun(topology.queue) &&
-        consumers.count + Number(topology.exchange === '') > 0 &&
-        !topology.queuePerConsumer,
-      'topology.queue',
-      'with declare: false, name the queue that exists',
-    ],
-    [
-      topology.exchangeType === 'headers' &&
-        publishers.count > 0 &&
-        !headersMatch(topology.bindingArguments, publishers.headers),
-      'publishers.headers',
-      'these cannot route: they do not match topology.bindingArguments',
-    ],
-    [
-      Array.isArray(rate) && rate.every((step) => step.rate === 0),
-      'publishers.rate',
-      'at least one step needs a rate above 0',
-    ],
-    [rate === 'unlimited' && publishers.arrivals === 'poisson', 'publishers.arrivals', 'poisson arrivals need a rate'],
-    [
-      timed.length > 0 && (timed.length < sizes.length || sizes.some((entry) => entry.weight)),
-      'publishers.messageSize',
-      'give every size a time (for), or none; weights do not go with times',
-    ],
-    [fromFile && messageSize !== undefined, 'publishers.messageSize', 'a file is sent whole, so it sets the size'],
-    [
-      properties.correlationId !== undefined &&
-        (fromFile || messageSizes(publishers).some((size) => size < STAMP_SIZE)),
-      'publishers.properties.correlationId',
-      `it carries the stamp when the body is a file or under ${STAMP_SIZE} bytes`,
-    ],
-    [!consumers.acks && consumers.failureRate > 0, 'consumers.failureRate', 'a message cannot be failed without acks'],
-    [
-      pattern === 'request-reply' && consumers.onFailure === 'reject',
-      'consumers.onFailure',
-      'a rejected request would never be answered: use requeue',
-    ],
-    [!consumers.acks && isStream, 'consumers.acks', 'a stream needs acks'],
-    [
-      !consumers.acks &&
-        consumers.foreign === 'stop' &&
-        (readsOthers || (topology.mirror !== undefined && !isNamedForRun(topology.mirror))),
-      'consumers.acks',
-      "without acks, someone else's message cannot be put back: set consumers.foreign to take, or leave the queue unnamed",
-    ],
-    [
-      isStream && consumers.failureRate > 0 && consumers.onFailure === 'requeue',
-      'consumers.failureRate',
-      'a stream cannot requeue',
-    ],
-    [
-      !isStream && consumers.offset !== undefined,
-      'consumers.offset',
-      'only a stream has offsets: set topology.queueType to stream',
-    ],
-    [
-      consumers.count === 0 && latencyGoal !== undefined && !publishers.confirms,
-      `expect.${latencyGoal}`,
-      'with no consumers and no confirms there is no latency',
-    ],
-    [
-      publishers.count === 0 && expect.noMessagesLost === true,
-      'expect.noMessagesLost',
-      'loss can be checked only with publishers',
-    ],
-    [
-      publishers.count === 0 && expect.errorRateBelow !== undefined,
-      'expect.errorRateBelow',
-      'with no publishers no message falls due',
-    ],
-  ];
-}
-
-function checkBrokers(broker: Workload['broker'], problems: Problem[]): void {
+function checkBrokers(broker: Workload['broker'], path: KeyPath, problems: Problem[]): void {
   // The URL is never echoed, since it may hold a password.
   const urls = [broker ?? []].flat();
-  const refuse = (message: string) => problems.push({ path: ['broker'], message });
+  const refuse = (message: string) => problems.push({ path: [...path, 'broker'], message });
   if (!urls.every((url) => SCHEME.test(url))) refuse('expected a URL, such as amqp://user:password@host');
   else if (!urls.every((url) => SCHEME.test(redactUrl(url))))
     refuse(
@@ -156,32 +45,131 @@ function checkBrokers(broker: Workload['broker'], problems: Problem[]): void {
     );
 }
 
+const FLOW_KEYS = Object.keys(flowSchema.shape).filter((key) => key !== 'name');
+
+/** Hands the top level's settings down to each flow, and each flow's to its subscribers. */
+function inherit(spec: Tree): Tree {
+  const { flows, subscribers, consumers, expect } = spec;
+  if (Array.isArray(flows)) {
+    const handed = Object.fromEntries(FLOW_KEYS.map((key) => [key, spec[key]]));
+    const kept = Object.entries(spec).filter(([key]) => !FLOW_KEYS.includes(key));
+    return {
+      ...Object.fromEntries(kept),
+      // A backlog changes the phases of the whole run, and the protocol is also that of the declarations.
+      ...(merge({}, { pattern: spec.pattern, protocol: spec.protocol }) as Tree),
+      flows: flows.map((flow) => (isTree(flow) ? inherit(merge(merge({}, handed), flow) as Tree) : flow)),
+    };
+  }
+  if (!Array.isArray(subscribers)) return spec;
+  // These two are about the flow as a whole.
+  const goals = isTree(expect) ? { ...expect, throughputAtLeast: undefined, connectP99Below: undefined } : undefined;
+  const handed = merge({}, { consumers, expect: goals });
+  return { ...spec, subscribers: subscribers.map((one) => (isTree(one) ? merge(handed, one) : one)) };
+}
+
+/** Where an inherited value was written, so that its mistake is told once and on the right line. */
+function writtenAt(spec: unknown, path: KeyPath): KeyPath {
+  const without = (steps: KeyPath, list: string) => {
+    const at = steps.indexOf(list);
+    return at >= 0 && steps.length > at + 2 && steps[at + 2] !== 'name' ? steps.toSpliced(at, 2) : steps;
+  };
+  const places = [path, without(path, 'subscribers')].flatMap((one) => [one, without(one, 'flows')]);
+  return places.find((place) => valueAt(spec, place) !== undefined) ?? path;
+}
+
+function resolveFlow(given: z.output<typeof flowSchema>, named: boolean, problems: Problem[]): Flow {
+  const { publishers, subscribers: listed, ...rest } = given;
+  const topology = resolveTopology(given.topology, problems, {
+    flow: named ? given.name : undefined,
+    ownKeys: publishers.routingKey !== undefined || publishers.replay !== undefined,
+    hasSubscribers: listed !== undefined,
+  });
+  const subscribers = listed?.map((one, index): Subscriber => {
+    const refuse = (key: string, message: string) =>
+      problems.push({ path: ['subscribers', index, ...key.split('/')], message });
+    const isBound = one.deadLetterOf === undefined;
+    return {
+      ...one,
+      queue: one.queue || `${topology.queue}.${one.name}`,
+      queueType: one.queueType ?? topology.queueType,
+      // A TTL or a length limit that was meant for the bound queues would drop the dead letters too.
+      arguments: resolveArguments({ ...(isBound && topology.arguments), ...one.arguments }, refuse),
+      ...(isBound && {
+        bindingKey: one.bindingKey ?? topology.bindingKey,
+        bindingArguments: one.bindingArguments ?? topology.bindingArguments,
+      }),
+    };
+  });
+  // Filling a named queue is pointless if the queue is then removed.
+  const fills = !listed && given.consumers.count === 0 && !isNamedForRun(topology.queue);
+  const sized = typeof publishers.body === 'object' || publishers.replay !== undefined;
+  return {
+    ...rest,
+    topology: { ...topology, keep: topology.keep ?? fills },
+    publishers: sized ? publishers : { ...publishers, messageSize: publishers.messageSize ?? DEFAULT_SIZE },
+    ...(subscribers && { subscribers }),
+  };
+}
+
+function isCounted(flow: Flow): boolean {
+  const readers = (flow.subscribers ?? [flow]).filter(({ consumers }) => consumers.count > 0);
+  return flow.messages !== undefined || (readers.length > 0 && readers.every(({ consumers }) => consumers.messages));
+}
+
+const stepsMs = ({ publishers: { rate, startAfter = '0s' } }: Flow) =>
+  Array.isArray(rate) ? rate.reduce((sum, step) => sum + millis(step.for), millis(startAfter)) : 0;
+
+function checkWorkload(workload: Workload, problems: Problem[]): void {
+  checkBrokers(workload.broker, [], problems);
+  flowsOf(workload).forEach((flow, index) => {
+    const own = checkFlow(flow);
+    for (const side of ['publishers', 'consumers'] as const) checkBrokers(flow[side].broker, [side], own);
+    for (const [at, { consumers }] of flow.subscribers?.entries() ?? [])
+      checkBrokers(consumers.broker, ['subscribers', at, 'consumers'], own);
+    problems.push(...(workload.flows ? inFlow(index, own) : own));
+  });
+  problems.push(...checkAcrossFlows(workload));
+}
+
+const inFlow = (index: number, problems: Problem[]) =>
+  problems.map(({ path, message }) => ({ path: ['flows', index, ...path], message }));
+
 /** Validates one workload and fills in its defaults. */
 export function resolveWorkload(spec: WorkloadSpec): Workload {
-  const parsed = workloadSchema.safeParse(merge({}, spec), { reportInput: true });
-  if (!parsed.success) throw new WorkloadError(explain(parsed.error.issues));
+  const written = merge({}, spec) as Tree;
+  const refusal = (problems: Problem[]) =>
+    new WorkloadError(problems.map(({ path, message }) => ({ path: writtenAt(written, path), message })));
+  const parsed = workloadSchema.safeParse(inherit(written), { reportInput: true });
+  if (!parsed.success) throw refusal(explain(parsed.error.issues));
   const problems: Problem[] = [];
-  const given = parsed.data;
-  const { publishers, consumers } = given;
-  const topology = resolveTopology(given.topology, problems);
-  const counted = given.messages !== undefined || consumers.messages !== undefined;
-  const steps = Array.isArray(publishers.rate) ? publishers.rate : [];
-  const stepsMs = steps.reduce((sum, step) => sum + millis(step.for), 0) - millis(given.warmup);
+  const { flows: listed, subscribers: _resolvedBelow, ...given } = parsed.data;
+  const top = resolveFlow(parsed.data, false, problems);
+  const flows = listed?.map((flow, index) => {
+    const own: Problem[] = [];
+    const resolved = resolveFlow(flow, true, own);
+    problems.push(...inFlow(index, own));
+    return resolved;
+  });
+  const counted = (flows ?? [top]).every(isCounted);
+  const oneRound = Math.max(...(flows ?? [top]).map(stepsMs)) - millis(given.warmup);
+  const open = counted || given.stopWhenIdle !== undefined;
   const workload: Workload = {
     ...given,
-    // Filling a named queue is pointless if the queue is then removed.
-    topology: { ...topology, keep: topology.keep ?? (consumers.count === 0 && !isNamedForRun(topology.queue)) },
-    publishers:
-      typeof publishers.body === 'object'
-        ? publishers
-        : { ...publishers, messageSize: publishers.messageSize ?? DEFAULT_SIZE },
-    runFor: given.runFor ?? (counted ? 'forever' : stepsMs > 0 ? `${stepsMs / 1000}s` : '10s'),
+    ...top,
+    // The default size must not be handed down to a flow that sends files, when this is resolved again.
+    ...(flows && { publishers: given.publishers, flows }),
+    runFor: given.runFor ?? (open ? 'forever' : oneRound > 0 ? `${oneRound / 1000}s` : '10s'),
     drainFor: given.drainFor ?? (counted || given.pattern === 'backlog' ? 'forever' : '30s'),
   };
-  checkBrokers(workload.broker, problems);
-  for (const [wrong, path, message] of conflicts(workload))
-    if (wrong) problems.push({ path: path.split('.'), message });
-  if (problems.length > 0) throw new WorkloadError(problems);
+  checkWorkload(workload, problems);
+  if (workload.broker === undefined) {
+    mapBrokers(workload, () => {
+      const message = 'publishers or consumers name a broker, so name the one on which the topology is declared';
+      problems.push({ path: ['broker'], message });
+      return undefined;
+    });
+  }
+  if (problems.length > 0) throw refusal(problems);
   return workload;
 }
 
@@ -229,7 +217,5 @@ export function resolveSuite(spec: SuiteSpec, overrides: WorkloadSpec = {}): Wor
 
 export function withoutPasswords(given: Workload): Workload {
   const workload = given.management ? { ...given, management: redactManagement(given.management) } : given;
-  const { broker } = workload;
-  if (broker === undefined) return workload;
-  return { ...workload, broker: typeof broker === 'string' ? redactUrl(broker) : broker.map((url) => redactUrl(url)) };
+  return mapBrokers(workload, (urls) => (typeof urls === 'string' ? redactUrl(urls) : urls.map((url) => redactUrl(url))));
 }

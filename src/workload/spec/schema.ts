@@ -5,21 +5,39 @@ import { count, duration, flag, perSecond, protocol, ratio, share, size, text, w
 export const MAX_MESSAGE_SIZE = 512 * 1024 ** 2;
 export const MAX_CLIENTS = 100_000;
 const MAX_COPIES = 10_000;
+const MAX_FLOWS = 1000;
+const MAX_KEYS = 100_000;
 
-const table = () =>
-  z.record(
-    z.string(),
-    z.union([z.string(), z.number(), z.boolean()], { error: 'expected text, a number, true or false' }),
-  );
+const scalar = () =>
+  z.union([z.string(), z.number(), z.boolean()], { error: 'expected text, a number, true or false' });
+const table = () => z.record(z.string(), scalar());
 const stepTime = () => duration({ min: '1ms' });
+const urls = () => z.union([z.string().trim().min(1), z.array(z.string().trim().min(1)).min(1)]);
+const list = <Item extends z.ZodType>(item: Item) => z.array(item).min(1).max(1000);
+const weight = () => count(1).optional();
+
+const weighted = <Value extends z.ZodType>(value: Value) => list(z.strictObject({ value, weight: weight() }));
+const keyRange = () =>
+  z.strictObject({
+    keys: count(1, MAX_KEYS),
+    pattern: text().optional().describe('{key} stands for the number, from 1. Left out: the number alone.'),
+    skew: z.coerce.number<number | string>().min(0).max(10).optional().describe("Zipf's exponent. Left out: even."),
+  });
+const varied = <Value extends z.ZodType>(value: Value) => z.union([value, weighted(value), keyRange()]);
+const queueType = () => word('classic', 'quorum', 'stream');
 
 export const topologySchema = z.strictObject({
   exchange: text().optional().describe('Left out: the default exchange, or one named for the run if a type is given.'),
-  exchangeType: word('default', 'direct', 'topic', 'fanout', 'headers').optional(),
+  exchangeType: z
+    .union([word('default', 'direct', 'topic', 'fanout', 'headers'), z.templateLiteral(['x-', z.string()])], {
+      error: "expected default, direct, topic, fanout, headers, or a plugin's type such as x-random",
+    })
+    .optional(),
+  exchangeArguments: table().optional(),
   queue: text()
     .optional()
     .describe('Left out: a queue named for the run. {run} stands for the run id, {n} for the copy.'),
-  queueType: word('classic', 'quorum', 'stream').default('classic'),
+  queueType: queueType().default('classic'),
   bindingKey: text().optional(),
   routingKey: text().optional().describe("Left out: the binding key, or on the default exchange the queue's name."),
   arguments: table().default({}).describe("The queue's arguments, such as x-max-length."),
@@ -52,6 +70,9 @@ const clients = {
     .default(1)
     .describe('How many of them share a connection, with a session each.'),
   protocol: protocol().optional(),
+  broker: urls().optional().describe("Left out: the workload's."),
+  startAfter: duration().optional().describe('They start this long after the run does.'),
+  transactionSize: count(1, 1e6).optional().describe('Commit after this many messages, or after 100 ms.'),
 };
 
 const publishersSchema = z.strictObject({
@@ -78,7 +99,16 @@ const publishersSchema = z.strictObject({
     ])
     .optional()
     .describe('Body bytes: one size, a mix of { size, weight }, or looping steps of { size, for }.'),
-  body: z.union([word('zeros', 'random'), z.strictObject({ file: text() })]).default('zeros'),
+  body: z
+    .union([
+      word('zeros', 'random', 'json'),
+      z.strictObject({ file: text() }),
+      list(z.strictObject({ file: text(), weight: weight(), contentType: text().optional() })),
+    ])
+    .default('zeros'),
+  routingKey: varied(text()).optional().describe('One key, a mix of { value, weight }, or { keys, pattern, skew }.'),
+  replay: text().optional().describe('A capture from receive --json, whose sizes, keys and headers are sent.'),
+  mandatory: flag().optional().describe('False lets the broker drop a message that reaches no queue.'),
   durable: flag().default(true),
   confirms: flag().default(true),
   maxInFlight: count(1, 1e6).default(1000).describe('The most unconfirmed messages, for each publisher.'),
@@ -90,7 +120,7 @@ const publishersSchema = z.strictObject({
       correlationId: text(),
       replyTo: text(),
       userId: text(),
-      priority: count(0, 255),
+      priority: z.union([count(0, 255), weighted(count(0, 255))]),
       ttl: duration(),
       type: text(),
       appId: text(),
@@ -99,14 +129,21 @@ const publishersSchema = z.strictObject({
     })
     .partial()
     .default({}),
-  headers: table().default({}),
+  headers: z.record(z.string(), varied(scalar())).default({}),
 });
 
 const consumersSchema = z.strictObject({
   ...clients,
   prefetch: count(1, 65_535).default(1000),
   acks: flag().default(true).describe('False lets the broker forget a message as it sends it.'),
-  handlerTime: duration().default('0s').describe('Simulated work for each message.'),
+  handlerTime: z
+    .union([duration(), list(z.strictObject({ value: duration(), weight: weight(), for: stepTime().optional() }))])
+    .default('0s')
+    .describe('Simulated work for each message: one time, a mix of { value, weight }, or steps of { value, for }.'),
+  arguments: table().optional().describe('0-9-1: consumer arguments. 1.0: link properties.'),
+  exclusive: flag().optional().describe('0-9-1: no other consumer may use the queue.'),
+  filter: table().optional().describe('1.0: take only the messages that have these headers.'),
+  pollEvery: duration().optional().describe('0-9-1: fetch with basic.get, and wait this long after an empty answer.'),
   concurrency: count(1, 65_535).default(1).describe('How many messages each consumer works on at once.'),
   failureRate: ratio().default(0),
   onFailure: word('requeue', 'reject').default('requeue'),
@@ -126,6 +163,7 @@ const expectSchema = z.strictObject({
   p99Below: duration({ min: '1us' }).optional(),
   p999Below: duration({ min: '1us' }).optional(),
   maxBelow: duration({ min: '1us' }).optional(),
+  connectP99Below: duration({ min: '1us' }).optional().describe('The time that churn takes to open a connection.'),
   errorRateBelow: share()
     .optional()
     .describe('The share of the due messages that may be refused, returned, unsent, withheld or lost. Left out: 1%.'),
@@ -141,22 +179,54 @@ const expectSchema = z.strictObject({
     .describe("The run is invalid if the generator's own lag passes this at p99."),
 });
 
-/** One workload as it is written. `resolveWorkload` adds the defaults and checks that depend on several keys. */
-export const workloadSchema = z.strictObject({
-  name: text().default('run'),
-  broker: z
-    .union([z.string().trim().min(1), z.array(z.string().trim().min(1)).min(1)])
-    .optional()
-    .describe('A URL, or several. Left out: the embedded broker.'),
-  management: managementUrls.optional().describe("RabbitMQ's HTTP API, to sample during the run: a URL, or several."),
+const subscriberSchema = z.strictObject({
+  name: text(),
+  queue: text().optional().describe("Left out: the topology's queue, a dot and the subscriber's name."),
+  queueType: queueType().optional(),
+  arguments: table().optional(),
+  bindingKey: z.union([text(), list(text())]).optional(),
+  bindingArguments: table().optional(),
+  deadLetterOf: text().optional().describe('The subscriber whose rejected and expired messages this one gets.'),
+  consumers: consumersSchema.prefault({}),
+  expect: expectSchema.prefault({}),
+});
+
+/** The keys that each flow has of its own. */
+export const flowSchema = z.strictObject({
+  name: text(),
   protocol: protocol().optional().describe('Left out: negotiated, 0-9-1 first.'),
   topology: topologySchema.prefault({}),
   publishers: publishersSchema.prefault({}),
   consumers: consumersSchema.prefault({}),
+  subscribers: z
+    .array(subscriberSchema)
+    .max(MAX_COPIES)
+    .optional()
+    .describe("Queues with their own bindings, consumers and objectives, in place of the topology's queue."),
+  churn: z
+    .strictObject({ connections: perSecond(1e-6).optional(), sessions: perSecond(1e-6).optional() })
+    .optional()
+    .describe('How many to open and close each second, beside the clients.'),
   pattern: word('flow', 'backlog', 'request-reply')
     .default('flow')
     .describe('backlog fills the queue and then times its drain; request-reply answers every message.'),
   messages: count(1).optional().describe('Stop after publishing this many; with no publishers, after consuming them.'),
+  expect: expectSchema.prefault({}),
+});
+
+const { expect, ...flowKeys } = flowSchema.shape;
+
+/** One workload as it is written. `resolveWorkload` adds the defaults and checks that depend on several keys. */
+export const workloadSchema = z.strictObject({
+  ...flowKeys,
+  name: text().default('run'),
+  broker: urls().optional().describe('A URL, or several. Left out: the embedded broker.'),
+  management: managementUrls.optional().describe("RabbitMQ's HTTP API, to sample during the run: a URL, or several."),
+  heartbeat: duration().optional().describe('In whole seconds; 0s turns it off.'),
+  seed: count(0, 2 ** 32 - 1)
+    .optional()
+    .describe('For all that varies by chance. Left out: made from the run id.'),
+  stopWhenIdle: duration({ min: '100ms' }).optional().describe('End once nothing is sent or delivered for this long.'),
   warmup: duration().default('0s'),
   runFor: duration({ min: '1ms', forever: true })
     .optional()
@@ -165,7 +235,13 @@ export const workloadSchema = z.strictObject({
     .optional()
     .describe('The longest wait for the consumers once publishing has ended.'),
   interval: duration({ min: '10ms' }).default('1s').describe('The step of the time series.'),
-  expect: expectSchema.prefault({}),
+  expect,
+  flows: z
+    .array(flowSchema)
+    .min(1)
+    .max(MAX_FLOWS)
+    .optional()
+    .describe('Loads that run at the same time. Each merges over the top level.'),
 });
 
 type Parsed = z.output<typeof workloadSchema>;
@@ -174,13 +250,23 @@ type With<T, Keys extends keyof T> = Omit<T, Keys> & { [Key in Keys]-?: NonNulla
 export type TopologySpec = z.input<typeof topologySchema>;
 export type Topology = With<Parsed['topology'], 'exchange' | 'exchangeType' | 'queue' | 'bindingKey' | 'routingKey'>;
 
+type Buildable<Spec> = Omit<Spec, 'topology'> & { topology?: TopologySpec | { toJSON(): TopologySpec } };
+
 /** A workload as people write it, in TypeScript or in a file. */
-export type WorkloadSpec = Omit<z.input<typeof workloadSchema>, 'topology'> & {
-  topology?: TopologySpec | { toJSON(): TopologySpec };
+export type WorkloadSpec = Buildable<Omit<z.input<typeof workloadSchema>, 'flows'>> & {
+  flows?: Buildable<z.input<typeof flowSchema>>[];
 };
 
 /** A workload with variations, which merge over it and run in turn. */
 export type SuiteSpec = WorkloadSpec & { workloads?: WorkloadSpec[] };
 
+export type Subscriber = With<z.output<typeof subscriberSchema>, 'queue' | 'queueType' | 'arguments'>;
+
+export type Flow = Omit<z.output<typeof flowSchema>, 'topology' | 'subscribers'> & {
+  topology: With<Topology, 'keep'>;
+  subscribers?: Subscriber[] | undefined;
+};
+
 /** A workload with every default filled in. It is plain data, and a valid `WorkloadSpec`. */
-export type Workload = Omit<With<Parsed, 'runFor' | 'drainFor'>, 'topology'> & { topology: With<Topology, 'keep'> };
+export type Workload = Omit<With<Parsed, 'runFor' | 'drainFor'>, keyof Flow | 'flows'> &
+  Flow & { flows?: Flow[] | undefined };

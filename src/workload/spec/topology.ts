@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import type { Problem } from './error.js';
+import { EVERY_KEY, keyMatcher, routingOf } from './routing.js';
 import type { Topology, topologySchema, Workload } from './schema.js';
 import { parseCount, parseSize } from './units.js';
 
@@ -18,25 +19,9 @@ const NUMERIC_ARGUMENT = /^x-(max-length|message-ttl|expires|max-priority|delive
 
 export const isNamedForRun = (name: string): boolean => name.includes('{run}');
 
-function topicMatches(pattern: readonly string[], words: readonly string[]): boolean {
-  // reached[i]: the pattern so far can take exactly the first i words.
-  let reached = Array.from({ length: words.length + 1 }, (_, taken) => taken === 0);
-  for (const part of pattern) {
-    const before = reached;
-    const first = before.indexOf(true);
-    reached = before.map((_, taken) =>
-      part === '#'
-        ? first >= 0 && taken >= first
-        : before[taken - 1] === true && (part === '*' || part === words[taken - 1]),
-    );
-  }
-  return reached.at(-1) === true;
-}
+type Refuse = (key: string, message: string) => void;
 
-function checkRouting(
-  { exchangeType, queue, bindingKey, routingKey }: Topology,
-  refuse: (key: string, message: string) => void,
-) {
+function checkRouting({ exchangeType, queue, bindingKey, routingKey }: Topology, refuse: Refuse) {
   if (exchangeType === 'default') {
     const why = `the default exchange routes by queue name, so only "${queue}" reaches the queue; remove the key or name an exchange`;
     if (routingKey !== queue && routingKey !== bindingKey) refuse('routingKey', `"${routingKey}" cannot route: ${why}`);
@@ -46,28 +31,64 @@ function checkRouting(
       'routingKey',
       `"${routingKey}" cannot route: a direct exchange needs it to equal the binding key "${bindingKey}"`,
     );
-  } else if (exchangeType === 'topic' && !topicMatches(bindingKey.split('.'), routingKey.split('.'))) {
+  } else if (exchangeType === 'topic' && !keyMatcher('topic', [bindingKey])(routingKey)) {
     refuse('routingKey', `"${routingKey}" cannot route: it does not match the binding key "${bindingKey}"`);
   }
 }
 
+/** Brokers want some of a queue's arguments as numbers. */
+export function resolveArguments(given: Topology['arguments'], refuse: Refuse): Topology['arguments'] {
+  const settings = { ...given };
+  for (const [name, value] of Object.entries(given)) {
+    if (name === 'x-queue-type') refuse(`arguments/${name}`, 'set topology.queueType instead');
+    if (typeof value !== 'string' || !NUMERIC_ARGUMENT.test(name)) continue;
+    const number = name.endsWith('-bytes') ? parseSize(value) : parseCount(value);
+    if (Number.isInteger(number)) settings[name] = number;
+    else refuse(`arguments/${name}`, `expected a whole number, not "${value}"`);
+  }
+  return settings;
+}
+
+/** The binding key that takes whatever is sent. To a hash exchange it is the queue's weight. */
+export const catchAllKey = (topology: Topology): string =>
+  ({ direct: EVERY_KEY, topic: '#', one: '1', headers: '', every: '' })[routingOf(topology)];
+
+/** What the rest of a flow means for its topology. */
+export interface Setting {
+  /** Set if the workload has flows, whose default names must differ. */
+  flow?: string | undefined;
+  /** The publishers choose the routing keys. */
+  ownKeys?: boolean;
+  hasSubscribers?: boolean;
+}
+
 /** Fills in the names and keys, and adds to `problems` whatever could not work. */
-export function resolveTopology(given: z.output<typeof topologySchema>, problems: Problem[]): Topology {
+export function resolveTopology(
+  given: z.output<typeof topologySchema>,
+  problems: Problem[],
+  { flow, ownKeys, hasSubscribers }: Setting = {},
+): Topology {
+  const runName = flow === undefined ? RUN_NAME : `${RUN_NAME}.${flow}`;
+  const routed = ownKeys || hasSubscribers;
   const refuse = (key: string, message: string) => problems.push({ path: ['topology', ...key.split('/')], message });
   const named = given.exchange === 'amq.default' ? '' : given.exchange;
-  const exchangeType = given.exchangeType ?? (named ? (BUILT_IN_EXCHANGES.get(named) ?? 'direct') : 'default');
+  const exchangeType =
+    given.exchangeType ??
+    (named ? (BUILT_IN_EXCHANGES.get(named) ?? 'direct') : routed && named === undefined ? 'topic' : 'default');
   const isDefault = exchangeType === 'default';
-  const queue = given.queue || RUN_NAME;
+  const queue = given.queue || runName;
   const bindingKey = given.bindingKey ?? (isDefault ? queue : (given.routingKey ?? queue));
   const topology = {
     ...given,
-    exchange: named ?? (isDefault ? '' : RUN_NAME),
+    exchange: named ?? (isDefault ? '' : runName),
     exchangeType,
     queue,
     bindingKey,
     routingKey: given.routingKey ?? bindingKey,
-    arguments: { ...given.arguments },
+    arguments: resolveArguments(given.arguments, refuse),
   };
+  if (given.bindingKey === undefined && !isDefault && (routed || routingOf(topology) === 'one'))
+    topology.bindingKey = catchAllKey(topology);
 
   if (isDefault !== (topology.exchange === '')) {
     refuse(
@@ -75,14 +96,8 @@ export function resolveTopology(given: z.output<typeof topologySchema>, problems
       isDefault ? `"${named}" is not the default exchange` : `the default exchange cannot be ${exchangeType}`,
     );
   }
-  checkRouting(topology, refuse);
-  for (const [name, value] of Object.entries(given.arguments)) {
-    if (name === 'x-queue-type') refuse(`arguments/${name}`, 'set topology.queueType instead');
-    if (typeof value !== 'string' || !NUMERIC_ARGUMENT.test(name)) continue;
-    const number = name.endsWith('-bytes') ? parseSize(value) : parseCount(value);
-    if (Number.isInteger(number)) topology.arguments[name] = number;
-    else refuse(`arguments/${name}`, `expected a whole number, not "${value}"`);
-  }
+  if (!routed) checkRouting(topology, refuse);
+  else if (isDefault) refuse('exchange', 'the default exchange reaches one queue only, by its name: name an exchange');
   if (!given.declare && !isDefault && isNamedForRun(topology.exchange))
     refuse('exchange', 'with declare: false, name the exchange that exists');
   if (given.mirror === queue || given.mirror === '') refuse('mirror', 'name a second queue');
@@ -116,7 +131,7 @@ export function pathNames({ topology }: Workload, runId: string): PathNames[] {
   const labels = typeof copies === 'number' ? Array.from({ length: copies }, (_, index) => String(index + 1)) : copies;
   const own = (name: string) => (labels.length === 1 || name.includes('{n}') ? name : `${name}.{n}`);
   const key = (name: string) => (name === queue ? own(name) : name);
-  const apartByKey = exchangeType !== 'fanout' && exchangeType !== 'headers' && key(bindingKey).includes('{n}');
+  const apartByKey = ['default', 'direct', 'topic'].includes(exchangeType) && key(bindingKey).includes('{n}');
   return labels.map((label) => {
     const fill = (name: string) => name.replace(/\{n\}|\{run\}/g, (field) => (field === '{n}' ? label : runId));
     return {

@@ -7,6 +7,7 @@ import { greatest } from '../../result/helpers.js';
 import { headlineKind, leftOut, perSecond } from '../../result/readings.js';
 import type { Interval, RunResult, Span } from '../../result/schema.js';
 import { LATENCY_LABELS } from '../../result/text.js';
+import { hasConsumers, hasPublishers } from '../../spec/flows.js';
 import { planOf } from '../../spec/plan.js';
 import { millis } from '../../spec/units.js';
 import { type Band, type Chart, chart, type Line } from '../document.js';
@@ -21,7 +22,7 @@ const endOf = ({ series, window, service }: RunResult) =>
 export const disconnections = (run: RunResult): Span[] =>
   union(run.outages.map(({ lostAtMs, restoredAtMs = endOf(run) }) => ({ fromMs: lostAtMs, toMs: restoredAtMs })));
 
-function bandsOf(run: RunResult): Band[] {
+export function bandsOf(run: RunResult): Band[] {
   const bands = (kind: Band['kind'], label: string, spans: Span[]) =>
     spans.map(({ fromMs, toMs }) => ({ from: fromMs / 1e3, to: toMs / 1e3, kind, label }));
   const recoveries = run.outages.flatMap(({ lostAtMs, caughtUpAtMs, restoredAtMs = endOf(run) }) => ({
@@ -43,7 +44,7 @@ function bandsOf(run: RunResult): Band[] {
 const leavesOut = (share: number): string =>
   share > 0 ? ` It leaves out the ${formatPercent(share)} that never got that far.` : '';
 
-export function timeCharts(run: RunResult): Record<'throughput' | 'latency' | 'backlog' | 'broker', Chart[]> {
+export function timeCharts(run: RunResult): Record<'throughput' | 'latency' | 'backlog' | 'churn' | 'broker', Chart[]> {
   const { series, workload, window } = run;
   const line = (label: string, read: (interval: Interval) => number | undefined, guide?: boolean): Line => ({
     label,
@@ -59,12 +60,13 @@ export function timeCharts(run: RunResult): Record<'throughput' | 'latency' | 'b
   const rates = (['published', 'confirmed', 'consumed', 'mirrored', 'refused', 'returned'] as const)
     .filter((count) => series.some((interval) => interval[count] > 0))
     // In a healthy run, the confirms would only lie under the other lines.
-    .filter((count) => count !== 'confirmed' || workload.consumers.count === 0 || run.service?.gaps.length)
+    .filter((count) => count !== 'confirmed' || !hasConsumers(workload) || run.service?.gaps.length)
     .map((count) => line(count, (interval) => (isSliver(interval) ? undefined : perSecond(interval, count))));
-  const { schedule } = planOf(workload, run.runId);
+  // A subscriber may get only a share of what its flow is asked for.
+  const { dueBefore } = 'queue' in run ? { dueBefore: undefined } : planOf(workload, run.runId);
   const due = ({ startMs, endMs }: Interval) =>
-    schedule && endMs <= window.endMs
-      ? ((schedule.positionAt(endMs * 1e3) - schedule.positionAt(startMs * 1e3)) * 1e3) / (endMs - startMs)
+    dueBefore && endMs <= window.endMs
+      ? ((dueBefore(endMs * 1e3) - dueBefore(startMs * 1e3)) * 1e3) / (endMs - startMs)
       : undefined;
   const kind = headlineKind(workload);
   const { p99Below } = workload.expect;
@@ -88,6 +90,17 @@ export function timeCharts(run: RunResult): Record<'throughput' | 'latency' | 'b
         line('p99 objective', () => (p99Below ? millis(p99Below) * 1e3 : undefined), true),
       ],
     }),
+    churn: chart({
+      ...common,
+      title: 'Time to connect',
+      caption: 'From when a connection or a session was due until it was open, on a logarithmic scale.',
+      unit: 'micros',
+      lines: (['connect', 'openSession'] as const).flatMap((kind) =>
+        (['p50', 'p99'] as const).map((at) =>
+          line(`${LATENCY_LABELS[kind]}, ${at}`, ({ latencyMicros }) => latencyMicros[kind]?.[at]),
+        ),
+      ),
+    }),
     backlog: chart({
       ...common,
       title: 'Backlog',
@@ -99,7 +112,7 @@ export function timeCharts(run: RunResult): Record<'throughput' | 'latency' | 'b
       lines: [
         ...(hasDepth ? [line('queue depth', ({ depth }) => depth)] : []),
         line('confirmed, not consumed', ({ outstanding }) =>
-          workload.publishers.count > 0 ? Math.max(0, outstanding) : undefined,
+          hasPublishers(workload) ? Math.max(0, outstanding) : undefined,
         ),
         line('objective', () => workload.expect.backlogBelow, true),
       ],

@@ -48,7 +48,7 @@ function leftOutOf(step: RampStep, runs: readonly RunResult[]): string {
 
 export const curveTable = (ramp: Ramp, runs: readonly RunResult[]): Table[] =>
   table({
-    title: `${ramp.name}: latency against rate`,
+    title: `${ramp.name}: latency against rate${ramp.flow === undefined ? '' : `, of the flow ${ramp.flow}`}`,
     head: ['asked for', 'outcome', 'carried', 'p50', 'p99', 'max', 'left out'],
     words: [1],
     rows: curveOf(ramp).map((step): Cell[] => [

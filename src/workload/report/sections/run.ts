@@ -16,6 +16,7 @@ import type { Receipts, RunResult } from '../../result/schema.js';
 import {
   brokerName,
   complaints,
+  describeChurn,
   describeRoute,
   HEADLINES,
   headlines,
@@ -24,17 +25,27 @@ import {
   latencyRows,
   timeline,
 } from '../../result/text.js';
+import { flatten, membersOf } from '../../result/views.js';
 import { formatWorkloads } from '../../spec/file.js';
-import { millis } from '../../spec/units.js';
+import { flowsOf, hasMembers, hasPublishers } from '../../spec/flows.js';
+import { describeHandlerTime, meanHandlerMs } from '../../spec/varied.js';
 import { type Block, type Cell, notes, type Table, type Tile, table } from '../document.js';
 import { disconnections, runPercentiles, timeCharts } from './charts.js';
+import { memberBlocks } from './members.js';
 
 const MOST_ROWS = 50;
+const MOST_FLOWS_LISTED = 20;
 
 const measuredFor = ({ window }: RunResult) => formatDuration(window.endMs - window.startMs);
 const disconnectedFor = (run: RunResult) => formatDuration(sum(disconnections(run), lengthOf));
 
 const evidenceFor = ({ evidence }: RunResult, check: string) => evidence.filter((one) => one.check === check);
+
+/** Whether the run showed that it lost nothing, in every flow and subscriber. */
+function noneLost(run: RunResult): boolean {
+  const found = [...evidenceFor(run, 'noMessagesLost'), ...evidenceFor(run, 'lossUnknown')];
+  return found.length > 0 && found.every(({ outcome }) => outcome === 'passed');
+}
 
 /** How the service fared, in the words of the charts' bands. */
 function interruptions(run: RunResult): string {
@@ -70,7 +81,11 @@ export function summarizeRun(run: RunResult): string {
     ...complaints(run),
     `${broker} ${side === 'consumed' ? 'delivered' : 'took'} ${rate} ${period}${interruptions(run)}.`,
     ...(service?.failed && tolerated('errorRateBelow').length > 0 ? [`${describeFailures(service)}.`] : []),
-    ...[...tolerated('noMessagesLost'), ...tolerated('dropped'), ...tolerated('lossUnknown')].map(({ text }) => text),
+    ...(hasMembers(run.workload)
+      ? noneLost(run)
+        ? ['No confirmed message was lost.']
+        : []
+      : [...tolerated('noMessagesLost'), ...tolerated('dropped'), ...tolerated('lossUnknown')].map(({ text }) => text)),
     ...(!service && unconfirmed > 0 ? [`${plural(unconfirmed, 'due message')} got no confirm.`] : []),
   ].join(' ');
 }
@@ -103,6 +118,7 @@ function tiles(run: RunResult): Tile[] {
   const kind = headlineKind(workload);
   const latency = run.latencyMicros[kind];
   const absent = leftOut(run);
+  const fansOut = flowsOf(workload).some(({ subscribers = [] }) => subscribers.length > 1);
   const percentile = (at: 'p50' | 'p99', label: string): Tile => ({
     // "99% within" would be untrue of a figure that leaves some messages out.
     label: absent > 0 ? `${at} latency` : label,
@@ -113,12 +129,16 @@ function tiles(run: RunResult): Tile[] {
     ].join('; '),
   });
   const lost = sum([messages, run.mirror, run.replies], (receipts) => receipts?.lost ?? 0);
-  const known = evidenceFor(run, 'noMessagesLost').some(({ outcome }) => outcome === 'passed');
+  const known = noneLost(run);
+  const confirms = flowsOf(workload).every(({ publishers }) => publishers.confirms);
   return [
     {
       label: 'Throughput',
       value: formatRate(run.rate[side]),
-      detail: targetRate === undefined ? `${side}, flat out` : `asked for ${formatRate(targetRate)}`,
+      detail:
+        targetRate === undefined
+          ? `${side}, flat out`
+          : `${fansOut ? 'over all subscribers; publishers ' : ''}asked for ${formatRate(targetRate)}`,
     },
     percentile('p50', 'Median latency'),
     percentile('p99', '99% within'),
@@ -126,10 +146,9 @@ function tiles(run: RunResult): Tile[] {
     {
       label: 'Messages lost',
       value: known || lost > 0 ? formatCount(lost) : 'unknown',
-      detail:
-        workload.publishers.count > 0
-          ? `of ${workload.publishers.confirms ? `${formatCount(messages.confirmed)} confirmed` : `${formatCount(messages.published)} sent`}`
-          : 'the run has no publishers',
+      detail: hasPublishers(workload)
+        ? `of ${confirms ? `${formatCount(messages.confirmed)} confirmed` : `${formatCount(messages.published)} sent`}`
+        : 'the run has no publishers',
       tone: lost > 0 ? 'failed' : known ? 'passed' : undefined,
     },
   ];
@@ -191,16 +210,24 @@ export function settingsBlocks(run: RunResult, ramp = false): Block[] {
   const { publishers, consumers } = workload;
   const size = typeof publishers.messageSize === 'number' ? plural(publishers.messageSize, 'byte') : 'various sizes';
   const work =
-    millis(consumers.handlerTime) > 0
-      ? `; ${consumers.handlerTime} of simulated work, ${formatCount(consumers.concurrency)} at a time`
+    meanHandlerMs(consumers) > 0
+      ? `; ${describeHandlerTime(consumers)} of simulated work, ${formatCount(consumers.concurrency)} at a time`
       : '';
   const goals = Object.entries(workload.expect).filter(([key, value]) => value && key !== 'generatorLagBelow');
   const facts = {
     Broker: [brokerName(run.broker), ...[workload.broker ?? []].flat()].join(', '),
     Route: describeRoute(run),
-    Publishers: `${formatCount(publishers.count)} on AMQP ${run.protocol}; ${typeof publishers.body === 'object' ? 'a file' : size}, ${publishers.durable ? 'durable' : 'transient'}, ${publishers.confirms ? 'with' : 'without'} confirms`,
-    Consumers: `${formatCount(consumers.count)} on AMQP ${run.consumerProtocol}; prefetch ${formatCount(consumers.prefetch)}${work}`,
-    Objectives: goals.map(([key, value]) => `${key}: ${value}`).join(', ') || 'none given',
+    ...(!workload.flows && {
+      Publishers: `${formatCount(publishers.count)} on AMQP ${run.protocol}; ${typeof publishers.body === 'object' ? 'a file' : size}, ${publishers.durable ? 'durable' : 'transient'}, ${publishers.confirms ? 'with' : 'without'} confirms`,
+      ...(!workload.subscribers && {
+        Consumers: `${formatCount(consumers.count)} on AMQP ${run.consumerProtocol}; prefetch ${formatCount(consumers.prefetch)}${work}`,
+      }),
+      Objectives:
+        goals.map(([key, value]) => `${key}: ${value}`).join(', ') ||
+        `none given${workload.subscribers ? ' for the flow as a whole' : ''}`,
+    }),
+    ...(run.churn && { Churn: describeChurn(run.churn) }),
+    ...(run.seed !== undefined && !ramp && { Seed: String(run.seed) }),
     ...(ramp
       ? { 'Each step': `${workload.runFor}, after a warm-up of ${workload.warmup}` }
       : { Measured: `${measuredFor(run)}, after a warm-up of ${formatDuration(run.window.startMs)}` }),
@@ -212,13 +239,17 @@ export function settingsBlocks(run: RunResult, ramp = false): Block[] {
       kind: 'section',
       title: ramp ? "The first step's workload, as resolved" : 'The workload, as resolved',
       folded: true,
-      blocks: [{ kind: 'code', text: formatWorkloads([workload]) }],
+      blocks:
+        flatten(membersOf(run)).length > MOST_FLOWS_LISTED
+          ? notes(['It is too long for this page. The JSON result has it.'])
+          : [{ kind: 'code', text: formatWorkloads([workload]) }],
     },
   ];
 }
 
 export function runBlocks(run: RunResult): Block[] {
-  const { throughput, latency, backlog, broker } = timeCharts(run);
+  const { throughput, latency, backlog, churn, broker } = timeCharts(run);
+  const members = memberBlocks(run, runBlocks);
   const clocks = run.clockErrorMicros;
   const remarks = [
     ...(run.limiter.kind === 'none' ? [] : [run.limiter.text]),
@@ -226,8 +257,10 @@ export function runBlocks(run: RunResult): Block[] {
   ].filter((text) => !run.evidence.some((one) => one.text.includes(text)));
   return [
     { kind: 'tiles', tiles: tiles(run) },
+    ...members.overview,
     ...throughput,
     ...latency,
+    ...churn,
     ...broker,
     ...runPercentiles(run),
     ...backlog,
@@ -245,6 +278,7 @@ export function runBlocks(run: RunResult): Block[] {
       head: ['Queue', ...HEADLINES],
       rows: (run.copies ?? []).map((copy) => [copy.queue, ...headlines(run, copy)]),
     }),
+    ...members.details,
     ...settingsBlocks(run),
   ];
 }
