@@ -18,6 +18,7 @@ import {
   runWorkload,
   serveMetrics,
 } from '../../src/workload/index.js';
+import { withoutPasswords } from '../../src/workload/spec/resolve.js';
 import { choicesOf } from '../../src/workload/spec/varied.js';
 
 let broker;
@@ -116,7 +117,13 @@ describe.each(['0-9-1', '1.0'])('over %s', (protocol) => {
 
   test('churn opens connections and sessions on its schedule, and times them', async () => {
     const churn = { connections: 20, sessions: 40 };
-    const run = await runOf({ protocol, runFor: '500ms', publishers: { rate: 20 }, churn, expect: { connectP99Below: '1us' } });
+    const run = await runOf({
+      protocol,
+      runFor: '500ms',
+      publishers: { rate: 20 },
+      churn,
+      expect: { connectP99Below: '1us' },
+    });
     expect(run.churn).toEqual({ connections: 10, sessions: 20, failed: 0 });
     expect(run.latencyMicros).toMatchObject({ connect: { count: 10 }, openSession: { count: 20 } });
     expect(run.verdict).not.toBe('passed');
@@ -125,12 +132,19 @@ describe.each(['0-9-1', '1.0'])('over %s', (protocol) => {
 
 test('one seed gives the same traffic on one thread and on two, and the result records it', async () => {
   const [alone, threaded] = [await runOf(twoFlows), await runOf(twoFlows, { execute: onThreads(2) })];
-  expect([threaded.verdict, threaded.seed, consumed(threaded.flows[0])]).toEqual(['passed', 7, consumed(alone.flows[0])]);
+  expect([threaded.verdict, threaded.seed, consumed(threaded.flows[0])]).toEqual([
+    'passed',
+    7,
+    consumed(alone.flows[0]),
+  ]);
   expect(consumed((await runOf({ ...twoFlows, seed: 8 })).flows[0])).not.toEqual(consumed(alone.flows[0]));
 });
 
 test('a small subscriber that loses messages fails the run by name, and its neighbours pass', async () => {
-  const subscribers = [orders.subscribers[0], { name: 'refunds', bindingKey: 'order.refunded', consumers: { startAfter: '1s' } }];
+  const subscribers = [
+    orders.subscribers[0],
+    { name: 'refunds', bindingKey: 'order.refunded', consumers: { startAfter: '1s' } },
+  ];
   let purged: Promise<number> | undefined;
   const onInterval = ({ confirmed }) => {
     if (confirmed > 0) purged ??= aside((session) => session.purgeQueue('amqpwire.thief.orders.refunds'));
@@ -160,7 +174,12 @@ test('a slow subscriber misses its own objective, and comes first in every repor
   const scraped = await (await fetch(metrics.url)).text();
   await metrics.close();
   const [quick, slow] = result.runs[0].flows[0].subscribers;
-  expect([result.verdict, quick.verdict, slow.verdict, slow.limiter.kind]).toEqual(['failed', 'passed', 'failed', 'consumers']);
+  expect([result.verdict, quick.verdict, slow.verdict, slow.limiter.kind]).toEqual([
+    'failed',
+    'passed',
+    'failed',
+    'consumers',
+  ]);
   expect(scraped).toContain('amqpwire_subscriber_consumed_total{run="run",flow="run",subscriber="<slow>"} 40');
   const reread = parseResult(JSON.stringify(result));
   expect(reread.runs[0].flows).toEqual(result.runs[0].flows);
@@ -176,13 +195,17 @@ test('a workload without flows is one flow, with a subscriber for each queue', a
 
 test('compare matches flows and subscribers by name, in any order', async () => {
   const baseline = await resultOf(twoFlows);
-  const candidate = await resultOf({ flows: [twoFlows.flows[1], { ...orders, subscribers: orders.subscribers.slice(0, 2) }] });
+  const candidate = await resultOf({
+    flows: [twoFlows.flows[1], { ...orders, subscribers: orders.subscribers.slice(0, 2) }],
+  });
   const { pairs, unmatched } = compareResults([
     { label: 'a', result: baseline },
     { label: 'b', result: candidate },
   ]);
   const names = ['run', 'exports of run', 'orders of run', 'orders/billing of run', 'orders/paid of run'];
-  expect(pairs.map((pair) => [pair.baseline.label, pair.candidate.label])).toEqual(names.map((name) => [`${name} in a`, `${name} in b`]));
+  expect(pairs.map((pair) => [pair.baseline.label, pair.candidate.label])).toEqual(
+    names.map((name) => [`${name} in a`, `${name} in b`]),
+  );
   expect(unmatched).toEqual(['orders/refunds of run in a']);
 });
 
@@ -200,7 +223,10 @@ test.each([
   ['transactions', { publishers: { transactionSize: 7 }, consumers: { transactionSize: 7, prefetch: 20 } }],
   ['polling', { consumers: { pollEvery: '5ms', handlerTime: [{ value: '0s', weight: 9 }, { value: '1ms' }] } }],
   ['late starts', { publishers: { startAfter: '300ms' }, consumers: { startAfter: '900ms', exclusive: true } }],
-  ['many keys', { topology: { exchangeType: 'direct' }, publishers: { routingKey: { keys: 20, skew: 1 }, body: 'json' } }],
+  [
+    'many keys',
+    { topology: { exchangeType: 'direct' }, publishers: { routingKey: { keys: 20, skew: 1 }, body: 'json' } },
+  ],
 ])('%s: every message arrives once, and none stays behind', async (name, { topology, ...spec }) => {
   const run = await runOf({ messages: 50, ...spec, topology: { ...topology, queue: name, keep: true } });
   expect(run).toMatchObject({ verdict: 'passed', messages: { confirmed: 50, consumed: 50, duplicated: 0 } });
@@ -229,7 +255,12 @@ describe('a capture', () => {
     await runOf({ messages: 3, publishers, topology: { queue: 'replayed' }, consumers: { count: 0 } });
     const taken = await aside((session) => takeAll(session, 'replayed'));
     const first = ['a.1', 100, { tenant: 'a', n: 7 }, undefined];
-    const seen = taken.map(({ routingKey, message }) => [routingKey, message.body.length, { ...message.headers }, message.priority]);
+    const seen = taken.map(({ routingKey, message }) => [
+      routingKey,
+      message.body.length,
+      { ...message.headers },
+      message.priority,
+    ]);
     expect(seen).toEqual([first, ['b.2', 3, {}, 3], first]);
     expect(taken[0].message.body.includes('éé')).toBe(false);
   });
@@ -240,7 +271,8 @@ describe('a capture', () => {
     ['{"headers":{}}', /:1: it has no body/],
     [Buffer.from('\ufeff{}', 'utf16le'), /save it as UTF-8/],
   ])('that cannot be read is refused with the cause: %#', (text, message) =>
-    expect(runOf({ publishers: { replay: fileWith('capture.jsonl', text) } })).rejects.toThrow(message));
+    expect(runOf({ publishers: { replay: fileWith('capture.jsonl', text) } })).rejects.toThrow(message),
+  );
 });
 
 test('a skew follows Zipf, and steps follow the time', () => {
@@ -277,17 +309,22 @@ flows:
     expect([subscriber.expect.p99Below, subscriber.expect.throughputAtLeast]).toEqual(['1s', undefined]);
     const printed = formatWorkloads(workloads);
     expect(printed).not.toContain('hunter2');
-    expect(formatWorkloads(parseWorkloads(printed))).toBe(printed);
+    expect(parseWorkloads(printed)).toEqual(workloads.map(withoutPasswords));
   });
 
   test('tells of an inherited mistake once, on its own line', () => {
-    expect(() => parseWorkloads(file.replace('prefetch: 5', 'prefetch: x'))).toThrow(/^workload:4: consumers.prefetch: [^\n]*$/);
+    expect(() => parseWorkloads(file.replace('prefetch: 5', 'prefetch: x'))).toThrow(
+      /^workload:4: consumers.prefetch: [^\n]*$/,
+    );
   });
 
   test.each([
     ['flows: [{ name: a }, { name: a }]', 'two flows are called "a"'],
     ['{ topology: { queue: q }, flows: [{ name: a }, { name: b }] }', 'the queue q is used twice'],
-    ['{ topology: { exchange: e, exchangeType: fanout }, flows: [{ name: a }, { name: b }] }', 'could reach the queues of'],
+    [
+      '{ topology: { exchange: e, exchangeType: fanout }, flows: [{ name: a }, { name: b }] }',
+      'could reach the queues of',
+    ],
     ['flows: [{ name: a, runFor: 1s }]', 'flows[0].runFor: unknown key; did you mean runFor?'],
     ['{ publishers: { routingKey: x }, subscribers: [{ name: s, bindingKey: y }] }', '"x" cannot route'],
     ['subscribers: [{ name: s, deadLetterOf: t }]', 'no subscriber is called "t"'],

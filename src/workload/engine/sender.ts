@@ -285,7 +285,7 @@ export class Sender implements Task {
     const { code } = error;
     this.#path.silences.giveUp(now, code === 'REFUSED' || code === 'UNROUTABLE');
     // A refusal that no retry can mend would only be repeated for every message.
-    if (code !== 'UNROUTABLE' && code !== 'IN_DOUBT' && !error.retryable) this.#fail(error);
+    if (code !== 'UNROUTABLE' && code !== 'IN_DOUBT' && code !== 'ROLLED_BACK' && !error.retryable) this.#fail(error);
     this.answered();
   }
 

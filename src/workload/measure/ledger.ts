@@ -108,8 +108,6 @@ export interface Reconciled {
   untaken: number;
   /** With neither an outcome nor a delivery. */
   inDoubtUnseen: number;
-  /** Delivered although they should not have reached this source. */
-  strays: number;
 }
 
 /** Every message of one path, by publisher and sequence number. */
@@ -181,7 +179,6 @@ export class Ledger {
     let missing = 0;
     let untaken = 0;
     let inDoubtUnseen = 0;
-    let strays = 0;
     for (const [publisher, { taken, failed, published, refused, returned, notSent }] of this.#sentTo(source)) {
       const delivered = seen?.get(publisher)?.sequences;
       const both = delivered ? taken.overlap(delivered) : 0;
@@ -191,9 +188,13 @@ export class Ledger {
       const inDoubtSeen = unconfirmed - (delivered ? failed.overlap(delivered) : 0);
       const inDoubt = published - taken.size - refused - returned - notSent;
       inDoubtUnseen += Math.max(0, inDoubt - inDoubtSeen);
-      strays += Math.max(0, inDoubtSeen - inDoubt);
     }
-    return { missing, untaken, inDoubtUnseen, strays };
+    return { missing, untaken, inDoubtUnseen };
+  }
+
+  /** At least how many messages a source delivered that should not have reached it. */
+  strays(source: string): number {
+    return Math.max(0, this.reconcile(source).untaken - this.total((sent) => sent.published - sent.taken.size, source));
   }
 
   encode(): string {

@@ -176,7 +176,8 @@ function settleSource(records: PathRecords, source: SourcePlan, adjustments: Adj
   const [{ workload, shard }] = parts as [Part];
   const { consumed, rejected, duplicated, outOfOrder, otherRuns, foreign } = ledger.source(source.id);
   const reconciled = ledger.reconcile(source.id);
-  const { untaken, strays } = reconciled;
+  const { untaken } = reconciled;
+  const strays = untaken > 0 && records.plan.workload.subscribers ? ledger.strays(source.id) : 0;
   const inDoubtUnseen = reconciled.inDoubtUnseen + (adjustments.inDoubtUnseen ?? 0);
   const missing = Math.max(0, reconciled.missing - upstream - deadLettered) + (adjustments.missing ?? 0);
 
@@ -224,10 +225,7 @@ function settleSource(records: PathRecords, source: SourcePlan, adjustments: Adj
   return {
     source,
     adjustments,
-    notes:
-      strays > 0 && source.kind === 'queue' && records.plan.workload.subscribers
-        ? [`${source.queue} got ${strays} of the messages that its bindings should have kept out.`]
-        : [],
+    notes: strays > 0 ? [`${source.queue} got ${strays} of the messages that its bindings should have kept out.`] : [],
     receipts,
     untaken,
     starved: end.idle && ends.some((one) => one.starved),

@@ -33,16 +33,8 @@ const ABOUT_THE_WHOLE = new Set([
 ]);
 
 /** Why nothing was measured, if nothing was. A broker that takes no message at all has been measured: it fails. */
-function emptiness({
-  workload,
-  messages,
-  mirror,
-  window,
-  rate,
-  stop,
-  service,
-  churn,
-}: Measurements): string | undefined {
+function emptiness(run: Measurements, member = false): string | undefined {
+  const { workload, messages, mirror, window, rate, stop, service, churn } = run;
   const { published, returned, refused, notSent, inDoubt } = messages;
   const reached = (receipts: Receipts) =>
     receipts.consumed + receipts.dropped + receipts.queued + receipts.withheld > 0;
@@ -55,12 +47,18 @@ function emptiness({
   if (returned === published) return 'Every message came back unroutable: no queue is bound for its key.';
   const taken = published - returned - refused - notSent - inDoubt;
   if (taken === 0 || workload.consumers.count === 0 || service.gaps.length > 0) return undefined;
+  // A rare subscriber may lose all of its few messages. If the run made the bindings itself, that is a loss like any other.
+  if (member && workload.topology.declare && !workload.topology.reuse) return undefined;
   if (!reached(messages)) return `The broker took ${plural(taken, 'message')}, but they reached nobody.`;
   return mirror && !reached(mirror) ? 'No message reached the mirror.' : undefined;
 }
 
 /** Reasons for which nothing in the run can be believed. */
-function* validity(run: Measurements, { missingShards }: Circumstances, checkEmptiness = true): Generator<Evidence> {
+function* validity(
+  run: Measurements,
+  { missingShards, member }: Circumstances,
+  checkEmptiness = true,
+): Generator<Evidence> {
   if (missingShards.length > 0) {
     yield found('shards', 'invalid', `No result from shard ${missingShards.map((index) => index + 1).join(', ')}.`);
   }
@@ -68,7 +66,7 @@ function* validity(run: Measurements, { missingShards }: Circumstances, checkEmp
     yield found(run.stop.reason, 'invalid', run.stop.detail ?? run.stop.reason);
     return;
   }
-  const empty = checkEmptiness && emptiness(run);
+  const empty = checkEmptiness && emptiness(run, member);
   if (empty) yield found('measured', 'invalid', empty);
 }
 
@@ -264,5 +262,9 @@ export function judgeTogether(run: Measurements, circumstances: Circumstances, m
   const quoted = quote(theirs, workload.flows ? 'flow' : 'subscriber');
   const notes = own.filter(({ outcome }) => outcome === 'note');
   const evidence = [...own.filter(({ outcome }) => outcome !== 'note'), ...quoted, ...notes];
-  return { verdict: decide(evidence, fatal), evidence, limiter };
+  // The failures of an invalid member are not to be believed.
+  const believed = members.flatMap(({ verdict, evidence = [] }) =>
+    evidence.filter(({ outcome }) => verdict !== 'invalid' || outcome === 'invalid'),
+  );
+  return { verdict: decide([...own, ...believed], fatal), evidence, limiter };
 }

@@ -53,4 +53,5 @@ export function mapBrokers(workload: Workload, change: (urls: NonNullable<Urls>)
 }
 
 /** Shards may reach one broker by different addresses, so they are compared without them. */
-export const withoutBrokers = (workload: Workload): Workload => mapBrokers({ ...workload, management: undefined }, () => undefined);
+export const withoutBrokers = (workload: Workload): Workload =>
+  mapBrokers({ ...workload, management: undefined }, () => undefined);

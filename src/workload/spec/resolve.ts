@@ -108,6 +108,7 @@ function resolveFlow(given: z.output<typeof flowSchema>, named: boolean, problem
     topology: { ...topology, keep: topology.keep ?? fills },
     publishers: sized ? publishers : { ...publishers, messageSize: publishers.messageSize ?? DEFAULT_SIZE },
     ...(subscribers && { subscribers }),
+    ...(subscribers?.length === 0 && { consumers: { ...given.consumers, count: 0 } }),
   };
 }
 
@@ -217,5 +218,7 @@ export function resolveSuite(spec: SuiteSpec, overrides: WorkloadSpec = {}): Wor
 
 export function withoutPasswords(given: Workload): Workload {
   const workload = given.management ? { ...given, management: redactManagement(given.management) } : given;
-  return mapBrokers(workload, (urls) => (typeof urls === 'string' ? redactUrl(urls) : urls.map((url) => redactUrl(url))));
+  return mapBrokers(workload, (urls) =>
+    typeof urls === 'string' ? redactUrl(urls) : urls.map((url) => redactUrl(url)),
+  );
 }

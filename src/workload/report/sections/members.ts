@@ -83,17 +83,15 @@ export function memberBlocks(
       : []),
     ...sideBySide(run, members),
   ];
-  const details = all
-    .slice(0, MOST_SECTIONS)
-    .map(
-      ({ label, run }): Block => ({
-        kind: 'section',
-        title: label,
-        verdict: run.verdict,
-        folded: true,
-        blocks: blocksOf(run),
-      }),
-    );
+  const details = all.slice(0, MOST_SECTIONS).map(
+    ({ label, run }): Block => ({
+      kind: 'section',
+      title: label,
+      verdict: run.verdict,
+      folded: true,
+      blocks: blocksOf(run),
+    }),
+  );
   const more =
     all.length > MOST_SECTIONS
       ? [`These are the first ${MOST_SECTIONS}. The JSON result has all ${all.length} in full.`]
