@@ -3,11 +3,12 @@ import type { Table } from '../codec/values.js';
 import type { Policy } from './definitions.js';
 import type { QueueType } from './queue-arguments.js';
 
-type Target = QueueType | 'exchange';
+type Target = QueueType | 'stream' | 'exchange';
 
 const applyTo: Record<Target, string[]> = {
   classic: ['all', 'queues', 'classic_queues'],
   quorum: ['all', 'queues', 'quorum_queues'],
+  stream: ['all', 'queues', 'streams'],
   exchange: ['all', 'exchanges'],
 };
 
@@ -23,6 +24,10 @@ const foreignKeys: Record<Target, string[]> = {
     'target-group-size',
   ],
   quorum: [...STREAM_KEYS, 'queue-mode', 'queue-master-locator'],
+  stream: [
+    ...['dead-letter-exchange', 'dead-letter-routing-key', 'dead-letter-strategy', 'delivery-limit', 'expires'],
+    ...['max-length', 'max-in-memory-length', 'max-in-memory-bytes', 'message-ttl', 'overflow', 'queue-mode'],
+  ],
   exchange: [],
 };
 

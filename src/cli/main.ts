@@ -11,6 +11,7 @@ const commands = new Map<string, () => Promise<Command>>([
   ['report', async () => (await import('./report.js')).reportCommand()],
   ['merge', async () => (await import('./merge.js')).mergeCommand()],
   ['perftest', async () => (await import('./perftest.js')).perftestCommand()],
+  ['import', async () => (await import('./import.js')).importCommand()],
   ['send', async () => (await import('./send.js')).sendCommand()],
   ['receive', async () => (await import('./receive.js')).receiveCommand()],
   ['unpark', async () => (await import('./unpark.js')).unparkCommand()],

@@ -1,3 +1,4 @@
+import type { MetricsOptions } from '../workload/live/metrics.js';
 import { UsageError } from './exit.js';
 
 export interface MetricsFlags {
@@ -5,9 +6,12 @@ export interface MetricsFlags {
   metricsHost?: string;
 }
 
-export async function startMetrics({ metricsPort: port, metricsHost: host }: MetricsFlags, perftest?: boolean) {
+export async function startMetrics(
+  { metricsPort: port, metricsHost: host }: MetricsFlags,
+  more?: Partial<MetricsOptions>,
+) {
   if (port === undefined && host !== undefined) throw new UsageError('--metrics-host needs --metrics-port');
   if (port === undefined) return undefined;
   const { serveMetrics } = await import('../workload/live/metrics.js');
-  return serveMetrics({ port, host, perftest });
+  return serveMetrics({ ...more, port, host });
 }

@@ -25,14 +25,20 @@ function inPerfTestTerms(error: unknown): unknown {
 }
 
 async function perftest(args: string[], _options: object, command: Command): Promise<void> {
-  const flags = new Flags(args);
-  if (flags.has('help')) command.help();
-  const workload = (await import('../workload/perftest/translate.js')).translate(flags);
+  const flags = new Flags(args, process.env);
+  if (flags.has('help') || flags.has('metrics-help')) command.help();
+  if (flags.has('environment-variables')) return void process.stdout.write(`${describeFlags(process.env)}\n`);
+  if (flags.has('version')) return void process.stdout.write(`amqpwire ${command.parent?.version()}\n`);
+  let workload = (await import('../workload/perftest/translate.js')).translate(flags);
   const threads = flags.number('threads', { min: 1, max: MOST_THREADS });
   const confirmTimeout = flags.number('confirm-timeout', { min: -1 }) ?? 30;
   const port = flags.number('metrics-prometheus-port', { max: 65_535 }) ?? 8080;
   if (flags.has('metrics-host') && !flags.has('metrics-prometheus')) flags.refuse('metrics-host', 'it needs -mpr');
-  if (flags.has('trace') && threads !== undefined) flags.refuse('trace', 'it cannot be used with --threads');
+  const metrics = (await import('../workload/perftest/metrics.js')).metricsOf(flags);
+  const trace = (['trace', 'verbose', 'verbose-full'] as const).find((name) => flags.has(name));
+  if (trace && threads !== undefined) flags.refuse(trace, 'it cannot be used with --threads');
+  const startupSeconds = flags.number('servers-startup-timeout', { min: -1 }) ?? -1;
+  const needed = flags.number('servers-up-limit', { min: -1, max: [workload.broker].flat().length }) ?? -1;
   flags.remarks().forEach(warn);
   if (flags.has('dry-run')) {
     const { formatWorkloads } = await import('../workload/spec/file.js');
@@ -40,6 +46,10 @@ async function perftest(args: string[], _options: object, command: Command): Pro
     return;
   }
 
+  if (startupSeconds > 0) {
+    const { awaitBrokers } = await import('../workload/perftest/startup.js');
+    workload = await awaitBrokers(workload, startupSeconds, needed > 0 ? needed : undefined);
+  }
   const { withConfirmTimeout } = await import('../workload/perftest/confirm-timeout.js');
   const { csvHeader, csvRow } = await import('../workload/perftest/csv.js');
   const execute = await executeOn(threads);
@@ -53,13 +63,13 @@ async function perftest(args: string[], _options: object, command: Command): Pro
       {
         json: flags.has('json'),
         plain: flags.has('plain'),
-        trace: flags.has('trace'),
+        trace: trace !== undefined,
         out: flags.text('out'),
         metricsPort: flags.has('metrics-prometheus') ? port : undefined,
         metricsHost: flags.text('metrics-host'),
       },
       {
-        perftestMetrics: true,
+        metrics,
         execute:
           workload.publishers.confirms && confirmTimeout > 0
             ? withConfirmTimeout(confirmTimeout, warn, execute)

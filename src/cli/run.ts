@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import type { MetricsOptions } from '../workload/live/metrics.js';
 import type { View } from '../workload/live/view.js';
 import type { Result, RunResult } from '../workload/result/schema.js';
 import type { RunOptions } from '../workload/run.js';
@@ -24,8 +25,8 @@ export interface Presentation extends RunOptions {
   run?(workloads: readonly Workload[], options: RunOptions, view: View): Promise<Result>;
   /** Leave out each run's heading, interval lines and summary. A terminal still gets the live panel. */
   brief?: boolean;
-  /** Serve PerfTest's metric names beside ours. */
-  perftestMetrics?: boolean;
+  /** How to serve the metrics, if the flags ask for them. */
+  metrics?: Partial<MetricsOptions>;
 }
 
 export const addOutputOptions = (command: Command): Command =>
@@ -48,11 +49,11 @@ export async function runAndReport(
   const { openView } = await import('../workload/live/view.js');
   const { prepareDirectory, saveResult } = await import('../workload/report/store.js');
   const { formatConclusion } = await import('../workload/report/conclusion.js');
-  const { run = runWorkloads, brief, perftestMetrics, ...options } = presentation;
+  const { run = runWorkloads, brief, metrics: served, ...options } = presentation;
 
   // What can fail does so now, and not after an hour's run.
   if (flags.out !== undefined) await prepareDirectory(flags.out);
-  const metrics = await startMetrics(flags, perftestMetrics);
+  const metrics = await startMetrics(flags, served);
   // With --json, standard output is the result's alone.
   const view = openView(flags.json ? process.stderr : process.stdout, { plain: flags.plain || flags.trace, brief });
   if (metrics) view.say(`Metrics are at ${metrics.url}`);

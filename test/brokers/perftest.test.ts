@@ -96,11 +96,13 @@ describe.skipIf(!rabbitmq.available)('beside the real PerfTest', () => {
     },
   );
 
-  test('every flag that we call its has those names there, and takes a value there if it does here', async () => {
+  test('we know each of its flags, by both names, and take a value where it does', async () => {
     const helps = await Promise.all([theirs('--help'), theirs('--metrics-help')]);
     const known = helps.flatMap(({ stdout }) => stdout.match(/-\S+,--\S+( <arg>)?/g));
     const claimed = [...describeFlags().matchAll(/^ {2}(-\S+), (--\S+)( \S)?/gm)];
-    expect(claimed.length).toBeGreaterThan(40);
-    for (const [, short, long, value] of claimed) expect(known).toContain(`${short},${long}${value ? ' <arg>' : ''}`);
+    expect(known.length).toBeGreaterThan(100);
+    expect(claimed.map(([, short, long, value]) => `${short},${long}${value ? ' <arg>' : ''}`).sort()).toEqual(
+      known.sort(),
+    );
   });
 });

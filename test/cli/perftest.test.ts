@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { startBroker } from '../../src/broker/index.js';
@@ -82,6 +84,32 @@ test("it serves the dashboard's metrics, and writes a CSV in which the name stay
   expect(readFileSync(csv, 'utf8')).toMatch(/^'=1\+1,0\.1,\d+,0,\d+,0,\d+,/m);
 });
 
+test('the metrics take a path, a prefix, labels and fixed gauges', async () => {
+  const running = start('-r 50 -i 0.1 -mpr -mpp 0 -mpe stats -mpx load_ -mt site=north -em expected=50');
+  const [url] = await running.printed(/http:\/\/127\.0\.0\.1:\d+\/stats/);
+  const metrics = await (await fetch(url)).text();
+  expect(metrics).toContain('load_expected{site="north"} 50');
+  expect(metrics).toContain('load_published{site="north"}');
+});
+
+test('-sst and -sul start the run on the brokers that are up', async () => {
+  const down = createServer((socket) => socket.destroy());
+  await once(down.listen(0, '127.0.0.1'), 'listening');
+  onTestFinished(() => void down.close());
+  const run = await perftest(
+    `-H amqp://127.0.0.1:${(down.address() as AddressInfo).port},${broker.url} -sst 30 -sul 1 -C 5`,
+  );
+  expect(run, run.stderr).toMatchObject({ code: 0, workload: { broker: [expect.any(String)] } });
+});
+
+test('-dcr ends the run when a connection is lost', async () => {
+  const proxy = await startProxy(broker.url);
+  const running = start('-r 100 -dcr -i 0.1', proxy.url);
+  await running.printed(/consumed +[1-9]/);
+  await proxy.close();
+  expect(await running.ended).toMatchObject({ code: 2, stdout: expect.stringContaining('INVALID') });
+});
+
 test('-ct ends a run whose confirms stay away', async () => {
   const proxy = await startProxy(broker.url);
   onTestFinished(() => proxy.close());
@@ -99,8 +127,8 @@ test('--help lists the flags, and one that is not supported is refused by name',
     ['help', 'perftest'],
   ])
     expect(await command(args)).toMatchObject({ code: 0, stdout: expect.stringContaining('-qq, --quorum-queue') });
-  expect(await perftest('--nack')).toMatchObject({
+  expect(await perftest('-mda')).toMatchObject({
     code: 3,
-    stderr: expect.stringContaining('--nack is not supported'),
+    stderr: expect.stringContaining('-mda: nothing is sent to Datadog'),
   });
 });

@@ -50,6 +50,29 @@ function cannotCheck(queue: string, error: unknown): unknown {
   return new WorkloadError(`cannot check the queue ${queue}: ${error.message}`, { cause: error });
 }
 
+function queueSettings({ workload: { topology }, deadLetters }: Source) {
+  const deadLettering = deadLetters && { 'x-dead-letter-exchange': '', 'x-dead-letter-routing-key': deadLetters.queue };
+  return { type: topology.queueType, arguments: { ...topology.arguments, ...deadLettering } };
+}
+
+function bindingKeysOf({ plan, traffic }: Path, { bindingKeys }: Source): string[] {
+  const sent = traffic.keys.length > 0 ? traffic.keys : [plan.routingKey];
+  return bindingKeys.flatMap((key) => (key === EVERY_KEY ? sent : key));
+}
+
+/** No other connection may touch an exclusive queue, so its consumer declares it, and the run never learns its depth. */
+export async function declareExclusive(session: Session, path: Path, source: Source): Promise<void> {
+  const { queue, workload } = source;
+  const { exchange } = path.plan;
+  try {
+    await session.declareQueue(queue, { ...queueSettings(source), exclusive: true });
+    for (const key of exchange === '' ? [] : bindingKeysOf(path, source))
+      await session.bindQueue({ queue, exchange, key, arguments: workload.topology.bindingArguments });
+  } catch (error) {
+    throw asWorkloadError(error, `declare the exclusive queue ${queue}`);
+  }
+}
+
 /** Declares the topology, looks at its queues and removes what it made, on a connection that no alarm will block. */
 export class Admin {
   readonly connection: Connection;
@@ -124,13 +147,14 @@ export class Admin {
     if (!topology.declare && path.plan.exchange !== '' && (await this.#lacks(path.plan.exchange))) {
       throw new WorkloadError(`the exchange ${path.plan.exchange} does not exist, and topology.declare is false`);
     }
-    if (path.sources.length === 0 && topology.declare) {
+    if ((path.sources.length === 0 || topology.exclusive) && topology.declare) {
       await this.#declareExchange(path.plan).catch((error) => {
         throw asWorkloadError(error, `declare the exchange ${path.plan.exchange}`);
       });
     }
     for (const source of path.sources) {
       const { topology } = source.workload;
+      if (topology.exclusive && source.kind !== 'replies') continue;
       const declares =
         topology.declare || source.kind === 'replies' || (topology.queuePerConsumer && source.kind === 'queue');
       // A run that only publishes to an existing exchange need not name a queue, and then knows of none.
@@ -228,8 +252,9 @@ export class Admin {
       source.end.doubt = `consumers outside the run read ${source.queue} too`;
   }
 
-  async #declare({ plan, traffic }: Path, source: Source, isNew: boolean): Promise<void> {
-    const { kind, queue, workload, bindingKeys, deadLetters } = source;
+  async #declare(path: Path, source: Source, isNew: boolean): Promise<void> {
+    const { plan } = path;
+    const { kind, queue, workload } = source;
     const { topology } = workload;
     const { exchange } = plan;
     // A broker with topics takes no bindings, so there its own configuration must feed the mirror.
@@ -241,21 +266,14 @@ export class Admin {
     }
     let doing = `declare the queue ${queue}`;
     try {
-      const deadLettering = deadLetters && {
-        'x-dead-letter-exchange': '',
-        'x-dead-letter-routing-key': deadLetters.queue,
-      };
-      const settings =
-        kind === 'replies' ? {} : { type: topology.queueType, arguments: { ...topology.arguments, ...deadLettering } };
+      const settings = kind === 'replies' ? {} : queueSettings(source);
       if (isNew || !topology.reuse) await this.#session.declareQueue(queue, settings);
       if (isNew || (this.#isPrivate(source) && topology.keep !== true)) this.#madeQueues.add(queue);
       if (kind === 'replies' || exchange === '') return;
       doing = `declare the exchange ${exchange}`;
       if (topology.declare) await this.#declareExchange(plan);
       doing = `bind ${queue} to ${exchange}`;
-      const sent = traffic.keys.length > 0 ? traffic.keys : [plan.routingKey];
-      for (const key of bindingKeys.flatMap((one) => (one === EVERY_KEY ? sent : one)))
-        await this.#bind(source, exchange, key);
+      for (const key of bindingKeysOf(path, source)) await this.#bind(source, exchange, key);
     } catch (error) {
       throw asWorkloadError(error, doing);
     }

@@ -2,7 +2,7 @@ import type { Protocol, Session } from '../../index.js';
 import { hasMembers } from '../spec/flows.js';
 import { type ConsumerGroup, type FlowPlan, type SourcePlan, shareOf } from '../spec/plan.js';
 import type { Workload } from '../spec/schema.js';
-import { asWorkloadError } from './admin.js';
+import { asWorkloadError, declareExclusive } from './admin.js';
 import { Churner } from './churn.js';
 import { Client, type Role } from './client.js';
 import { Path, type Source } from './path.js';
@@ -97,8 +97,9 @@ export class ClientGroup {
   }
 
   #joinConsumer({ sourceOf, toConsume, count }: ConsumerGroup): Join {
-    return (index, client, session) => {
+    return async (index, client, session) => {
       const place = this.#places.get(sourceOf(index)) as { path: Path; source: Source };
+      if (place.source.workload.topology.exclusive) await declareExclusive(session, place.path, place.source);
       this.#addReceiver({ ...place, index, client, session, quota: shareOf(toConsume, count, index) });
     };
   }

@@ -17,12 +17,12 @@ export function urlsFrom(broker: Workload['broker'], index: number): string[] {
 }
 
 export function connectOptions(run: RunState, name: string, protocol: Protocol | undefined): ConnectOptions {
-  const { heartbeat } = run.workload;
+  const { heartbeat, recovery } = run.workload;
   return {
     protocol,
     heartbeat: heartbeat === undefined ? undefined : millis(heartbeat) / 1000,
     name: `amqpwire ${run.workload.name} ${name}`,
-    recovery: RECOVERY,
+    recovery: (recovery && { minDelay: millis(recovery.minDelay), maxDelay: millis(recovery.maxDelay) }) ?? RECOVERY,
     trace: run.trace && ((event) => run.trace?.(event, name)),
     onError: (error) => {
       if (error.scope !== 'connection' && run.notes.size < 10) run.notes.add(`A client met an error: ${error.message}`);

@@ -72,13 +72,20 @@ export class Receiver {
   readonly #serving = new Set<Job>();
 
   constructor(run: RunState, { path, source, index, client, session, quota }: ReceiverPlace) {
-    const { acks, failureRate, foreign, startAfter = '0s', transactionSize } = source.workload.consumers;
+    const {
+      acks,
+      failureRate,
+      foreign,
+      startAfter = '0s',
+      startEvery = '0s',
+      transactionSize,
+    } = source.workload.consumers;
     const works = source.kind === 'queue';
     const { name, subscribers } = path.flow.workload;
     this.#run = run;
     this.path = path;
     this.source = source;
-    this.delayMicros = source.kind === 'replies' ? 0 : millis(startAfter) * 1000;
+    this.delayMicros = source.kind === 'replies' ? 0 : (millis(startAfter) + index * millis(startEvery)) * 1000;
     this.#settings = source.workload.consumers;
     this.#random = new Random(
       run.seed,

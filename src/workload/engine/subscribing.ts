@@ -21,10 +21,10 @@ function filterFor({ dialect }: Session, headers: Record<string, Scalar>): Filte
 
 export function consumeOptions(session: Session, { workload, kind }: Source, quota: number): ConsumeOptions {
   const { pattern, publishers, consumers, topology } = workload;
-  const { prefetch, acks, exclusive, filter, startAfter } = consumers;
+  const { prefetch, acks, exclusive, filter, startAfter, startEvery } = consumers;
   const basics = { prefetch: Math.min(prefetch, quota), settle: acks ? 'manual' : 'none' } as const;
   if (kind === 'replies') return basics;
-  const fromTheStart = publishers.count === 0 || pattern === 'backlog' || startAfter !== undefined;
+  const fromTheStart = publishers.count === 0 || pattern === 'backlog' || (startAfter ?? startEvery) !== undefined;
   const offset = consumers.offset ?? (fromTheStart ? 'first' : 'next');
   const isTime = typeof offset === 'string' && !['first', 'last', 'next'].includes(offset);
   return {

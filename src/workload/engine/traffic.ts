@@ -60,10 +60,11 @@ export class Traffic {
   /** A message with all that never changes. */
   blank(): Message {
     const { properties, headers, durable, body } = this.#publishers;
-    const { ttl, priority, ...plain } = properties;
+    const { ttl, priority, timestamp, ...plain } = properties;
     const message: Message = { body: undefined, correlationId: undefined, durable, ...plain };
     if (body === 'json') message.contentType ??= 'application/json';
     if (ttl !== undefined) message.ttl = Math.round(millis(ttl));
+    if (timestamp !== undefined) message.timestamp = new Date(timestamp);
     if (typeof priority === 'number') message.priority = priority;
     if (Object.keys(headers).length > 0) message.headers = { ...headers } as Table;
     return message;

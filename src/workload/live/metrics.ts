@@ -15,8 +15,17 @@ export interface MetricsOptions {
   port: number;
   /** Loopback, unless given. */
   host?: string;
-  /** Also serve the names that PerfTest's Grafana dashboard reads. */
-  perftest?: boolean;
+  /** Also serve the names that PerfTest's Grafana dashboard reads, or the same with another prefix and more gauges. */
+  perftest?: boolean | PerfTestMetrics;
+  /** /metrics, unless given. */
+  path?: string | undefined;
+  /** For every metric. */
+  labels?: Record<string, string>;
+}
+
+interface PerfTestMetrics {
+  prefix?: string;
+  gauges?: Record<string, number>;
 }
 
 /** Pass `onInterval` and `onRun` to a run. */
@@ -152,14 +161,17 @@ function memberMetrics(registry: Registry, noun: 'flow' | 'subscriber'): Pick<Me
 }
 
 /** As in PerfTest, the gauges are messages a second and the quantiles are recent: here, those of the last interval. */
-function perftestMetrics(registry: Registry): (interval: Interval) => void {
+function perftestMetrics(registry: Registry, options: PerfTestMetrics): (interval: Interval) => void {
+  const { prefix = 'perftest_', gauges: fixed = {} } = options;
+  for (const [name, value] of Object.entries(fixed))
+    registerCounted(registry, 'gauge', `${prefix}${name}`, 'A fixed value.', () => [{ labels: {}, value }]);
   const gauges = (['published', 'confirmed', 'refused', 'returned', 'consumed'] as const).map((key) => {
-    const name = `perftest_${key === 'refused' ? 'nacked' : key}`;
+    const name = `${prefix}${key === 'refused' ? 'nacked' : key}`;
     return [key, new Gauge({ name, help: `Messages ${key} a second.`, registers: [registry] })] as const;
   });
   let last: Interval | undefined;
   const summaries = (['endToEnd', 'confirm'] as const).map((kind) => {
-    const name = kind === 'confirm' ? 'perftest_confirm_latency_seconds' : 'perftest_latency_seconds';
+    const name = `${prefix}${kind === 'confirm' ? 'confirm_' : ''}latency_seconds`;
     const total = { kind, count: 0, micros: 0 };
     registerCounted(registry, 'summary', name, `The ${kind} latency.`, () => [
       ...Object.entries(PERFTEST_QUANTILES).map(([quantile, at]) => ({
@@ -182,12 +194,14 @@ function perftestMetrics(registry: Registry): (interval: Interval) => void {
 }
 
 /** Serves Prometheus metrics at /metrics. They advance once an interval, and cost nothing for each message. */
-export async function serveMetrics({ port, host, perftest }: MetricsOptions): Promise<MetricsServer> {
+export async function serveMetrics(options: MetricsOptions): Promise<MetricsServer> {
+  const { port, host, perftest, path = '/metrics', labels = {} } = options;
   const registry = new Registry();
+  registry.setDefaultLabels(labels);
   const own = [ownMetrics(registry), memberMetrics(registry, 'flow'), memberMetrics(registry, 'subscriber')];
-  const theirs = perftest ? perftestMetrics(registry) : undefined;
+  const theirs = perftest ? perftestMetrics(registry, perftest === true ? {} : perftest) : undefined;
   const server = createServer(async (request, response) => {
-    if (request.url?.split('?')[0] !== '/metrics') response.writeHead(404).end('The metrics are at /metrics\n');
+    if (request.url?.split('?')[0] !== path) response.writeHead(404).end(`The metrics are at ${path}\n`);
     else response.writeHead(200, { 'content-type': registry.contentType }).end(await registry.metrics());
   });
   try {
@@ -198,7 +212,7 @@ export async function serveMetrics({ port, host, perftest }: MetricsOptions): Pr
   }
   const { address, port: bound } = server.address() as AddressInfo;
   return {
-    url: `http://${isIPv6(address) ? `[${address}]` : address}:${bound}/metrics`,
+    url: `http://${isIPv6(address) ? `[${address}]` : address}:${bound}${path}`,
     onInterval(interval, workload) {
       for (const metrics of own) metrics.onInterval(interval, workload);
       theirs?.(interval);

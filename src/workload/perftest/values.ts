@@ -1,4 +1,5 @@
 // The small languages inside PerfTest's flags.
+import { readFileSync } from 'node:fs';
 import type { FlagName, Flags } from './flags.js';
 
 const MOST_QUEUES = 10_000;
@@ -11,6 +12,9 @@ export function pairsOf(flags: Flags, name: FlagName): [string, string][] {
     return key ? [key.trim(), value.trim()] : flags.refuse(name, `expected KEY=VALUE, not "${entry}"`);
   });
 }
+
+export const tableOf = (flags: Flags, name: FlagName): Record<string, string | number | boolean> =>
+  Object.fromEntries(pairsOf(flags, name).map(([key, value]) => [key, typed(value)]));
 
 /** PerfTest sends whole numbers, true and false as such, and all else as text. */
 export function typed(value: string): string | number | boolean {
@@ -40,4 +44,28 @@ export function patternNames(flags: Flags): string[] | undefined {
   if (before === undefined) flags.refuse('queue-pattern', 'expected one %d, such as q-%d or q-%03d');
   const nameOf = (number: number) => `${before}${String(number).padStart(Number(zeros ?? 0), '0')}${after}`;
   return Array.from({ length: to - from + 1 }, (_, index) => nameOf(from + index));
+}
+
+export function fileNames(flags: Flags): string[] | undefined {
+  const file = flags.text('queue-file');
+  if (file === undefined) return undefined;
+  let text: string;
+  try {
+    text = new TextDecoder('utf-8', { fatal: true }).decode(readFileSync(file));
+  } catch (error) {
+    return flags.refuse('queue-file', `cannot read ${file} as UTF-8 text: ${(error as Error).message}`);
+  }
+  const names = text.split(/[\r\n]/).flatMap((line) => line.trim() || []);
+  if (names.length === 0 || names.length > MOST_QUEUES)
+    flags.refuse('queue-file', `expected 1 to ${MOST_QUEUES} names`);
+  return names;
+}
+
+/** The seconds in a duration of ISO 8601, of the units that Java takes. */
+export function isoSeconds(flags: Flags, name: FlagName): number | undefined {
+  const text = flags.text(name);
+  if (text === undefined) return undefined;
+  const [, ...parts] = /^P(?:(\d+)D)?(?:T(?:(\d+)H)?(?:(\d+)M)?(?:(\d+)(?:\.\d+)?S)?)?$/i.exec(text.trim()) ?? [];
+  const seconds = [86_400, 3600, 60, 1].reduce((total, unit, at) => total + unit * Number(parts[at] ?? 0), 0);
+  return seconds || flags.refuse(name, `expected a duration such as PT10M30S or P5DT8H, not "${text}"`);
 }

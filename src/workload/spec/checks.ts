@@ -120,6 +120,16 @@ function conflicts(workload: Workload): Conflict[] {
       'consumers.onFailure',
       'a rejected request would never be answered: use requeue',
     ],
+    [
+      topology.exclusive === true && (topology.queueType !== 'classic' || !topology.declare || consumers.count === 0),
+      'topology.exclusive',
+      'an exclusive queue is a classic one that a consumer declares',
+    ],
+    [
+      topology.exclusive === true && !topology.queuePerConsumer && consumers.sessionsPerConnection < consumers.count,
+      'topology.exclusive',
+      'only one connection may read the queue: set consumers.sessionsPerConnection to consumers.count',
+    ],
     [!consumers.acks && isStream, 'consumers.acks', 'a stream needs acks'],
     [
       !consumers.acks &&
@@ -340,6 +350,11 @@ export function checkAcrossFlows(workload: Workload): Problem[] {
   return [
     ...problemsIn([
       [clients > MAX_CLIENTS, 'publishers.count', tooMany],
+      [
+        !!workload.recovery && millis(workload.recovery.minDelay) > millis(workload.recovery.maxDelay),
+        'recovery.maxDelay',
+        'it is less than minDelay',
+      ],
       [millis(workload.heartbeat ?? '0s') % 1000 !== 0, 'heartbeat', 'use whole seconds'],
     ]),
     ...each,

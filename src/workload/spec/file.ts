@@ -17,7 +17,7 @@ import { resolveSuite, valueAt, withoutPasswords } from './resolve.js';
 import type { SuiteSpec, Workload, WorkloadSpec } from './schema.js';
 import { hideVariables, showVariables, substitute } from './variables.js';
 
-const MAX_FILE_SIZE = 1024 ** 2;
+export const MAX_FILE_SIZE = 1024 ** 2;
 const FILES = ['body.file', 'publishers.replay'];
 const FREE_FORM = new Set<unknown>(['arguments', 'bindingArguments', 'exchangeArguments', 'headers', 'filter']);
 
@@ -110,11 +110,13 @@ export async function loadWorkloads(file: string, overrides?: WorkloadSpec): Pro
   return parseWorkloads(source, { file, overrides });
 }
 
+/** A replacer for writing a file, so that no text in it is read back as a variable. */
+export const literal = (_key: unknown, value: unknown): unknown =>
+  typeof value === 'string' ? value.replaceAll('${', () => '$${') : value;
+
 /** Resolved workloads as a file that gives the same run, but for the passwords. */
 export function formatWorkloads(workloads: readonly Workload[], format: 'yaml' | 'json' = 'yaml'): string {
   const shown = workloads.map(withoutPasswords);
-  const literal = (_key: unknown, value: unknown) =>
-    typeof value === 'string' ? value.replaceAll('${', () => '$${') : value;
   const file = shown.length === 1 ? shown[0] : { workloads: shown };
   return format === 'json'
     ? `${JSON.stringify(file, literal, 2)}\n`

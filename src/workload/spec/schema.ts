@@ -5,8 +5,8 @@ import { count, duration, flag, perSecond, protocol, ratio, share, size, text, w
 export const MAX_MESSAGE_SIZE = 512 * 1024 ** 2;
 export const MAX_CLIENTS = 100_000;
 const MAX_COPIES = 10_000;
-const MAX_FLOWS = 1000;
-const MAX_KEYS = 100_000;
+export const MAX_FLOWS = 1000;
+export const MAX_KEYS = 100_000;
 
 const scalar = () =>
   z.union([z.string(), z.number(), z.boolean()], { error: 'expected text, a number, true or false' });
@@ -45,6 +45,7 @@ export const topologySchema = z.strictObject({
   mirror: text().optional().describe('A second queue that should get a copy of every message.'),
   declare: flag().default(true).describe('False uses what exists and declares nothing.'),
   reuse: flag().optional().describe('Take a queue or exchange that exists as it is, and declare only what is missing.'),
+  exclusive: flag().optional().describe("The queue belongs to its consumers' connection, and goes with it."),
   keep: z
     .union([word('exchange'), flag()])
     .optional()
@@ -126,6 +127,8 @@ const publishersSchema = z.strictObject({
       appId: text(),
       subject: text(),
       groupId: text(),
+      clusterId: text(),
+      timestamp: z.iso.datetime({ offset: true }),
     })
     .partial()
     .default({}),
@@ -134,6 +137,7 @@ const publishersSchema = z.strictObject({
 
 const consumersSchema = z.strictObject({
   ...clients,
+  startEvery: duration().optional().describe('They start one after another, this far apart.'),
   prefetch: count(1, 65_535).default(1000),
   acks: flag().default(true).describe('False lets the broker forget a message as it sends it.'),
   handlerTime: z
@@ -223,6 +227,10 @@ export const workloadSchema = z.strictObject({
   broker: urls().optional().describe('A URL, or several. Left out: the embedded broker.'),
   management: managementUrls.optional().describe("RabbitMQ's HTTP API, to sample during the run: a URL, or several."),
   heartbeat: duration().optional().describe('In whole seconds; 0s turns it off.'),
+  recovery: z
+    .union([z.literal(false), z.strictObject({ minDelay: stepTime(), maxDelay: stepTime() })])
+    .optional()
+    .describe('The pause between attempts to reconnect. False ends the run when a connection is lost.'),
   seed: count(0, 2 ** 32 - 1)
     .optional()
     .describe('For all that varies by chance. Left out: made from the run id.'),

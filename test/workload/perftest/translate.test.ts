@@ -91,6 +91,39 @@ const MEANINGS = {
       headers: { tenant: 'blue' },
     },
   },
+  '-f persistent mandatory -vr 1:2 3:4 -e --consumer-lat 5': {
+    topology: { exchange: 'direct' },
+    publishers: { durable: true, rate: [{ rate: 1 }, { rate: 3 }] },
+    consumers: { handlerTime: '5us' },
+  },
+  '-h amqps://a?heartbeat=1 -M 9000 -se -sni one,two -b 7 -cri 30-60': {
+    broker: 'amqps://a?heartbeat=1&frame_max=9000&auth_mechanism=EXTERNAL&server_name_indication=one',
+    heartbeat: '7s',
+    recovery: { minDelay: '30s', maxDelay: '60s' },
+  },
+  '-dcr -ew empty --netty-threads 4': { recovery: false, stopWhenIdle: '1s' },
+  '-vl 1000:60 -vl 0:30': {
+    consumers: {
+      handlerTime: [
+        { value: '1000us', for: '60s' },
+        { value: '0us', for: '30s' },
+      ],
+    },
+  },
+  '-u a,b -q 100 -Q 50': { consumers: { prefetch: 25 } },
+  '-po -pi 10 -L 500': { consumers: { pollEvery: '10ms', handlerTime: '10500us' } },
+  '-na': { consumers: { failureRate: 1, onFailure: 'requeue' } },
+  '-x 0 -p -u log -sco first': { topology: { queueType: 'stream' }, consumers: { offset: 'first' } },
+  '-u log -qa x-queue-type=stream -ca x-stream-offset=first': { consumers: { offset: 'first' } },
+  '-y 0': { subscribers: [], publishers: { mandatory: false } },
+  '-y 0 -f mandatory': { publishers: { mandatory: true } },
+  '-t fanout -K': { publishers: { routingKey: { keys: 100_000 } } },
+  '-t x-consistent-hash -K -k 1 -qp q%d -qpf 1 -qpt 2 -y 3': {
+    subscribers: [
+      { queue: 'q1', bindingKey: '1', consumers: { count: 2 } },
+      { queue: 'q2', bindingKey: '1', consumers: { count: 1 } },
+    ],
+  },
   '-r 20 -r 90 -A 100 -ms -hst 10': { publishers: { rate: 20 } },
 };
 
@@ -113,10 +146,16 @@ test.each([
 });
 
 test.each([
-  ['--json-body', '--json-body is not supported'],
-  ['-udsc', '-udsc is not supported'],
-  ['-m 10', '-m is not supported'],
-  ['-o2sec=hunter2', /^-o2sec is not supported/],
+  [
+    '-o2sec=hunter2 --what 1 -o2id me -mda --else',
+    /^-o2id, -o2sec: no token.*\n-mda: .*\n--what, --else: not known[^\n]*$/,
+  ],
+  ['-m 10 -c 5', '-m: it cannot be used with -c'],
+  ['-ma 10m', '-ma: expected a duration'],
+  ['-ew never', '-ew: expected empty or idle'],
+  ['-cri 60-30', '-cri: expected seconds'],
+  ['-qf /no/such/file', '-qf: cannot read'],
+  ['-E -qq', /^-E: /],
   ['amqp://me:hunter2@host', '"amqp://me:***@host" is not a flag'],
   ['-x', '-x needs a value'],
   ['-u -a', '-u needs a value'],
@@ -133,10 +172,23 @@ test.each([
   ['-qp q-%d -qpf 1', 'all three of'],
   ['-qp q -qpf 1 -qpt 2', '-qp: expected one %d'],
   ['-qp q%d -qpf 1 -qpt 999999999', '-qpt: expected a number from 1 to 10000'],
-  ['-t x-consistent-hash', /^-t: /],
+  ['-t hashed', /^-t: /],
   ['-u a -e amq.default -k b', /^-k: "b" cannot route/],
-  ['-y 0', 'would reach no queue'],
   ['--protocol 2', '--protocol: expected 0-9-1 or 1.0'],
 ])('perftest %s is refused', (line, message) => {
   expect(() => translate(line)).toThrow(message);
+});
+
+test('a variable wins over its flag, turns a switch off, and is named in an error', () => {
+  const environment = { RATE: '7', AUTOACK: 'false', VARIABLE_SIZE: '20:1,30:2', VERSION: '1.2' };
+  expect(fromPerfTest(['-r', '1', '-a'], environment)).toMatchObject({
+    publishers: { rate: 7, messageSize: [{ size: 20 }, { size: 30 }] },
+    consumers: { acks: true },
+  });
+  expect(() => fromPerfTest([], { TIME: '%e' })).toThrow(/^TIME: expected a whole number/);
+});
+
+test.each(['PERF', 'PERF_'])('with the prefix %s, only variables that begin with it are read', (prefix) => {
+  const environment = { RABBITMQ_PERF_TEST_ENV_PREFIX: prefix, PERF_RATE: '7', SIZE: '99' };
+  expect(fromPerfTest([], environment).publishers).toMatchObject({ rate: 7, messageSize: 12 });
 });
