@@ -31,7 +31,7 @@ describe.skipIf(!rabbitmq.managed)("RabbitMQ's management API", () => {
   test("a loss is put down to the queue's policy, and the node's memory and disk are read", async () => {
     await node.api('PUT', 'policies/shop/short', { pattern: '^short', definition: { 'max-length': 5 } });
     const topology = { queue: 'short.{run}' };
-    const spec = { broker: broker(), management, topology, pattern: 'backlog', messages: 50 } as const;
+    const spec = { broker: broker(), management, topology, pattern: 'backlog', messages: 50, drainFor: '3s' } as const;
     const [run] = (await runWorkload(spec)).runs;
     expect(run.messages.lost).toBe(45);
     expect(run.evidence.find(({ check }) => check === 'policies').text).toContain('short (max-length: 5)');

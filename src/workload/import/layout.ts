@@ -29,7 +29,8 @@ export function layOut(system: System): Layout {
   const declared = new Map(system.exchanges.map((exchange) => [exchange.name, exchange]));
   const exchangeOf = (name: string) => declared.get(name) ?? builtIn(name);
   const toQueues = system.bindings.filter((one) => one.destination_type === 'queue' && queues.has(one.destination));
-  const [from, to] = [groupBy(toQueues, (one) => one.source), groupBy(toQueues, (one) => one.destination)];
+  const routes = toQueues.map((one) => ({ ...one, matches: matcherOf(exchangeOf(one.source), [one]) }));
+  const [from, to] = [groupBy(routes, (one) => one.source), groupBy(toQueues, (one) => one.destination)];
   const bindingsOf = ({ name }: Queue) => to.get(name) ?? [];
 
   /** The queues that get this one's dead letters, and nothing else. */
@@ -38,7 +39,7 @@ export function layOut(system: System): Layout {
     if (typeof exchange !== 'string') return [];
     const ownKeys = [queue.name, ...bindingsOf(queue).map((one) => keyFor(exchangeOf(one.source), one))];
     const keys = typeof key === 'string' ? [key] : ownKeys;
-    const bound = (from.get(exchange) ?? []).filter((one) => keys.some(matcherOf(exchangeOf(exchange), [one])));
+    const bound = (from.get(exchange) ?? []).filter((one) => keys.some(one.matches));
     return (exchange === '' ? [String(key)] : bound.map(({ destination }) => destination))
       .flatMap((name) => queues.get(name) ?? [])
       .filter((target) => target !== queue && target.type !== 'stream' && !target.activity?.rate)

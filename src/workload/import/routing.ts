@@ -23,11 +23,15 @@ export const routesAs = ({ type, arguments: settings }: Exchange): Routing =>
 export const keyFor = (exchange: Exchange, { routing_key: key }: Binding): string =>
   routesAs(exchange) === 'topic' ? key.replace(/(?<=^|\.)[*#](?=\.|$)/g, 'any') : key;
 
-export const matcherOf = (exchange: Exchange, bindings: readonly Binding[]): ((key: string) => boolean) =>
-  keyMatcher(
-    routesAs(exchange),
-    bindings.map((binding) => binding.routing_key),
-  );
+export function matcherOf(exchange: Exchange, bindings: readonly Binding[]): (key: string) => boolean {
+  const routing = routesAs(exchange);
+  const keys = bindings.map((binding) => binding.routing_key);
+  const matches = keyMatcher(routing, keys);
+  if (routing !== 'topic') return matches;
+  // Thousands of keys are tried against thousands of patterns, and most differ before the first wildcard.
+  const stems = keys.map((key) => key.replace(/\.?[*#].*/s, ''));
+  return (key) => stems.some((stem) => key.startsWith(stem)) && matches(key);
+}
 
 /**
  * A rate for each key, such that each queue gets as nearly as possible its own. `reaches` lists, for each key, the
