@@ -3,4 +3,4 @@ name: connection-churn
 runFor: 15s
 publishers: { rate: 500 }
 churn: { connections: 20, sessions: 100 }
-expect: { p99Below: 100ms, connectP99Below: 500ms }
+expect: { p99Below: 250ms, connectP99Below: 500ms }

@@ -10,7 +10,7 @@ async function runOn(broker, spec) {
 
 const regions = { headers: { region: [{ value: 'eu' }, { value: 'us' }] } };
 
-describe.skipIf(!rabbitmq).each(['0-9-1', '1.0'])('RabbitMQ over %s', (protocol) => {
+describe.skipIf(!rabbitmq.available).each(['0-9-1', '1.0'])('RabbitMQ over %s', (protocol) => {
   const run = (spec) => runOn(rabbitmq.url, { protocol, ...spec });
 
   test('routes as the ledger expects, to every type of queue', async () => {
@@ -45,7 +45,7 @@ describe.skipIf(!rabbitmq).each(['0-9-1', '1.0'])('RabbitMQ over %s', (protocol)
   });
 });
 
-describe.skipIf(!rabbitmq)('RabbitMQ', () => {
+describe.skipIf(!rabbitmq.available)('RabbitMQ', () => {
   test("a plugin's exchange gives each message to one of the subscribers", async () => {
     const { verdict, counts } = await runOn(rabbitmq.url, {
       messages: 200,
@@ -79,7 +79,7 @@ describe.skipIf(!rabbitmq)('RabbitMQ', () => {
   });
 });
 
-test.skipIf(!artemis)('on Artemis a filter is a selector', async () => {
+test.skipIf(!artemis.available)('on Artemis a filter is a selector', async () => {
   const spec = { protocol: '1.0', messages: 100, publishers: regions, consumers: { filter: { region: 'eu' } } };
   const { verdict, messages } = await runOn(artemis.url, spec);
   expect([verdict, messages.lost, messages.consumed > 20, messages.consumed < 80]).toEqual(['passed', 0, true, true]);

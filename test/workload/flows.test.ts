@@ -18,6 +18,7 @@ import {
   runWorkload,
   serveMetrics,
 } from '../../src/workload/index.js';
+import { CoarseHistogram } from '../../src/workload/measure/coarse-histogram.js';
 import { withoutPasswords } from '../../src/workload/spec/resolve.js';
 import { choicesOf } from '../../src/workload/spec/varied.js';
 
@@ -281,6 +282,17 @@ test('a skew follows Zipf, and steps follow the time', () => {
   expect(counts.map((count) => Math.round(count / 1000))).toEqual([48, 24, 16, 12]);
   const steps = new Picker({ values: ['a', 'b'], weights: [10, 5], timed: true });
   expect([0, 9, 10, 14, 15].map((time) => steps.pick(random, time)).join('')).toBe('aabba');
+});
+
+test("an interval's percentiles are never low, and at most 2.2% high", () => {
+  const histogram = new CoarseHistogram();
+  for (const step of [1000, 7]) {
+    for (let rank = 1; rank <= 1000; rank++) histogram.add(rank * step, 2);
+    const { count, min, max, p50, p99 } = histogram.take();
+    expect([count, min, max]).toEqual([2000, step, 1000 * step]);
+    for (const ratio of [p50 / (500 * step), p99 / (990 * step)]) expect(ratio >= 1 && ratio <= 1.022).toBe(true);
+  }
+  expect(histogram.take()).toBeUndefined();
 });
 
 test('a JSON body has exactly the size asked for', () => {

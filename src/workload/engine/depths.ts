@@ -42,10 +42,12 @@ export class Depths {
         });
   }
 
-  /** The sum of each path's deepest queue, or of all that share its messages. NaN as for `deepest`. */
+  /** The sum of each path's deepest queue, or of all its subscribers' queues. NaN as for `deepest`. */
   total(paths: readonly Path[], now: number): number {
-    return sum(paths, ({ queues, sharesOut }) =>
-      sharesOut ? sum(queues, (source) => this.deepest([source], now)) : this.deepest(queues, now),
+    return sum(paths, ({ queues, plan }) =>
+      plan.workload.subscribers?.length
+        ? sum(queues, (source) => this.deepest([source], now))
+        : this.deepest(queues, now),
     );
   }
 

@@ -39,7 +39,7 @@ function isComplete(path: Path): boolean {
   if (path.sharesOut && path.outstanding() > 0) return false;
   return path.sources.every((source) => {
     const { id, readers, sent, deadLetters, deadLetterOf } = source;
-    if (deadLetters?.readers) return path.outstandingIn(source) <= 0;
+    if (deadLetters?.readers) return source.received.consumed + doneBy(deadLetters) >= sent.taken;
     if (readers === 0) return true;
     const counted = path.sharesOut || deadLetterOf !== undefined;
     return doneBy(source) >= sent.taken && (counted || path.ledger.reconcile(id).missing === 0);
@@ -208,9 +208,8 @@ export async function recordFinalDepth(
   const { end, queue, depthBefore, hasDepth } = source;
   const alone = run.shard.count === 1;
   const untraced = path.sharesOut || source.deadLetterOf !== undefined;
-  const missing = untraced
-    ? Math.max(path.outstanding(), path.outstandingIn(source))
-    : path.ledger.reconcile(source.id).missing;
+  // What such a queue lacks shows only once all the ledgers are joined, so its depth is always asked for.
+  const missing = untraced ? Math.max(1, path.outstanding()) : path.ledger.reconcile(source.id).missing;
   end.exhausted = exhausted || (source.readers === 0 && !alone);
   if (depthBefore > 0) end.depthBefore = depthBefore;
   const giveUpAt = run.clock.now() + QUIET_WHEN_UNKNOWN;

@@ -3,7 +3,7 @@ import { Recorder } from '../measure/histogram.js';
 import { Ledger, type Received } from '../measure/ledger.js';
 import { Silences } from '../measure/silences.js';
 import { tagOf } from '../measure/stamp.js';
-import { recordOf, sum } from '../result/helpers.js';
+import { greatest, recordOf, sum } from '../result/helpers.js';
 import { type Churn, type Histograms, HOLDS, type Hold, type LatencyKind, type SourceEnd } from '../result/schema.js';
 import { hasMembers, sharesOut } from '../spec/flows.js';
 import type { FlowPlan, PathPlan, SourcePlan } from '../spec/plan.js';
@@ -157,18 +157,14 @@ export class Path {
 
   /** What a source has yet to deliver. If it shares the messages with others, that is not known. */
   outstandingIn(source: Source): number {
-    const { sent, received, deadLetters } = source;
-    if (this.sharesOut) return 0;
-    if (source.deadLetterOf !== undefined) return Math.max(0, sent.taken - doneBy(source));
-    return sent.taken - received.consumed - Math.max(received.rejected, deadLetters ? doneBy(deadLetters) : 0);
+    return this.sharesOut ? 0 : source.sent.taken - doneBy(source);
   }
 
-  /** What the slowest of the path's queues has yet to deliver; or all of them, if they share the messages. */
+  /** What its subscribers have yet to deliver, in all. For queues that are alike, what the slowest has. */
   outstanding(): number {
-    if (this.sharesOut) return this.sent.taken - sum(this.queues, (one) => (one.deadLetterOf ? 0 : doneBy(one)));
-    let most = this.queues.length > 0 ? Number.NEGATIVE_INFINITY : 0;
-    for (const source of this.queues) most = Math.max(most, this.outstandingIn(source));
-    return most;
+    const { queues } = this;
+    if (this.sharesOut) return this.sent.taken - sum(queues, (one) => (one.deadLetterOf ? 0 : doneBy(one)));
+    return (this.plan.workload.subscribers ? sum : greatest)(queues, (source) => this.outstandingIn(source));
   }
 
   notePeaks(): void {

@@ -1,6 +1,7 @@
 import hdr, { type Histogram } from 'hdr-histogram-js';
 import type { Percentiles } from '../result/schema.js';
 import { WorkloadError } from '../spec/error.js';
+import { CoarseHistogram } from './coarse-histogram.js';
 
 /** A latency beyond a year is a broken clock or stamp, and must not size the histogram. */
 const LONGEST_MICROS = 365 * 86_400e6;
@@ -114,8 +115,7 @@ export class Recorder {
   /** One path's or queue's own values, when there are several. Two digits keep a thousand of them small. */
   #own: Histogram | undefined;
   /** Those of the current interval, for a time series of its own. */
-  #recent: Histogram | undefined;
-  readonly #keepRecent: boolean;
+  readonly #recent: CoarseHistogram | undefined;
   readonly #log: LatencyLog;
   readonly #keepOwn: boolean;
   #micros = 0;
@@ -123,7 +123,7 @@ export class Recorder {
   #measured = false;
 
   constructor(log: LatencyLog, keepOwn: boolean, keepRecent = false) {
-    this.#keepRecent = keepRecent;
+    this.#recent = keepRecent ? new CoarseHistogram() : undefined;
     this.#log = log;
     this.#keepOwn = keepOwn;
   }
@@ -142,31 +142,25 @@ export class Recorder {
     // Another machine's clock may be ahead of ours.
     const micros = this.#micros > 0 ? Math.min(Math.round(this.#micros), LONGEST_MICROS) : 0;
     this.#log.add(micros, this.#count, this.#measured);
-    if (this.#keepOwn && this.#measured) {
+    if (this.#keepOwn) {
+      // Making it takes a while, which is best spent in the warm-up.
       this.#own ??= fastHistogram(2);
-      this.#own.recordValueWithCount(micros, this.#count);
+      if (this.#measured) this.#own.recordValueWithCount(micros, this.#count);
     }
-    if (this.#keepRecent) {
-      this.#recent ??= fastHistogram(2);
-      this.#recent.recordValueWithCount(micros, this.#count);
-    }
+    this.#recent?.add(micros, this.#count);
     this.#count = 0;
   }
 
   /** The values since the last call, if there are any. */
   takeRecent(): Percentiles | undefined {
-    if (!this.#recent?.totalCount) return undefined;
-    const percentiles = percentilesOf(this.#recent);
-    this.#recent.reset();
-    return percentiles;
+    return this.#recent?.take();
   }
 
   /** Its own values, encoded. This frees its memory, so it can be called once. */
   takeOwn(): string | undefined {
-    const encoded = this.#own && encodeHistogram(this.#own);
+    const encoded = this.#own?.totalCount ? encodeHistogram(this.#own) : undefined;
     this.#own?.destroy();
-    this.#recent?.destroy();
-    this.#own = this.#recent = undefined;
+    this.#own = undefined;
     return encoded;
   }
 }

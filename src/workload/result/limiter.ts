@@ -8,7 +8,11 @@ import { formatCount, formatDuration, formatMicros, formatPercent, formatRate, f
 import { deliveriesPerMessage } from './readings.js';
 import { HOLDS, type Hold, type Limiter, type RunResult, type Service } from './schema.js';
 
-export type Measurements = Omit<RunResult, 'verdict' | 'evidence' | 'limiter'> & { service: Service };
+export type Measurements = Omit<RunResult, 'verdict' | 'evidence' | 'limiter'> & {
+  service: Service;
+  /** For a flow or a subscriber, the whole run's. One hiccup would be the p99 of a flow with few messages. */
+  generatorLag?: Pick<RunResult['latencyMicros'], 'ownLag' | 'sendLag'>;
+};
 
 /** A thread this busy has no time to spare. */
 export const SATURATED = 0.9;
@@ -29,7 +33,7 @@ const CAUSES: Record<Hold, string> = {
 /** Says how, if the generator could not keep to its own schedule. */
 export function generatorBehind(run: Measurements): string | undefined {
   if (run.targetRate === undefined) return undefined;
-  const { ownLag, sendLag } = run.latencyMicros;
+  const { ownLag, sendLag } = run.generatorLag ?? run.latencyMicros;
   const tolerated = run.workload.expect.generatorLagBelow;
   const limit = millis(tolerated) * 1000;
   if (ownLag.p99 >= limit) {

@@ -251,6 +251,7 @@ export function describeFlow({ plan, view, views, paths }: SettledFlow, whole: W
     workload,
     latencyComparable: plan.schedule !== undefined && workload.pattern !== 'backlog',
     generator: describeGenerator(view.parts, window),
+    generatorLag: run.latencyMicros,
     outages: view.parts.flatMap((part) => part.outages),
   };
   const circumstances = {

@@ -121,7 +121,12 @@ export function furthestBehind({ members = [] }: LiveInterval, withFlows: boolea
       interval,
       p99: mainLatency(interval)?.p99,
     }))
-    .sort((a, b) => waiting(b.interval) - waiting(a.interval) || (b.p99 ?? 0) - (a.p99 ?? 0));
+    .sort(
+      (a, b) =>
+        waiting(b.interval) - waiting(a.interval) ||
+        (b.p99 ?? 0) - (a.p99 ?? 0) ||
+        b.interval.backlog - a.interval.backlog,
+    );
 }
 
 /** One line for one interval. */

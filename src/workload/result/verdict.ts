@@ -198,7 +198,7 @@ const MOST_QUOTED = 3;
 const OUTCOME_ORDER = ['failed', 'invalid', 'passed', 'note'];
 
 /** The members' evidence under their names. What all of them say in the same words is said once. */
-function quote(members: readonly Member[], noun: string): Evidence[] {
+function quote(members: readonly Member[]): Evidence[] {
   const groups = new Map<string, (Evidence & { name: string })[]>();
   for (const { name, evidence = [] } of members) {
     for (const one of evidence) {
@@ -215,13 +215,7 @@ function quote(members: readonly Member[], noun: string): Evidence[] {
     return [
       ...group.slice(0, MOST_QUOTED).map((one) => found(check, outcome, `${one.name}: ${one.text}`)),
       ...(rest > 0
-        ? [
-            found(
-              check,
-              outcome,
-              `The check ${check} gave the same outcome for more ${noun}s: see each one's evidence.`,
-            ),
-          ]
+        ? [found(check, outcome, `The check ${check} had this outcome elsewhere too: see each flow and subscriber.`)]
         : []),
     ];
   });
@@ -235,8 +229,7 @@ function limiterAmong(run: Measurements, members: readonly Member[]): Limiter {
   const limited = members.filter(({ limiter }) => limiter && limiter.kind !== 'none');
   const first = limited.find(({ verdict }) => verdict !== 'passed') ?? limited[0];
   if (first?.limiter === undefined || whole.kind === 'generator') return whole;
-  const others = limited.length > 1 ? ` ${formatCount(limited.length - 1)} more met a limit too.` : '';
-  return { kind: first.limiter.kind, text: `${first.name}: ${first.limiter.text}${others}` };
+  return { kind: first.limiter.kind, text: `${first.name}: ${first.limiter.text}` };
 }
 
 /**
@@ -259,7 +252,7 @@ export function judgeTogether(run: Measurements, circumstances: Circumstances, m
   const said = (one: Evidence) =>
     own.some(({ check, outcome }) => check === one.check && outcome === one.outcome && ABOUT_THE_WHOLE.has(check));
   const theirs = members.map((member) => ({ ...member, evidence: member.evidence?.filter((one) => !said(one)) }));
-  const quoted = quote(theirs, workload.flows ? 'flow' : 'subscriber');
+  const quoted = quote(theirs);
   const notes = own.filter(({ outcome }) => outcome === 'note');
   const evidence = [...own.filter(({ outcome }) => outcome !== 'note'), ...quoted, ...notes];
   // The failures of an invalid member are not to be believed.

@@ -49,9 +49,11 @@ export function resolveArguments(given: Topology['arguments'], refuse: Refuse): 
   return settings;
 }
 
-/** The binding key that takes whatever is sent. To a hash exchange it is the queue's weight. */
+/** The binding key that takes whatever is sent. To a consistent-hash exchange it is the queue's weight. */
 export const catchAllKey = (topology: Topology): string =>
-  ({ direct: EVERY_KEY, topic: '#', one: '1', headers: '', every: '' })[routingOf(topology)];
+  topology.exchangeType === 'x-consistent-hash'
+    ? '1'
+    : { direct: EVERY_KEY, topic: '#', one: '', headers: '', every: '' }[routingOf(topology)];
 
 /** What the rest of a flow means for its topology. */
 export interface Setting {

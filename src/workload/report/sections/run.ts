@@ -66,7 +66,9 @@ function interruptions(run: RunResult): string {
 }
 
 export function summarizeRun(run: RunResult): string {
-  if (run.verdict === 'invalid') return `This run gives no verdict on the broker. ${complaints(run).join(' ')}`;
+  // The table below the summary lists every flow and subscriber that did not pass.
+  const reasons = complaints(run).slice(0, hasMembers(run.workload) ? 2 : undefined);
+  if (run.verdict === 'invalid') return `This run gives no verdict on the broker. ${reasons.join(' ')}`;
   const { service, messages } = run;
   const side = headlineSide(run.workload);
   const broker = brokerName(run.broker).replace(/^the /, 'The ');
@@ -78,7 +80,7 @@ export function summarizeRun(run: RunResult): string {
   const unconfirmed =
     messages.refused + messages.returned + messages.notSent + messages.inDoubt + messages.missedSchedule;
   return [
-    ...complaints(run),
+    ...reasons,
     `${broker} ${side === 'consumed' ? 'delivered' : 'took'} ${rate} ${period}${interruptions(run)}.`,
     ...(service?.failed && tolerated('errorRateBelow').length > 0 ? [`${describeFailures(service)}.`] : []),
     ...(hasMembers(run.workload)
