@@ -1,7 +1,6 @@
 import { bodyFiles, readBodyFile } from './engine/bodies.js';
 import { readCapture } from './engine/capture.js';
 import { newRunId, type PartOptions, runPart } from './engine/part.js';
-import { withBrokerSide } from './management/findings.js';
 import { withManagement } from './management/watch.js';
 import type { Part, Result, RunResult } from './result/schema.js';
 import { summarize, toResult } from './result/summarize.js';
@@ -54,7 +53,7 @@ export async function runWorkloads(workloads: readonly Workload[], options: RunO
         runId: workloads.length > 1 ? `${runId}-${index + 1}` : runId,
       }),
     );
-    const run = withBrokerSide(summarize(parts), parts);
+    const run = summarize(parts);
     // The embedded broker's port is chance, and no setting of the run.
     if (workload.broker === undefined) delete run.workload.broker;
     runs.push(run);

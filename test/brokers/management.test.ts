@@ -30,6 +30,10 @@ describe.skipIf(!rabbitmq.managed)("RabbitMQ's management API", () => {
 
   test("a loss is put down to the queue's policy, and the node's memory and disk are read", async () => {
     await node.api('PUT', 'policies/shop/short', { pattern: '^short', definition: { 'max-length': 5 } });
+    // A node tells its figures only some seconds after it has started.
+    await expect
+      .poll(() => node.api('GET', 'nodes'), { timeout: 30_000, interval: 250 })
+      .toMatchObject([{ mem_used: expect.any(Number), disk_free: expect.any(Number) }]);
     const topology = { queue: 'short.{run}' };
     const spec = { broker: broker(), management, topology, pattern: 'backlog', messages: 50, drainFor: '3s' } as const;
     const [run] = (await runWorkload(spec)).runs;
@@ -57,6 +61,7 @@ describe.skipIf(!rabbitmq.managed)("RabbitMQ's management API", () => {
     const [workload] = parseWorkloads(stdout, { overrides: { broker: broker(), warmup: '0s', runFor: '1s' } });
     const flow = workload.flows.find(({ name }) => name === 'emails');
     expect(flow.consumers.count, stderr).toBe(3);
+    expect(stdout).toContain('x-max-length: 50000');
     expect(flow.publishers.rate).toBeGreaterThan(0.1);
 
     const [run] = (await runWorkload(workload)).runs;

@@ -1,6 +1,6 @@
 // Turns successive readings of the management API into the broker's side of a result. It has no I/O and no clock.
 import { sum } from '../result/helpers.js';
-import type { AlarmReading, NodeReading, QueueReading } from './requests.js';
+import type { AlarmReading, NodeReading, PolicyReading, QueueReading } from './requests.js';
 import type { BrokerSample, BrokerSide, Episode } from './schema.js';
 
 /** Past this many, samples are joined in pairs, so that a run of weeks still fits in memory. */
@@ -49,7 +49,8 @@ type Silence = Omit<BrokerSide['unanswered'][number], keyof Episode>;
 
 export class History {
   readonly #wanted: ReadonlySet<string>;
-  readonly #queues = new Map<string, BrokerSide['queues'][number]>();
+  readonly #queues = new Map<string, Omit<BrokerSide['queues'][number], 'policies' | 'definition'>>();
+  readonly #policies = new Map<string, PolicyReading>();
   readonly #leaderSeenAtMs = new Map<string, number>();
   readonly #nodes = new Map<string, BrokerSide['nodes'][number]>();
   readonly #alarms = new Episodes<AlarmReading>();
@@ -78,6 +79,14 @@ export class History {
     const byNode = (key: 'mem_used' | 'disk_free') =>
       Object.fromEntries(running.flatMap((node) => (node[key] === undefined ? [] : [[node.name, node[key]]])));
     return { memoryBytes: byNode('mem_used'), diskFreeBytes: byNode('disk_free') };
+  }
+
+  addPolicies(_atMs: number, all: readonly PolicyReading[]): void {
+    for (const reading of all) if (this.#wanted.has(reading.name)) this.#policies.set(reading.name, reading);
+  }
+
+  get knowsPolicies(): boolean {
+    return this.#policies.size > 0;
   }
 
   addQueues(atMs: number, all: readonly QueueReading[]): Partial<BrokerSample> {
@@ -117,7 +126,11 @@ export class History {
     return {
       samples: this.#samples,
       nodes: [...this.#nodes.values()],
-      queues: [...this.#queues.values()],
+      queues: [...this.#queues.values()].map((queue) => {
+        const { policy, operator_policy, effective_policy_definition = {} } = this.#policies.get(queue.name) ?? {};
+        const policies = [policy, operator_policy].filter((one) => one !== undefined);
+        return { ...queue, policies, definition: effective_policy_definition };
+      }),
       alarms: this.#alarms.all,
       nodesDown: this.#nodesDown.all,
       leaderChanges: this.#leaderChanges,
@@ -126,7 +139,7 @@ export class History {
   }
 
   #addQueue(atMs: number, reading: QueueReading): void {
-    const { name, type, state, members, policy, operator_policy } = reading;
+    const { name, type, state, members } = reading;
     const before = this.#queues.get(name);
     // During an election there is no leader, and `node` still names the old one.
     const leader = members === undefined ? reading.node : reading.leader;
@@ -147,8 +160,6 @@ export class History {
       type: type ?? before?.type,
       leader: leader ?? from,
       replicas: members?.length,
-      policies: [policy, operator_policy].filter((one) => one !== undefined),
-      definition: reading.effective_policy_definition ?? {},
       peakReady: Math.max(before?.peakReady ?? 0, isStream ? 0 : (reading.messages_ready ?? 0)),
       peakUnacknowledged: Math.max(before?.peakUnacknowledged ?? 0, reading.messages_unacknowledged ?? 0),
     });

@@ -1,4 +1,4 @@
-// What a run asks the management API, once a period.
+// What a run asks the management API.
 import { z } from 'zod';
 import { lenient, type Request } from './api.js';
 
@@ -12,11 +12,15 @@ const queue = z.object({
   node: name,
   leader: name,
   members: lenient(z.array(z.string())),
+  messages_ready: figure,
+  messages_unacknowledged: figure,
+});
+
+const policy = z.object({
+  name: z.string(),
   policy: name,
   operator_policy: name,
   effective_policy_definition: lenient(z.record(z.string(), z.json())),
-  messages_ready: figure,
-  messages_unacknowledged: figure,
 });
 
 const node = z.object({
@@ -31,11 +35,13 @@ const node = z.object({
 const alarm = z.object({ node: z.string(), resource: z.string() });
 
 export type QueueReading = z.infer<typeof queue>;
+export type PolicyReading = z.infer<typeof policy>;
 export type NodeReading = z.infer<typeof node>;
 export type AlarmReading = z.infer<typeof alarm>;
 
 export interface Readings {
   queues: QueueReading[];
+  policies: PolicyReading[];
   nodes: NodeReading[];
   alarms: AlarmReading[];
 }
@@ -47,6 +53,11 @@ export const requestsFor = (vhost: string): { [Subject in keyof Readings]: Reque
   queues: {
     path: `queues/${encodeURIComponent(vhost)}?disable_stats=true&enable_queue_totals=true&${columns(queue)}`,
     schema: z.array(queue),
+  },
+  // With its counts, a classic queue tells only its policy's name.
+  policies: {
+    path: `queues/${encodeURIComponent(vhost)}?disable_stats=true&${columns(policy)}`,
+    schema: z.array(policy),
   },
   nodes: { path: `nodes?${columns(node)}`, schema: z.array(node) },
   // The alarms in /api/nodes are statistics too.

@@ -94,6 +94,8 @@ export class ManagementSampler {
     };
     await Promise.all([
       ask('queues', history.addQueues),
+      // Policies seldom change, so they are read until they are known, and again at the end.
+      (!history.knowsPolicies || this.#stopped.signal.aborted) && ask('policies', history.addPolicies),
       ask('nodes', history.addNodes),
       ask('alarms', history.addAlarms),
     ]);

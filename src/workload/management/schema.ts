@@ -42,7 +42,9 @@ export const brokerSideSchema = z.object({
   leaderChanges: z.array(
     z.object({ queue: z.string(), from: z.string(), to: z.string(), afterMs: number, atMs: number }),
   ),
-  unanswered: z.array(z.object({ subject: z.enum(['queues', 'nodes', 'alarms']), why: z.string(), ...episode })),
+  unanswered: z.array(
+    z.object({ subject: z.enum(['queues', 'policies', 'nodes', 'alarms']), why: z.string(), ...episode }),
+  ),
 });
 
 export type BrokerSide = z.infer<typeof brokerSideSchema>;

@@ -2,6 +2,7 @@ import { createRequire } from 'node:module';
 import { availableParallelism } from 'node:os';
 import { isDeepStrictEqual } from 'node:util';
 import { seedOf } from '../engine/random.js';
+import { withBrokerSide } from '../management/findings.js';
 import { WorkloadError } from '../spec/error.js';
 import { hasMembers, withoutBrokers } from '../spec/flows.js';
 import { describeIdleQueues, type FlowPlan, planOf } from '../spec/plan.js';
@@ -133,7 +134,7 @@ export function summarize(parts: readonly Part[]): RunResult {
   const members = workload.flows ? flows : workload.subscribers?.length ? flows[0]?.subscribers : undefined;
   const judgement = members ? judgeTogether(run, circumstances, members) : judge(run, circumstances);
   const { name, protocol, ...rest } = run;
-  return { name, protocol, ...judgement, ...rest };
+  return withBrokerSide({ name, protocol, ...judgement, ...rest }, parts);
 }
 
 /** A result for which more runs were `planned` than made does not pass. */

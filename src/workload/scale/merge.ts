@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import { withBrokerSide } from '../management/findings.js';
 import { FORMAT, type Part, partSchema, type Result, type RunResult } from '../result/schema.js';
 import { summarize, toResult } from '../result/summarize.js';
 import { formatPath, WorkloadError } from '../spec/error.js';
@@ -47,7 +46,7 @@ function mergeRun(records: readonly ShardRecord[]): RunResult {
   const parts = records.flatMap((record) => record.parts).sort((a, b) => a.shard.index - b.shard.index);
   let run: RunResult;
   try {
-    run = withBrokerSide(summarize(parts), parts);
+    run = summarize(parts);
   } catch (cause) {
     if (cause instanceof WorkloadError) throw cause;
     throw new WorkloadError(`a shard's ledger or histograms are damaged: ${(cause as Error).message}`, { cause });

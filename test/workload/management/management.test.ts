@@ -54,7 +54,7 @@ test.each([
     expect(run).toMatchObject({ verdict: 'passed', messages: { consumed: 20 } });
     expect(textsOf(run, 'management')[0]).toContain(words);
     expect(api.requests.filter(({ path }) => path.includes('elsewhere'))).toEqual([]);
-    if (answer?.raw[0] === 401) expect(api.requests).toHaveLength(3);
+    if (answer?.raw[0] === 401) expect(api.requests).toHaveLength(4);
   },
   20_000,
 );
@@ -154,7 +154,7 @@ test('an outage names a leader change near it, and not one long after', () => {
 
 test('a policy with a limit is named only if messages are missing', () => {
   const capped = (history) =>
-    history.addQueues(0, [{ ...quorum('a'), policy: 'cap', effective_policy_definition: { 'max-length': 5 } }]);
+    history.addPolicies(0, [{ name: 'q', policy: 'cap', effective_policy_definition: { 'max-length': 5 } }]);
   expect(textsOf(judged('none', capped, { lost: 3 }), 'policies')).toEqual([
     expect.stringContaining('q is under the policy cap (max-length: 5)'),
   ]);
