@@ -1,4 +1,6 @@
+import { once } from 'node:events';
 import { mkdtempSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
@@ -21,6 +23,7 @@ import {
 import { CoarseHistogram } from '../../src/workload/measure/coarse-histogram.js';
 import { withoutPasswords } from '../../src/workload/spec/resolve.js';
 import { choicesOf } from '../../src/workload/spec/varied.js';
+import { startRelay } from './drills/relay.js';
 
 let broker;
 beforeAll(async () => {
@@ -188,6 +191,30 @@ test('a slow subscriber misses its own objective, and comes first in every repor
   expect(renderReport(reread, 'html')).not.toContain('<slow>');
 });
 
+test("a subscriber's consumers can have a broker of their own, and its downtime is its own", async () => {
+  const relay = await startRelay(broker.url);
+  const subscribers = [
+    { name: 'near' },
+    { name: 'far', consumers: { broker: relay.url }, expect: { downtimeBelow: '500ms' } },
+  ];
+  const onStart = () => void setTimeout(relay.begin('stall', ['consumer']), 1200);
+  const run = await runOf({ messages: 40, publishers: { rate: 100 }, subscribers }, { onStart });
+  await relay.close();
+  expect(relay.record.delivered.size).toBe(40);
+  const [near, far] = run.flows[0].subscribers;
+  expect([near.verdict, far.verdict]).toEqual(['passed', 'failed']);
+  expect(far.service.downtimeMs - near.service.downtimeMs).toBeGreaterThan(500);
+});
+
+test('churn that cannot connect fails the run', async () => {
+  const server = createServer((socket) => socket.destroy());
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const publishers = { count: 0, broker: `amqp://127.0.0.1:${server.address().port}` };
+  const run = await runOf({ runFor: '250ms', publishers, consumers: { count: 0 }, churn: { connections: 20 } });
+  server.close();
+  expect(run).toMatchObject({ verdict: 'failed', churn: { connections: 5, failed: 5 } });
+});
+
 test('a workload without flows is one flow, with a subscriber for each queue', async () => {
   const run = await runOf({ messages: 10, topology: { exchangeType: 'fanout', mirror: 'copy.{run}' } }, { runId: 'r' });
   expect(consumed(run.flows[0])).toEqual({ 'amqpwire.r': 10, 'copy.r': 10 });
@@ -269,6 +296,7 @@ describe('a capture', () => {
   test.each([
     ['\n', /holds no message/],
     [`${lines[0]}\nsecret text`, /capture.jsonl:2: expected one JSON object a line, as receive --json writes them$/],
+    ['{"body":"","priority":"2"}', /:1: its priority is not a number/],
     ['{"headers":{}}', /:1: it has no body/],
     [Buffer.from('\ufeff{}', 'utf16le'), /save it as UTF-8/],
   ])('that cannot be read is refused with the cause: %#', (text, message) =>

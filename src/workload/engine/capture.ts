@@ -28,13 +28,14 @@ function toValue(json: unknown, depth = 0): Value {
   const [tag = '', content] = entries.length === 1 ? (entries[0] as [string, unknown]) : [];
   if (tag === '$binary') return Buffer.from(String(content), 'base64');
   if (tag === '$timestamp' && !Number.isNaN(Date.parse(String(content)))) return new Date(String(content));
+  if (/^\$u?long$/.test(tag) && typeof content === 'string' && /^-?\d+$/.test(content)) return BigInt(content);
   if (tag.startsWith('$')) return toValue(content, depth + 1);
   return Object.fromEntries(entries.map(([name, value]) => [name, toValue(value, depth + 1)]));
 }
 
 function sizeOf({ body, value, sequence, data }: Json): number {
   if (typeof body === 'string') return Buffer.byteLength(body);
-  if (isObject(body) && typeof body.$binary === 'string') return Buffer.byteLength(body.$binary, 'base64');
+  if (isObject(body) && typeof body.$binary === 'string') return Buffer.from(body.$binary, 'base64').length;
   const other = [value, sequence, data].find((one) => one !== undefined);
   if (other === undefined) throw new Error('it has no body, as text or as {"$binary": "base64"}');
   return Buffer.byteLength(typeof other === 'string' ? other : JSON.stringify(other));
@@ -52,6 +53,8 @@ function parseLine(line: string): Captured {
   const key = json.key ?? (isObject(delivery) ? delivery.routingKey : undefined) ?? '';
   if (typeof key !== 'string' || Buffer.byteLength(key) > 255)
     throw new Error('its routing key is not text of up to 255 bytes');
+  if (priority != null && !(Number.isInteger(priority) && Number(priority) >= 0 && Number(priority) <= 255))
+    throw new Error('its priority is not a number from 0 to 255');
   const kept = Object.entries(isObject(headers) ? headers : {}).filter(([name]) => !LEFT_OUT.test(name));
   return {
     size: sizeOf(json),

@@ -64,7 +64,9 @@ export async function startRelay(brokerUrl: string) {
       from.on('data', (chunk) => {
         // The generator names each connection as it opens it.
         if (link.role === 'other' && from === client)
-          link.role = (/amqpwire \S+ (publisher|consumer) \d/.exec(chunk.toString('latin1'))?.[1] as Role) ?? 'other';
+          link.role =
+            (/amqpwire (?:[\w.-]+ )*?\S+ (publisher|consumer) \d/.exec(chunk.toString('latin1'))?.[1] as Role) ??
+            'other';
         held.push([to, chunk]);
         link.flush();
       });
