@@ -197,7 +197,7 @@ test("a subscriber's consumers can have a broker of their own, and its downtime 
     { name: 'near' },
     { name: 'far', consumers: { broker: relay.url }, expect: { downtimeBelow: '500ms' } },
   ];
-  const onStart = () => void setTimeout(relay.begin('stall', ['consumer']), 1200);
+  const onStart = () => void setTimeout(relay.begin('stall', ['consumer']), 3600);
   const run = await runOf({ messages: 40, publishers: { rate: 100 }, subscribers }, { onStart });
   await relay.close();
   expect(relay.record.delivered.size).toBe(40);

@@ -137,6 +137,9 @@ export class Path {
     }));
     this.queues = this.sources.filter(({ kind }) => kind === 'queue');
     for (const source of this.sources) if (source.kind !== 'replies') this.#place(source);
+    if (!charted) return;
+    for (const kind of ['fromSend', 'confirm', 'sendLag', 'ownLag'] as const) this.latency[kind].prepare();
+    for (const { latency } of this.sources) latency.prepare();
   }
 
   get consumed(): number {

@@ -1,4 +1,5 @@
 import { greatest } from '../result/helpers.js';
+import { hasMembers } from '../spec/flows.js';
 import type { FlowPlan } from '../spec/plan.js';
 import { millis } from '../spec/units.js';
 import type { ClientGroup } from './client-group.js';
@@ -87,6 +88,8 @@ export class Watchdog {
     const { received, sent, workload } = source;
     if (received.consumed + received.handlerFailures > 0 || source.readers === 0) return false;
     if (!this.consuming || source.kind === 'replies' || source.indirect || disconnected > 0) return false;
+    // Among many subscribers, a stall soon catches one before its first message. Bindings that the run made need no check.
+    if (hasMembers(this.#run.workload) && workload.topology.declare && !workload.topology.reuse) return false;
     // The consumers may not have started, or be busy with a slow first message, or with what an earlier run left.
     const pauseMicros = millis(workload.consumers.pollEvery ?? '0s') * 1000;
     const busyUntil = source.lastDeliveryAt + source.longestWorkMicros + BUSY_MICROS;

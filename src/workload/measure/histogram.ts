@@ -142,13 +142,20 @@ export class Recorder {
     // Another machine's clock may be ahead of ours.
     const micros = this.#micros > 0 ? Math.min(Math.round(this.#micros), LONGEST_MICROS) : 0;
     this.#log.add(micros, this.#count, this.#measured);
-    if (this.#keepOwn) {
-      // Making it takes a while, which is best spent in the warm-up.
+    if (this.#keepOwn && this.#measured) {
       this.#own ??= fastHistogram(2);
-      if (this.#measured) this.#own.recordValueWithCount(micros, this.#count);
+      this.#own.recordValueWithCount(micros, this.#count);
     }
     this.#recent?.add(micros, this.#count);
     this.#count = 0;
+  }
+
+  /** Makes its own histogram now, with room for a second. Making and growing a thousand in mid-run would stall the load. */
+  prepare(): void {
+    if (!this.#keepOwn) return;
+    this.#own = fastHistogram(2);
+    this.#own.recordValue(1e6);
+    this.#own.reset();
   }
 
   /** The values since the last call, if there are any. */
