@@ -1,6 +1,7 @@
 import hdr, { type Histogram } from 'hdr-histogram-js';
 import type { Percentiles } from '../result/schema.js';
 import { WorkloadError } from '../spec/error.js';
+import { CoarseHistogram } from './coarse-histogram.js';
 
 /** A latency beyond a year is a broken clock or stamp, and must not size the histogram. */
 const LONGEST_MICROS = 365 * 86_400e6;
@@ -111,15 +112,18 @@ export class LatencyLog {
 
 /** Records every message's latency. A batch of messages shares its clock readings, so runs of one value are counted first. */
 export class Recorder {
-  /** One copy's own values, when there are several copies. Two digits keep a thousand of them small. */
-  own: Histogram | undefined;
+  /** One path's or queue's own values, when there are several. Two digits keep a thousand of them small. */
+  #own: Histogram | undefined;
+  /** Those of the current interval, for a time series of its own. */
+  readonly #recent: CoarseHistogram | undefined;
   readonly #log: LatencyLog;
   readonly #keepOwn: boolean;
   #micros = 0;
   #count = 0;
   #measured = false;
 
-  constructor(log: LatencyLog, keepOwn: boolean) {
+  constructor(log: LatencyLog, keepOwn: boolean, keepRecent = false) {
+    this.#recent = keepRecent ? new CoarseHistogram() : undefined;
     this.#log = log;
     this.#keepOwn = keepOwn;
   }
@@ -139,9 +143,31 @@ export class Recorder {
     const micros = this.#micros > 0 ? Math.min(Math.round(this.#micros), LONGEST_MICROS) : 0;
     this.#log.add(micros, this.#count, this.#measured);
     if (this.#keepOwn && this.#measured) {
-      this.own ??= fastHistogram(2);
-      this.own.recordValueWithCount(micros, this.#count);
+      this.#own ??= fastHistogram(2);
+      this.#own.recordValueWithCount(micros, this.#count);
     }
+    this.#recent?.add(micros, this.#count);
     this.#count = 0;
+  }
+
+  /** Makes its own histogram now, with room for a second. Making and growing a thousand in mid-run would stall the load. */
+  prepare(): void {
+    if (!this.#keepOwn) return;
+    this.#own = fastHistogram(2);
+    this.#own.recordValue(1e6);
+    this.#own.reset();
+  }
+
+  /** The values since the last call, if there are any. */
+  takeRecent(): Percentiles | undefined {
+    return this.#recent?.take();
+  }
+
+  /** Its own values, encoded. This frees its memory, so it can be called once. */
+  takeOwn(): string | undefined {
+    const encoded = this.#own?.totalCount ? encodeHistogram(this.#own) : undefined;
+    this.#own?.destroy();
+    this.#own = undefined;
+    return encoded;
   }
 }
