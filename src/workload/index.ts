@@ -6,7 +6,37 @@ export { fromPerfTest } from './perftest/index.js';
 export { type RampOptions, runRamp } from './ramp/ramp.js';
 export { type ReportFormat, renderComparison, renderReport } from './report/render.js';
 export { loadResult, parseResult, saveResult } from './report/store.js';
-export type * from './result/schema.js';
+export type {
+  BrokerNode,
+  Churn,
+  Evidence,
+  Figures,
+  FlowResult,
+  Gap,
+  Histograms,
+  Hold,
+  Interval,
+  LatencyKind,
+  Limiter,
+  LiveInterval,
+  MessageCounts,
+  Outage,
+  Part,
+  Percentiles,
+  Ramp,
+  RampStep,
+  Receipts,
+  Result,
+  RunResult,
+  Service,
+  Shard,
+  Silence,
+  SourceEnd,
+  Span,
+  Stop,
+  SubscriberResult,
+  Verdict,
+} from './result/schema.js';
 export { summarize, toResult } from './result/summarize.js';
 export { formatInterval, formatResult, formatRun } from './result/text.js';
 export { type RunOptions, runWorkload, runWorkloads } from './run.js';

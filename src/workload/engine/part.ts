@@ -3,7 +3,7 @@
 // records and judges them.
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import type { Protocol } from '../../index.js';
+import type { Protocol, TraceEvent } from '../../index.js';
 import { encodeHistogram } from '../measure/histogram.js';
 import { greatest, recordOf, sum } from '../result/helpers.js';
 import {
@@ -58,7 +58,7 @@ export interface PartOptions extends DrainOptions {
   clockOffsetMicros?: number;
   clockErrorMicros?: number;
   /** Hears of every frame, with the name of its connection. */
-  trace?: RunState['trace'];
+  trace?: ((event: TraceEvent, connection: string) => void) | undefined;
   onStart?(start: RunStart): void;
   onInterval?(interval: LiveInterval, workload: Workload): void;
 }
