@@ -87,7 +87,8 @@ describe.skipIf(!rabbitmq.available)('beside the real PerfTest', () => {
     async (flags) => {
       const queue = (await witness(rabbitmq.url)).name();
       const [their, our] = ['theirs.csv', 'ours.csv'].map((name) => join(scratchFolder(), name));
-      await theirs(`${flags} -u ${queue} -y 0 -r 5 -z 1 -o ${their}`);
+      // A PerfTest run of one second can leave its file empty.
+      await theirs(`${flags} -u ${queue} -y 0 -r 5 -z 3 -o ${their}`);
       // The broker refuses a declaration that differs from the first.
       const run = await ours(`${flags} -u ${queue} -y 0 -C 5 -c 5 -o ${our}`);
       expect(run.messages.confirmed).toBe(5);

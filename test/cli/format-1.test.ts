@@ -1,6 +1,7 @@
 // The files in format-1/released were written by release 0.1.0, against RabbitMQ. `merged.json` is its own merge of
 // `shards.log`. It passed `refused.json` and `interrupted.json`, which today's verdict would not.
 import { readFileSync } from 'node:fs';
+import { inflateSync } from 'node:zlib';
 import { expect, test } from 'vitest';
 import { loadResult, renderReport } from '../../src/workload/index.js';
 import { command } from '../support/program.js';
@@ -8,6 +9,13 @@ import { fixturePath } from '../workload/results.js';
 
 const released = (name) => fixturePath(`released/${name}`);
 const recorded = (path) => JSON.parse(readFileSync(path, 'utf8'));
+
+/** Each version of zlib compresses in its own way, so histograms are compared by what follows their 8-byte header. */
+const inflateHistograms = (_key, value) =>
+  typeof value === 'string' && value.startsWith('HISTF')
+    ? inflateSync(Buffer.from(value, 'base64').subarray(8)).toString('hex')
+    : value;
+const firstRun = (json) => JSON.parse(json, inflateHistograms).runs[0];
 
 test.each(['refused.json', 'interrupted.json', 'merged.json', 'ramp.json'].map(released))(
   '%s opens whole, with its verdict as recorded, in every format',
@@ -39,8 +47,8 @@ test('compare takes an old result, and does not set a percentile that lacks 96% 
 
 test('merge gives old shards the figures and the verdict that their own release gave', async () => {
   const { code, stdout, stderr } = await command(['merge', released('shards.log'), '--json']);
-  const { evidence: _evidence, ...figures } = recorded(released('merged.json')).runs[0];
+  const { evidence: _evidence, ...figures } = firstRun(readFileSync(released('merged.json'), 'utf8'));
   expect(code).toBe(0);
-  expect(JSON.parse(stdout).runs[0]).toMatchObject(figures);
+  expect(firstRun(stdout)).toMatchObject(figures);
   expect(stderr).toContain('Downtime and withheld messages are unknown.');
 });

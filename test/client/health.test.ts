@@ -45,7 +45,9 @@ describe.each(PROTOCOLS)('over %s', (protocol) => {
     await session.declareQueue('missing');
     await (await session.publisher({ queue: 'missing' })).send({ body: 'back' });
     const { value: delivery } = await loop.next();
-    expect([textOf(delivery), delivery.accept(), connection.health().ok]).toEqual(['back', true, true]);
+    expect([textOf(delivery), delivery.accept()]).toEqual(['back', true]);
+    // The delivery can share a read with the broker's answer, and then comes a moment before the consumer is open.
+    await eventually(() => expect(connection.health().ok).toBe(true));
   });
 
   test.each(['closed', 'replaced'])('a consumer that has ended is a problem until it is %s', async (how) => {
